@@ -1,0 +1,46 @@
+// Package nostop keeps Ctrl-Z from stopping a process while it holds a lock
+// that other processes wait for. A stopped holder would block every gateway on
+// the state directory, and the command that revokes them.
+package nostop
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+)
+
+// gate is read-locked by lock holders and write-locked for the length of a stop.
+var gate sync.RWMutex
+
+// Hold delays any stop until release is called. Holds must not nest: a stop
+// that arrives between the two would wait for the outer one for ever.
+func Hold() (release func()) {
+	gate.RLock()
+	return gate.RUnlock
+}
+
+// Stop stops the process once nothing is held, and returns when it continues.
+func Stop() {
+	gate.Lock()
+	defer gate.Unlock()
+
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, syscall.SIGCONT)
+	defer signal.Stop(continued)
+	if syscall.Kill(os.Getpid(), syscall.SIGSTOP) == nil {
+		// Another thread may take the signal, so this one can outrun the stop.
+		<-continued
+	}
+}
+
+// Trap makes Ctrl-Z go through Stop for the rest of the process's life.
+func Trap() {
+	requests := make(chan os.Signal, 1)
+	signal.Notify(requests, syscall.SIGTSTP)
+	go func() {
+		for range requests {
+			Stop()
+		}
+	}()
+}
