@@ -1,0 +1,180 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/internal/keyfile"
+)
+
+// chain extends the files. It finds the head anew under each lock, because
+// another process may have moved it.
+type chain struct {
+	dir    string
+	tuning tuning
+	logger *zap.Logger
+
+	mu       sync.Mutex // guards what follows; taken before the directory's lock
+	keys     *keyring
+	seen     mark   // the newest record that this process wrote or adopted
+	durable  mark   // the newest record that this process wrote and fsynced
+	unsynced []byte // the lines up to seen, after their fsync has failed
+	buffer   []byte
+}
+
+// tip is where the next record goes, and the record that it follows.
+type tip struct {
+	head   mark
+	file   uint64
+	offset int64
+}
+
+// extend writes records and fsyncs them. If only the fsync fails they are
+// placed all the same, and must not be offered again.
+func (c *chain) extend(bodies []body) (placed bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.resync(); err != nil {
+		return false, err
+	}
+	file, err := c.place(bodies)
+	if err != nil {
+		return false, err
+	}
+	// Outside the lock, or one busy process would hardly ever let go of it.
+	if err := syncAndClose(file); err != nil {
+		c.unsynced = c.buffer
+		return true, err
+	}
+	c.durable = c.seen
+	return true, nil
+}
+
+func (c *chain) place(bodies []body) (*os.File, error) {
+	unlock, err := c.lock()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	at, err := c.findTip(mark{})
+	if err != nil {
+		return nil, err
+	}
+	if at.offset >= c.tuning.fileBytes {
+		// A later fsync of the new file would not cover others' lines in this one.
+		if err := syncPath(filePath(c.dir, at.file)); err != nil {
+			return nil, err
+		}
+		at.file, at.offset = at.head.Seq+1, 0
+	}
+	file, err := c.openAt(at)
+	if err != nil {
+		return nil, err
+	}
+	head := c.seal(at, bodies...)
+	if _, err := file.WriteAt(c.buffer, at.offset); err != nil {
+		// All or nothing, so that a retry repeats no record.
+		return nil, errors.Join(err, file.Truncate(at.offset), file.Close())
+	}
+	c.seen = head
+	return file, nil
+}
+
+// reconcile makes sure that the log either holds the checkpointed record or
+// says that it does not. Only then may the returned head replace the checkpoint.
+func (c *chain) reconcile(anchored mark) (mark, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.resync(); err != nil {
+		return mark{}, err
+	}
+	unlock, err := c.lock()
+	if err != nil {
+		return mark{}, err
+	}
+	defer unlock()
+	_, err = c.findTip(anchored)
+	return c.durable, err
+}
+
+func (c *chain) durableSeq() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.durable.Seq
+}
+
+func (c *chain) lock() (unlock func(), err error) {
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return nil, err
+	}
+	return lockDir(context.Background(), c.dir, syscall.LOCK_EX, c.tuning.lockWait)
+}
+
+// seal fills the buffer with the lines for a tip, and returns the head they make.
+func (c *chain) seal(at tip, bodies ...body) mark {
+	head, keyID := at.head, c.keys.set.CurrentMAC
+	c.buffer = c.buffer[:0]
+	for _, b := range bodies {
+		head.Seq++
+		c.buffer, head.MAC = appendLine(c.buffer, head.Seq, b, head.MAC, keyID, c.keys.macs[keyID])
+	}
+	head.File, head.End = at.file, at.offset+int64(len(c.buffer))
+	return head
+}
+
+// openAt makes a file's name durable before its first byte, so that those who
+// write to it later need not.
+func (c *chain) openAt(at tip) (*os.File, error) {
+	file, err := os.OpenFile(filePath(c.dir, at.file), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil || at.offset > 0 {
+		return file, err
+	}
+	if err := c.syncNames(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// syncNames covers the directory's own name too, since it may be new.
+func (c *chain) syncNames() error {
+	return errors.Join(keyfile.SyncDir(c.dir), keyfile.SyncDir(filepath.Dir(filepath.Clean(c.dir))))
+}
+
+// resync writes the same bytes to the same place again: after a failed fsync
+// the kernel may count the pages as clean, and a bare retry would prove nothing.
+func (c *chain) resync() error {
+	if c.unsynced == nil {
+		return nil
+	}
+	path := filePath(c.dir, c.seen.File)
+	if info, err := os.Stat(path); os.IsNotExist(err) || (err == nil && info.Size() < c.seen.End) {
+		c.unsynced = nil // findTip will record the loss
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(c.unsynced, c.seen.End-int64(len(c.unsynced)))
+	if err := errors.Join(err, syncAndClose(file)); err != nil {
+		return err
+	}
+	c.unsynced, c.durable = nil, c.seen
+	return nil
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return syncAndClose(file)
+}
+
+func syncAndClose(file *os.File) error { return errors.Join(file.Sync(), file.Close()) }

@@ -1,0 +1,36 @@
+package audit
+
+import "time"
+
+// Sizes. docs/audit-chain.md lists them.
+const (
+	maxLineBytes    = 1 << 20 // not counting the newline
+	maxLabelBytes   = 256     // an event type, a Mission id or a likeness
+	maxQueueBytes   = 8 << 20
+	maxListedBreaks = 100
+)
+
+// Waits. docs/audit-chain.md lists them.
+const (
+	lingerTime     = 20 * time.Millisecond // lets appended records share one fsync
+	retryInterval  = 100 * time.Millisecond
+	followInterval = 50 * time.Millisecond
+	queueWait      = 5 * time.Second
+	anchorWait     = 5 * time.Second
+	commitWait     = 15 * time.Second
+)
+
+// tuning holds the limits that tests shrink.
+type tuning struct {
+	fileBytes          int64
+	lockWait           time.Duration
+	checkpointInterval time.Duration
+	summaryInterval    time.Duration
+}
+
+var standard = tuning{
+	fileBytes:          64 << 20,
+	lockWait:           5 * time.Second,
+	checkpointInterval: time.Second,
+	summaryInterval:    10 * time.Second,
+}

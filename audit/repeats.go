@@ -1,0 +1,164 @@
+package audit
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	maxMissions             = 16384
+	maxLikenesses           = 16384
+	maxLikenessesPerMission = 64
+
+	// A large record costs more, so that the rates bound bytes as well.
+	bytesPerToken = 4096
+)
+
+// rate is an allowance of records: a burst, then so many a second.
+type rate struct{ burst, perSecond float64 }
+
+var (
+	likenessRate = rate{burst: 100, perSecond: 2}
+	missionRate  = rate{burst: 1000, perSecond: 20}
+)
+
+// tally is what one flood has used of its allowance, and what was left out.
+type tally struct {
+	spent   float64
+	updated time.Time
+
+	count       uint64
+	first, last time.Time
+}
+
+func (t *tally) refill(r rate, now time.Time) {
+	if now.After(t.updated) {
+		t.spent = max(0, t.spent-now.Sub(t.updated).Seconds()*r.perSecond)
+		t.updated = now
+	}
+}
+
+func (t *tally) affords(r rate, cost float64, now time.Time) bool {
+	t.refill(r, now)
+	return t.spent+cost <= r.burst
+}
+
+func (t *tally) omit(now time.Time) {
+	if t.count == 0 {
+		t.first = now
+	}
+	t.count, t.last = t.count+1, now
+}
+
+// summarize appends the "repeated" record that is due, if any.
+func (t *tally) summarize(out []body, missionID string, k kind, now time.Time) []body {
+	if t.count == 0 {
+		return out
+	}
+	members := fmt.Appendf(nil, `"count":%d,"first":"%s","last":"%s"`, t.count, timestamp(t.first), timestamp(t.last))
+	if k != (kind{}) {
+		members = fmt.Appendf(members, `,"repeated_type":%s,"likeness":%s`, quote(k.eventType), quote(k.likeness))
+	}
+	t.count = 0
+	return append(out, newBody(now, typeRepeated, missionID, members))
+}
+
+type kind struct{ eventType, likeness string }
+
+// missionTally also counts the events whose kind found no room.
+type missionTally struct {
+	tally
+	kinds map[kind]*tally
+}
+
+// repeats decides which repeatable events are listed, and counts the others.
+type repeats struct {
+	mu       sync.Mutex // guards what follows
+	missions map[string]*missionTally
+	kinds    int
+	closed   bool
+}
+
+// admit reports whether to list an event. If not, the event has been counted.
+func (r *repeats) admit(missionID string, k kind, size int, now time.Time) (bool, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return false, errClosed
+	}
+	cost := min(float64(1+size/bytesPerToken), likenessRate.burst)
+	mission := r.mission(missionID)
+	var own *tally
+	if mission != nil {
+		own = r.kind(mission, k)
+	} else {
+		mission = r.mission("")
+	}
+	listed := mission.affords(missionRate, cost, now) && (own == nil || own.affords(likenessRate, cost, now))
+	switch {
+	case listed && own != nil:
+		own.spent += cost
+		mission.spent += cost
+	case listed:
+		mission.spent += cost
+	case own != nil:
+		own.omit(now)
+	default:
+		mission.omit(now)
+	}
+	return listed, nil
+}
+
+// mission returns nil when the table is full. There is always room for "".
+func (r *repeats) mission(id string) *missionTally {
+	m := r.missions[id]
+	if m == nil && (id == "" || len(r.missions) < maxMissions) {
+		m = &missionTally{kinds: map[kind]*tally{}}
+		r.missions[strings.Clone(id)] = m
+	}
+	return m
+}
+
+// kind returns nil when the table is full.
+func (r *repeats) kind(m *missionTally, k kind) *tally {
+	if len(k.likeness) > maxLabelBytes {
+		k.likeness = strings.ToValidUTF8(k.likeness[:maxLabelBytes], "")
+	}
+	t := m.kinds[k]
+	if t == nil && len(m.kinds) < maxLikenessesPerMission && r.kinds < maxLikenesses {
+		t = &tally{}
+		// Cloned, or a short key could pin a large request in memory.
+		m.kinds[kind{strings.Clone(k.eventType), strings.Clone(k.likeness)}] = t
+		r.kinds++
+	}
+	return t
+}
+
+// summarize returns the counts as records, and forgets floods that are over.
+func (r *repeats) summarize(now time.Time) []body {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var out []body
+	for id, mission := range r.missions {
+		for k, t := range mission.kinds {
+			out = t.summarize(out, id, k, now)
+			if t.refill(likenessRate, now); t.spent == 0 {
+				delete(mission.kinds, k)
+				r.kinds--
+			}
+		}
+		out = mission.summarize(out, id, kind{}, now)
+		if mission.refill(missionRate, now); mission.spent == 0 && len(mission.kinds) == 0 {
+			delete(r.missions, id)
+		}
+	}
+	return out
+}
+
+func (r *repeats) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+}

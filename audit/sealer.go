@@ -1,0 +1,59 @@
+package audit
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// sealer gives the chain's head to the Anchor. One goroutine uses it at a time,
+// and holds no lock while it calls the Anchor.
+type sealer struct {
+	options Options
+	chain   *chain
+	keys    *keyring // its own copy, so that it need not share the chain's lock
+
+	sealed  uint64 // the highest seq that this process has saved
+	failing bool
+}
+
+// tick reports a run of failures once. The next tick tries again.
+func (s *sealer) tick(ctx context.Context) {
+	err := s.seal(ctx)
+	if err != nil && !s.failing && ctx.Err() == nil {
+		s.options.Logger.Warn("audit checkpoint is not saved; a cut of the newest records would not show", zap.Error(err))
+	}
+	s.failing = err != nil
+}
+
+func (s *sealer) seal(ctx context.Context) error {
+	if s.chain.durableSeq() <= s.sealed {
+		return nil
+	}
+	// The checkpoint may be another process's, and the only evidence of records
+	// that were cut while this one was idle. Check it before replacing it.
+	stored, err := loadCheckpoint(ctx, s.options)
+	if err != nil {
+		return err
+	}
+	// Picks up a rotation. Keys in hand still serve if the file cannot be read.
+	_ = s.keys.reload()
+	anchored, err := parseCheckpoint(s.keys, s.options.Name, stored)
+	if err != nil {
+		return err
+	}
+	head, err := s.chain.reconcile(anchored)
+	if err != nil {
+		return err
+	}
+	signed, err := signCheckpoint(s.keys, s.options.Name, head, time.Now())
+	if err != nil {
+		return err
+	}
+	if err := saveCheckpoint(ctx, s.options, head.Seq, signed); err != nil {
+		return err
+	}
+	s.sealed = head.Seq
+	return nil
+}
