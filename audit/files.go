@@ -3,6 +3,7 @@ package audit
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -132,12 +133,11 @@ func (s scanner) next() (line, error) {
 		case errors.Is(err, bufio.ErrBufferFull):
 			l.flaw = errTooLong
 			continue
-		case err != nil && !errors.Is(err, io.EOF):
-			return line{}, err
-		case l.flaw != nil:
+		case errors.Is(err, io.EOF):
+			l.flaw = cmp.Or(l.flaw, errUnfinished)
 		case err != nil:
-			l.flaw = errUnfinished
-		default:
+			return line{}, err
+		case l.flaw == nil:
 			l.text = chunk[:len(chunk)-1]
 		}
 		return l, nil

@@ -13,7 +13,8 @@ import (
 var errCommitSlow = errors.New("audit record did not reach the disk in time; check the disk of the state directory")
 
 // Log writes to a directory's chain. It is safe for concurrent use, and must
-// be closed.
+// be closed. It delays Ctrl-Z while it has the directory's lock, so it must not
+// be called by one who is delaying Ctrl-Z already.
 type Log struct {
 	queue   *queue
 	repeats *repeats
