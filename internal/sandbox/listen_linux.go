@@ -1,0 +1,114 @@
+package sandbox
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A socket stays in the network namespace where it was made, so the supervisor
+// makes each one and passes it out. A request is the socket type in one byte
+// and the port in two. The answer is an error number in one byte, with the
+// descriptor attached if that is zero.
+const socketRequestSize = 3
+
+// Listen opens a TCP port on [GatewayAddr] inside the sandbox. It is safe for
+// concurrent use, also while the command runs.
+func (s *Sandbox) Listen(port uint16) (net.Listener, error) {
+	socket, err := s.requestSocket(unix.SOCK_STREAM, port)
+	if err != nil {
+		return nil, fmt.Errorf("listen on TCP port %d in the sandbox: %w", port, err)
+	}
+	defer socket.Close()
+	return net.FileListener(socket)
+}
+
+// ListenPacket is [Sandbox.Listen] for UDP. The result is a [*net.UDPConn].
+func (s *Sandbox) ListenPacket(port uint16) (net.PacketConn, error) {
+	socket, err := s.requestSocket(unix.SOCK_DGRAM, port)
+	if err != nil {
+		return nil, fmt.Errorf("listen on UDP port %d in the sandbox: %w", port, err)
+	}
+	defer socket.Close()
+	return net.FilePacketConn(socket)
+}
+
+func (s *Sandbox) requestSocket(socketType byte, port uint16) (*os.File, error) {
+	s.listening.Lock()
+	defer s.listening.Unlock()
+
+	if _, err := s.sockets.Write(binary.BigEndian.AppendUint16([]byte{socketType}, port)); err != nil {
+		return nil, net.ErrClosed
+	}
+	// After a timeout the channel is closed: a late answer would be taken for the next one.
+	watchdog := time.AfterFunc(answerTimeout, func() { s.sockets.Close() })
+	defer watchdog.Stop()
+	errno, rights := make([]byte, 1), make([]byte, unix.CmsgSpace(4))
+	n, rightsSize, _, _, err := s.sockets.ReadMsgUnix(errno, rights)
+	if err != nil || n == 0 {
+		return nil, net.ErrClosed
+	}
+	if errno[0] != 0 {
+		return nil, syscall.Errno(errno[0])
+	}
+	messages, err := unix.ParseSocketControlMessage(rights[:rightsSize])
+	if err != nil || len(messages) != 1 {
+		return nil, unix.EMFILE // the kernel drops a descriptor that it has no room for
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil || len(fds) != 1 {
+		return nil, unix.EMFILE
+	}
+	return os.NewFile(uintptr(fds[0]), "sandbox listener"), nil
+}
+
+// serveSockets is the supervisor's side. It returns when the gateway hangs up.
+func serveSockets(gateway *net.UnixConn) {
+	defer gateway.Close()
+	wanted := make([]byte, socketRequestSize)
+	for {
+		if n, err := gateway.Read(wanted); err != nil || n != socketRequestSize {
+			return
+		}
+		fd, err := openSocket(int(wanted[0]), binary.BigEndian.Uint16(wanted[1:]))
+		if err != nil {
+			errno := unix.EIO
+			errors.As(err, &errno)
+			_, err = gateway.Write([]byte{byte(errno)})
+		} else {
+			_, _, err = gateway.WriteMsgUnix([]byte{0}, unix.UnixRights(fd), nil)
+			unix.Close(fd)
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func openSocket(socketType int, port uint16) (int, error) {
+	fd, err := unix.Socket(unix.AF_INET, socketType|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	// On UDP this option would let the command bind the same port.
+	if socketType == unix.SOCK_STREAM {
+		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+	}
+	if err == nil {
+		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: GatewayAddr.As4(), Port: int(port)})
+	}
+	if err == nil && socketType == unix.SOCK_STREAM {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}

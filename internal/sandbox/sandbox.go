@@ -1,0 +1,72 @@
+// Package sandbox confines one command, so that its only way to the network
+// is the sockets that the caller serves. It needs no privilege and no set-up.
+//
+// Three processes take part. The gateway calls [Prepare], which executes the
+// same binary again in new namespaces. That copy, the supervisor, is process 1
+// there: it builds the mounts, opens sockets for the gateway, and starts the
+// command. When it ends, the kernel kills everything else inside.
+package sandbox
+
+import (
+	"net/netip"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// GatewayAddr is the gateway as the command sees it. DNS is on its port 53 and
+// the proxy on [ProxyPort]. The rest of its /16 is routed to loopback too.
+var GatewayAddr = netip.AddrFrom4([4]byte{198, 18, 0, 1})
+
+// ProxyPort is the port that the command's proxy variables name.
+const ProxyPort = 3128
+
+// Options describes a sandbox. Relative paths start at the working directory.
+type Options struct {
+	Command []string
+
+	// Environ is the caller's environment, unfiltered.
+	Environ []string
+	// KeepEnv holds NAME to keep a variable that would be removed, or
+	// NAME=VALUE to set one.
+	KeepEnv []string
+	// Placeholders maps each variable that custody reads to what the command
+	// gets instead. Any other variable that holds the real value is removed,
+	// and a KeepEnv entry that would reveal it is an error.
+	Placeholders map[string]string
+
+	// CACert is the gateway's CA certificate, in PEM.
+	CACert []byte
+
+	// Private paths are hidden whatever Show says. They need not exist.
+	Private []string
+	// Hide adds to the default list of credential files and sockets, and Show
+	// takes from it.
+	Hide, Show []string
+	// ReadOnly paths need not exist. The running binary is always one of them.
+	ReadOnly []string
+
+	// Stdin, Stdout and Stderr are the null device when nil.
+	Stdin, Stdout, Stderr *os.File
+}
+
+// Exit is how the command ended. Code follows the shell: 127 if the command
+// was not found, 126 if it could not be executed, and 128+n after signal n.
+type Exit struct {
+	Code   int
+	Signal syscall.Signal
+}
+
+// Mirror ends the calling process the way the command ended.
+func (e Exit) Mirror() {
+	// A shell abandons its loop or script after Ctrl-C only if the child died
+	// of the signal. For any other signal the code tells it as much.
+	if e.Signal == syscall.SIGINT {
+		signal.Reset(syscall.SIGINT)
+		if !signal.Ignored(syscall.SIGINT) && syscall.Kill(os.Getpid(), syscall.SIGINT) == nil {
+			time.Sleep(time.Second) // another thread may take the signal
+		}
+	}
+	os.Exit(e.Code)
+}

@@ -1,0 +1,38 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"errors"
+	"net"
+)
+
+var errUnsupported = errors.New("the sandbox needs Linux namespaces; use a Linux virtual machine, " +
+	"or put the agent in a container behind `egress-pep serve`, as docker-compose.yml does")
+
+// Sandbox cannot be made on this system.
+type Sandbox struct{}
+
+// Init does nothing on this system.
+func Init() {}
+
+// Prepare fails on this system.
+func Prepare(Options) (*Sandbox, error) { return nil, errUnsupported }
+
+// Listen fails on this system.
+func (*Sandbox) Listen(uint16) (net.Listener, error) { return nil, errUnsupported }
+
+// ListenPacket fails on this system.
+func (*Sandbox) ListenPacket(uint16) (net.PacketConn, error) { return nil, errUnsupported }
+
+// RemovedEnv is empty on this system.
+func (*Sandbox) RemovedEnv() []string { return nil }
+
+// Run fails on this system.
+func (*Sandbox) Run() (Exit, error) { return Exit{}, errUnsupported }
+
+// Kill does nothing on this system.
+func (*Sandbox) Kill() {}
+
+// Close does nothing on this system.
+func (*Sandbox) Close() error { return nil }
