@@ -1,0 +1,204 @@
+// Package yamlfile reads the YAML files that people type. It never lets YAML
+// choose a scalar's type, refuses unknown and repeated keys, and reports each
+// mistake with its file, line, key and remedy.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+const (
+	// MaxBytes bounds one file.
+	MaxBytes = 4 << 20
+	// maxNodes and maxDepth bound a document with its aliases expanded.
+	maxNodes = 500_000
+	maxDepth = 32
+)
+
+// Error is a mistake in a file.
+type Error struct {
+	File    string
+	Line    int
+	Key     string
+	Problem string
+	Remedy  string
+}
+
+func (e *Error) Error() string {
+	place := e.File
+	if e.Line > 0 {
+		place += ":" + strconv.Itoa(e.Line)
+	}
+	if e.Key != "" {
+		place += ": " + e.Key
+	}
+	return place + ": " + e.Problem + "; " + e.Remedy
+}
+
+// Read returns a file's bytes, or an *Error.
+func Read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return data, nil
+}
+
+func unreadable(path string, err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return &Error{File: path, Problem: err.Error(), Remedy: "give the path of a readable YAML file"}
+}
+
+// Parse returns the file's only document. An empty file gives a null Node.
+func Parse(name string, data []byte) (Node, error) {
+	if len(data) > MaxBytes {
+		return Node{}, &Error{File: name, Problem: "the file is larger than 4 MiB", Remedy: "shorten it"}
+	}
+	root := Node{file: name, line: 1, raw: &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag}}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return Node{}, syntaxError(name, data, err)
+		}
+		content := document.Content[0]
+		if content.Tag == nullTag {
+			continue
+		}
+		if !root.IsNull() {
+			return Node{}, &Error{File: name, Line: content.Line, Problem: "a second YAML document starts here", Remedy: "keep one document in a file"}
+		}
+		root.raw, root.line = content, content.Line
+	}
+	if budget := maxNodes; !fits(root.raw, maxDepth, &budget) {
+		return Node{}, root.Fail("the document is nested too deeply, or its aliases expand too far", "flatten it")
+	}
+	return root, nil
+}
+
+func fits(node *yaml.Node, depth int, budget *int) bool {
+	if *budget--; *budget < 0 || depth < 0 {
+		return false
+	}
+	if node.Alias != nil {
+		return fits(node.Alias, depth-1, budget)
+	}
+	for _, child := range node.Content {
+		if !fits(child, depth-1, budget) {
+			return false
+		}
+	}
+	return true
+}
+
+var (
+	lineInMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+)
+
+func syntaxError(name string, data []byte, err error) error {
+	failure := &Error{
+		File:    name,
+		Problem: "not valid YAML: " + lineInMessage.ReplaceAllString(err.Error(), ""),
+		Remedy:  `check the indentation, and quote a value that holds ": " or starts with * { [ @ or %`,
+	}
+	if match := lineInMessage.FindStringSubmatch(err.Error()); match != nil {
+		failure.Line, _ = strconv.Atoi(match[1])
+	}
+	if at := tabIndent.FindIndex(data); at != nil {
+		failure.Line, failure.Remedy = lineAt(data, at[0]), "indent with spaces, not tabs"
+	}
+	if strings.Contains(err.Error(), "UTF-8") {
+		failure.Line, failure.Remedy = lineAt(data, firstInvalidByte(data)), "save the file as UTF-8"
+	}
+	return failure
+}
+
+func lineAt(data []byte, offset int) int {
+	return 1 + bytes.Count(data[:offset], []byte("\n"))
+}
+
+func firstInvalidByte(data []byte) int {
+	return max(0, bytes.IndexRune(data, '\uFFFD'))
+}
+
+// Node is a value with its place in the file.
+type Node struct {
+	file string
+	key  string
+	line int
+	raw  *yaml.Node
+}
+
+const nullTag = "!!null"
+
+// Line is where the value, or its key, starts.
+func (n Node) Line() int { return n.line }
+
+// IsNull reports a value that was left empty.
+func (n Node) IsNull() bool { return n.raw.Kind == yaml.ScalarNode && n.raw.Tag == nullTag }
+
+// IsMapping reports a value with keys.
+func (n Node) IsMapping() bool { return n.raw.Kind == yaml.MappingNode }
+
+// IsList reports a sequence.
+func (n Node) IsList() bool { return n.raw.Kind == yaml.SequenceNode }
+
+// Fail returns an *Error at this value.
+func (n Node) Fail(problem, remedy string) error {
+	return &Error{File: n.file, Line: n.line, Key: n.key, Problem: problem, Remedy: remedy}
+}
+
+// Wrap places an error whose text is "problem; remedy" at this value.
+func (n Node) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	if at := strings.LastIndex(text, "; "); at >= 0 {
+		return n.Fail(text[:at], text[at+2:])
+	}
+	return n.Fail(text, "correct the value")
+}
+
+func (n Node) child(key string, line int, raw *yaml.Node) Node {
+	if raw.Alias != nil {
+		raw = raw.Alias
+	}
+	return Node{file: n.file, key: key, line: line, raw: raw}
+}
+
+// Each visits a list's items. A single value counts as a list of one.
+func (n Node) Each(visit func(Node) error) error {
+	if n.IsNull() {
+		return n.Fail("has no value", "write [] for none, or remove the key")
+	}
+	if !n.IsList() {
+		return visit(n)
+	}
+	for i, item := range n.raw.Content {
+		if err := visit(n.child(fmt.Sprintf("%s[%d]", n.key, i), item.Line, item)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

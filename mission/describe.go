@@ -1,0 +1,84 @@
+package mission
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+// Describe says in plain words what the grant allows: a heading, then a line
+// for each condition. The wording may change between releases.
+func (g *Grant) Describe() []string {
+	lines := []string{fmt.Sprintf("%s: %s %s", g.Name, strings.Join(g.Methods, " or "), g.URL)}
+	add := func(when bool, line string) {
+		if when {
+			lines = append(lines, line)
+		}
+	}
+	lines = append(lines, g.Params.describe()...)
+	add(g.Credential != "", "sent with the credential "+visible.Quote(g.Credential)+", which the agent never sees")
+	add(g.MaxCalls != Unlimited, "at most "+visible.Count(int64(g.MaxCalls), "call"))
+	add(g.AlwaysApproved, "each request waits for a person's approval")
+	add(g.Presented, "each request must present a permit from the harness")
+	add(g.Emits != "", "emits the work of the "+string(g.Emits)+" phase")
+	return append(lines, "legs: "+g.Legs.String())
+}
+
+func (p *Params) describe() []string {
+	switch {
+	case p == nil:
+		return []string{"any query"}
+	case p.free == freeAny:
+		return []string{"any parameters, which may pick a recipient"}
+	case p.free == freeContent:
+		return []string{"any content, stated to pick no recipient"}
+	case len(p.order) == 0:
+		return []string{"no parameters"}
+	}
+	var lines []string
+	for _, name := range p.order {
+		lines = append(lines, visible.Line(name)+" "+p.rules[name].describe())
+	}
+	return append(lines, "no other parameters")
+}
+
+func (r *rule) describe() string {
+	var parts []string
+	if r.oneOf != nil {
+		values := make([]string, len(r.oneOf))
+		for i, literal := range r.oneOf {
+			if values[i] = literal.Text; literal.Kind == String {
+				values[i] = `"` + visible.Line(literal.Text) + `"`
+			}
+		}
+		parts = append(parts, "must be "+strings.Join(values, " or "))
+	}
+	if r.prefix != "" {
+		parts = append(parts, `must start with "`+visible.Line(r.prefix)+`"`)
+	}
+	if r.domain != "" {
+		parts = append(parts, "must be one address or URL in "+string(r.domain))
+	}
+	if r.pattern != nil {
+		parts = append(parts, "must match "+visible.Message(strings.ReplaceAll(r.patternText, "\n", `\n`)))
+	}
+	if r.min != nil {
+		parts = append(parts, "must be at least "+r.min.text)
+	}
+	if r.max != nil {
+		parts = append(parts, "must be at most "+r.max.text)
+	}
+	if r.content {
+		parts = append(parts, "is content that picks no recipient")
+	} else if r.shapeless() {
+		parts = append(parts, "may be anything")
+	}
+	if r.maxBytes != Unlimited {
+		parts = append(parts, "up to "+visible.Count(int64(r.maxBytes), "byte"))
+	}
+	if r.optional {
+		parts = append(parts, "optional")
+	}
+	return strings.Join(parts, ", ")
+}

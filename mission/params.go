@@ -1,0 +1,149 @@
+package mission
+
+import (
+	"encoding/json"
+	"maps"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+type freedom string
+
+const (
+	freeAny     freedom = "any"
+	freeContent freedom = "content"
+)
+
+// Params is what a grant says of a request's parameters. The zero value allows
+// none.
+type Params struct {
+	free  freedom
+	rules map[string]*rule
+	order []string
+	// branches holds "a" and "a.b" when there is a rule for "a.b.c".
+	branches map[string]bool
+}
+
+// Ruled reports whether a request must be parsed and passed to Check.
+func (p *Params) Ruled() bool { return p != nil && p.free == "" }
+
+// Content reports "params: content": free, and picking no recipient.
+func (p *Params) Content() bool { return p != nil && p.free == freeContent }
+
+// Lists reports whether there is a rule for the name.
+func (p *Params) Lists(name string) bool { return p != nil && p.rules[name] != nil }
+
+// MarshalJSON writes what the Mission file's params key would hold.
+func (p *Params) MarshalJSON() ([]byte, error) {
+	if p.free != "" {
+		return json.Marshal(p.free)
+	}
+	return json.Marshal(p.rules)
+}
+
+// Check holds a request's parameters to the rules. It returns those that passed
+// as one of a set of values, and so could pick a recipient that the approver did
+// not name. Its error is a *Refusal.
+func (p *Params) Check(params []Param) (unnamed []Param, err error) {
+	c := checker{Params: p}
+	seen := map[string]bool{}
+	for _, param := range params {
+		if err := c.visit(param.Name, param.Value, nil, seen); err != nil {
+			return nil, err
+		}
+	}
+	return c.unnamed, c.requireUnder("", seen)
+}
+
+type checker struct {
+	*Params
+	unnamed []Param
+}
+
+// visit checks one value. cover is the rule of an enclosing object that was
+// admitted whole, if there is one.
+func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool) error {
+	own := c.rules[name]
+	if own == nil && !c.branches[name] {
+		if cover == nil || c.hasCaseVariant(name) {
+			return violation(name, "is not listed in the grant")
+		}
+		return nil
+	}
+	if v.Kind == List {
+		return c.visitList(name, v, cover, seen)
+	}
+	if own != nil {
+		if fault := own.fault(v); fault != "" {
+			return violation(name, fault)
+		}
+		if !own.names() {
+			c.unnamed = append(c.unnamed, Param{name, v})
+		}
+		seen[name], cover = true, own
+	} else if v.Kind != Object {
+		return violation(name, "is not an object")
+	}
+	if !c.branches[name] {
+		return nil
+	}
+	for _, member := range v.Members {
+		if err := c.visit(name+"."+member.Name, member.Value, cover, seen); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *checker) visitList(name string, list Value, cover *rule, seen map[string]bool) error {
+	if len(list.Items) == 0 {
+		if own := c.rules[name]; own != nil && !own.optional {
+			return violation(name, "is an empty list")
+		}
+		return c.requireUnder(name+".", nil)
+	}
+	for _, item := range list.Items {
+		// Each element must be complete on its own.
+		inItem := seen
+		if c.branches[name] {
+			inItem = map[string]bool{}
+		}
+		if err := c.visit(name, item, cover, inItem); err != nil {
+			return err
+		}
+		if c.branches[name] {
+			if err := c.requireUnder(name+".", inItem); err != nil {
+				return err
+			}
+			maps.Copy(seen, inItem)
+		}
+	}
+	return nil
+}
+
+func (c *checker) requireUnder(prefix string, seen map[string]bool) error {
+	for _, name := range c.order {
+		if !seen[name] && !c.rules[name].optional && strings.HasPrefix(name, prefix) {
+			return violation(name, "is missing")
+		}
+	}
+	return nil
+}
+
+// hasCaseVariant reports a name that a case-blind decoder would take for a
+// listed one.
+func (c *checker) hasCaseVariant(name string) bool {
+	for _, listed := range c.order {
+		for ; listed != ""; listed = listed[:max(0, strings.LastIndexByte(listed, '.'))] {
+			if strings.EqualFold(listed, name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func violation(name, fault string) error {
+	return Refuse(ParameterViolation, "parameter %s %s", visible.Quote(name), fault).At("params." + visible.Short(name))
+}

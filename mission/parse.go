@@ -1,0 +1,224 @@
+package mission
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+)
+
+const (
+	formatVersion = 1
+
+	maxGrants    = 10_000
+	maxTools     = 1000
+	maxTextBytes = 4096
+	maxLifetime  = 366 * 24 * time.Hour
+	maxDepth     = 8
+	maxChildren  = 1000
+
+	defaultNames     = 128
+	defaultNameBytes = 4096
+)
+
+var (
+	readPhase = yamlfile.OneOf[Phase]("research", "plan", "implement", "verify")
+	readText  = yamlfile.Parsed(func(text string) (string, error) {
+		if len(text) > maxTextBytes {
+			return "", errors.New("the text is longer than 4096 bytes; shorten it")
+		}
+		return strings.TrimSpace(text), nil
+	})
+)
+
+// Parse reads a Mission file, in YAML or JSON. An error gives name, the line,
+// the key and a remedy.
+func Parse(name string, data []byte) (*Spec, error) {
+	root, err := yamlfile.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if root.IsNull() {
+		return nil, root.Fail("the Mission file is empty", "give it a goal and grants")
+	}
+	s := &Spec{
+		OnViolation: Deny,
+		OnTaint:     Ask,
+		Budget:      Budget{Writes: Unlimited, EgressBytes: Unlimited, Names: defaultNames, NameBytes: defaultNameBytes},
+		Grants:      []*Grant{},
+	}
+	err = root.Decode(yamlfile.Fields{
+		"version":         yamlfile.Version(formatVersion),
+		"goal":            yamlfile.Into(&s.Goal, readText),
+		"subject":         yamlfile.Into(&s.Subject, readText),
+		"expires_in":      yamlfile.Into(&s.ExpiresIn, yamlfile.Duration(time.Second, maxLifetime)),
+		"tools":           s.readTools,
+		"phase":           yamlfile.Into(&s.Phase, readPhase),
+		"accept_trifecta": yamlfile.Into(&s.AcceptTrifecta, yamlfile.Node.Bool),
+		"on_violation":    yamlfile.Into(&s.OnViolation, yamlfile.OneOf(Deny, Suspend, Revoke)),
+		"on_taint":        yamlfile.Into(&s.OnTaint, yamlfile.OneOf(Ask, Deny)),
+		"budget": yamlfile.Section(yamlfile.Fields{
+			"writes":       limitInto(&s.Budget.Writes, yamlfile.Node.Count),
+			"egress_bytes": limitInto(&s.Budget.EgressBytes, yamlfile.Node.Size),
+			"names":        limitInto(&s.Budget.Names, yamlfile.Node.Count),
+			"name_bytes":   limitInto(&s.Budget.NameBytes, yamlfile.Node.Size),
+		}),
+		"delegation": s.readDelegation,
+		"grants":     s.readGrants,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.index()
+	return s, nil
+}
+
+func limitInto(target *Limit, read func(yamlfile.Node) (int64, error)) func(yamlfile.Node) error {
+	return yamlfile.Into((*int64)(target), read)
+}
+
+func (s *Spec) readTools(n yamlfile.Node) error {
+	if err := yamlfile.ListInto(&s.Tools, yamlfile.Parsed(parseTool))(n); err != nil {
+		return err
+	}
+	if len(s.Tools) > maxTools {
+		return n.Fail("more than 1000 tools", "list fewer")
+	}
+	return nil
+}
+
+func parseTool(name string) (string, error) {
+	if name == "" || name != visible.Clip(name) || strings.Contains(name, ",") {
+		return "", fmt.Errorf("%s is not one tool's name; write a list such as [fs.read, fs.write]", visible.Quote(name))
+	}
+	return name, nil
+}
+
+func (s *Spec) readDelegation(n yamlfile.Node) error {
+	if n.IsNull() {
+		return n.Fail("has no value", "set max_depth and max_children, or remove the key")
+	}
+	s.Delegation = Delegation{MaxDepth: 1, MaxChildren: 4}
+	err := n.Decode(yamlfile.Fields{
+		"max_depth":    yamlfile.Into(&s.Delegation.MaxDepth, yamlfile.Node.Count),
+		"max_children": yamlfile.Into(&s.Delegation.MaxChildren, yamlfile.Node.Count),
+	})
+	if err == nil && (s.Delegation.MaxDepth > maxDepth || s.Delegation.MaxChildren > maxChildren) {
+		return n.Fail("out of range", fmt.Sprintf("keep max_depth to %d and max_children to %d", maxDepth, maxChildren))
+	}
+	return err
+}
+
+func (s *Spec) readGrants(list yamlfile.Node) error {
+	if list.IsNull() {
+		return nil
+	}
+	lines := map[string]int{}
+	return list.Each(func(n yamlfile.Node) error {
+		if len(s.Grants) == maxGrants {
+			return n.Fail("more than 10000 grants", "merge some with wildcards")
+		}
+		grant, err := readGrant(n)
+		if err != nil {
+			return err
+		}
+		if grant.Name == "" {
+			grant.Name = fmt.Sprintf("grant-%d", len(s.Grants)+1)
+		}
+		if first, taken := lines[grant.Name]; taken {
+			return n.Fail(fmt.Sprintf("the grant on line %d is also named %s", first, visible.Quote(grant.Name)), "rename one")
+		}
+		lines[grant.Name] = grant.Line
+		s.Grants = append(s.Grants, grant)
+		return nil
+	})
+}
+
+func readGrant(n yamlfile.Node) (*Grant, error) {
+	if !n.IsMapping() {
+		return nil, n.Fail("a grant is a set of keys", `write "- url: https://..."`)
+	}
+	g := &Grant{Methods: []string{"GET", "HEAD"}, MaxCalls: Unlimited, Line: n.Line()}
+	var legs []Legs
+	var approval, permit string
+	noProfiles := yamlfile.Unsupported("service profiles are not available, so grant the service's URLs")
+	err := n.Decode(yamlfile.Fields{
+		"name":       yamlfile.Into(&g.Name, yamlfile.Parsed(parseName)),
+		"url":        yamlfile.Into(&g.URL, yamlfile.Parsed(ParsePattern)),
+		"methods":    yamlfile.ListInto(&g.Methods, yamlfile.Parsed(parseMethod)),
+		"legs":       yamlfile.ListInto(&legs, yamlfile.Parsed(ParseLeg)),
+		"credential": yamlfile.Into(&g.Credential, yamlfile.Parsed(parseName)),
+		"params":     yamlfile.Into(&g.Params, readParams),
+		"max_calls":  limitInto(&g.MaxCalls, yamlfile.Node.Count),
+		"approval":   yamlfile.Into(&approval, yamlfile.OneOf("always")),
+		"permit":     yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
+		"emits":      yamlfile.Into(&g.Emits, readPhase),
+		"profile":    noProfiles,
+		"with":       noProfiles,
+		"allow":      noProfiles,
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.AlwaysApproved, g.Presented = approval == "always", permit == "presented"
+	g.Legs = grantLegs(legs, g.Credential != "")
+	return g, n.Wrap(g.validate())
+}
+
+func grantLegs(stated []Legs, hasCredential bool) (legs Legs) {
+	if stated == nil && hasCredential {
+		return Trifecta
+	}
+	if stated == nil {
+		return UntrustedInput | ExternalComm
+	}
+	for _, leg := range stated {
+		legs |= leg
+	}
+	return legs
+}
+
+func (g *Grant) validate() error {
+	switch {
+	case g.URL.Scheme == "":
+		return errors.New("the grant has no url; add one, such as url: https://api.example.com/**")
+	case len(g.Methods) == 0:
+		return errors.New("methods is empty, so the grant allows nothing; list a method, or remove the grant")
+	case g.URL.Host.Any() && g.Credential != "":
+		return errors.New("a credential cannot go to every host; name the host in url, or remove credential")
+	case g.Params == nil && slices.ContainsFunc(g.Methods, func(m string) bool { return !IsReadMethod(m) }):
+		return errors.New("a write grant needs params; list the parameters, or write params: content (nothing in them picks a recipient) or params: any")
+	}
+	return nil
+}
+
+func parseName(text string) (string, error) {
+	if text == "" || text != visible.Short(text) {
+		return "", fmt.Errorf("%s is not a name; use up to 200 bytes of printable text", visible.Quote(text))
+	}
+	return text, nil
+}
+
+var (
+	methodShape   = regexp.MustCompile(`^[A-Z][A-Z_-]{1,23}$`)
+	commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", MethodWebSocket}
+	webDAVMethods = []string{"PROPFIND", "PROPPATCH", "MKCOL", "MKCALENDAR", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE"}
+)
+
+// parseMethod knows its methods by name, so that a typing mistake is an error
+// and not a grant that never matches. TRACE would echo the credential.
+func parseMethod(text string) (string, error) {
+	method := strings.ToUpper(strings.TrimSpace(text))
+	switch {
+	case slices.Contains(commonMethods, method), slices.Contains(webDAVMethods, method):
+		return method, nil
+	case !methodShape.MatchString(method):
+		return "", fmt.Errorf("%s is not one method; write a list such as [GET, POST]", visible.Quote(text))
+	}
+	return "", fmt.Errorf("the method %s cannot be granted; %s", method, yamlfile.Suggest(method, commonMethods))
+}

@@ -1,0 +1,134 @@
+package mission
+
+import (
+	"encoding/json"
+	"math/big"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// rule bounds one parameter. Every part that is set must hold.
+type rule struct {
+	oneOf    []Value
+	prefix   string
+	domain   Host
+	pattern  *regexp.Regexp
+	min, max *bound
+	maxBytes Limit
+	content  bool
+	optional bool
+
+	// patternText is pattern as typed, without the anchors.
+	patternText string
+}
+
+type bound struct {
+	text  string
+	value *big.Rat
+}
+
+// shapeless reports a rule that says nothing of a value's type, and so also
+// admits a file or a whole object.
+func (r *rule) shapeless() bool {
+	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.pattern == nil && r.min == nil && r.max == nil
+}
+
+// names reports whether a value that passes cannot pick an unforeseen recipient.
+func (r *rule) names() bool { return r.oneOf != nil || r.content }
+
+// fault says how a value breaks the rule, without repeating the value. It is
+// empty when the rule holds.
+func (r *rule) fault(v Value) string {
+	switch {
+	case r.maxBytes != Unlimited && Limit(v.Size) > r.maxBytes:
+		return "is longer than its max_bytes"
+	case r.shapeless():
+		return ""
+	case !v.Scalar():
+		return "is an object or a file, where a single value is expected"
+	case r.oneOf != nil && !slices.ContainsFunc(r.oneOf, func(want Value) bool { return want.matches(v) }):
+		if slices.ContainsFunc(r.oneOf, func(want Value) bool { return want.Text == v.Text }) {
+			return "has the right text but the wrong JSON type"
+		}
+		return "has a value that the Mission does not allow"
+	case r.prefix != "" && (!v.isText() || !strings.HasPrefix(v.Text, r.prefix)):
+		return "does not start with its prefix"
+	case r.domain != "" && (!v.isText() || !inDomain(v.Text, r.domain)):
+		return "is not one address or URL in its domain"
+	case r.pattern != nil && (!v.isText() || !r.pattern.MatchString(v.Text)):
+		return "does not match its pattern"
+	}
+	return r.rangeFault(v)
+}
+
+func (r *rule) rangeFault(v Value) string {
+	if r.min == nil && r.max == nil {
+		return ""
+	}
+	number, ok := v.decimal()
+	switch {
+	case !ok:
+		return "is not a number"
+	case r.min != nil && number.Cmp(r.min.value) < 0:
+		return "is below its min"
+	case r.max != nil && number.Cmp(r.max.value) > 0:
+		return "is above its max"
+	}
+	return ""
+}
+
+var (
+	// A mailbox has no "%" or "!", which relay mail onward, and no display name.
+	mailbox = regexp.MustCompile(`^[A-Za-z0-9._+'=-]{1,64}@([A-Za-z0-9.-]+)$`)
+	// A URL has nothing that another parser could take for a separator in a list.
+	singleURL = regexp.MustCompile(`^(?i:https?)://([A-Za-z0-9.-]+)(?::[0-9]{1,5})?(?:[/?#][A-Za-z0-9._~:/?#@!$&'()*+=%\[\]-]*)?$`)
+)
+
+// inDomain accepts one mail address, one URL or one bare host.
+func inDomain(text string, domain Host) bool {
+	if match := mailbox.FindStringSubmatch(text); match != nil {
+		text = match[1]
+	} else if match := singleURL.FindStringSubmatch(text); match != nil {
+		text = match[1]
+	}
+	host, err := ParseHost(text)
+	// Mapping Unicode could make a name of ours out of one that others read differently.
+	if err != nil || !strings.EqualFold(strings.TrimSuffix(text, "."), string(host)) || len(text) > len(host)+1 {
+		return false
+	}
+	return host == domain || host.below(domain)
+}
+
+// MarshalJSON writes the rule with the keys of the Mission file. Numbers are
+// exact, so bounds are strings.
+func (r *rule) MarshalJSON() ([]byte, error) {
+	out := struct {
+		OneOf    []json.RawMessage `json:"one_of,omitempty"`
+		Prefix   string            `json:"prefix,omitempty"`
+		Domain   Host              `json:"domain,omitempty"`
+		Matches  string            `json:"matches,omitempty"`
+		Min      string            `json:"min,omitempty"`
+		Max      string            `json:"max,omitempty"`
+		MaxBytes *Limit            `json:"max_bytes,omitempty"`
+		Content  bool              `json:"content,omitempty"`
+		Optional bool              `json:"optional,omitempty"`
+	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Content: r.content, Optional: r.optional}
+	for _, literal := range r.oneOf {
+		encoded := []byte(literal.Text)
+		if literal.Kind == String {
+			encoded, _ = json.Marshal(literal.Text) // a string always encodes
+		}
+		out.OneOf = append(out.OneOf, encoded)
+	}
+	if r.min != nil {
+		out.Min = r.min.text
+	}
+	if r.max != nil {
+		out.Max = r.max.text
+	}
+	if r.maxBytes != Unlimited {
+		out.MaxBytes = &r.maxBytes
+	}
+	return json.Marshal(out)
+}
