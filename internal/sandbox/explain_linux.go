@@ -38,6 +38,8 @@ func remedyFor(err error, proc fs.FS) string {
 		return "it needs Linux 5.12 or later, built with user namespaces and seccomp"
 	case !errors.Is(err, fs.ErrPermission):
 		return ""
+	case strings.HasPrefix(read("1/cmdline"), supervisorName):
+		return "this is already inside a sandbox, and they do not nest: run the command directly"
 	case read("sys/kernel/unprivileged_userns_clone") == "0":
 		return "user namespaces are reserved for root: run `sudo sysctl kernel.unprivileged_userns_clone=1`"
 	case strings.Contains(read("self/mountinfo"), " /proc/sys "):

@@ -55,6 +55,9 @@ func (j *job) run(requests <-chan request) (Exit, error) {
 	reported := make(chan syscall.Signal, signalBacklog)
 	go j.relayFromGateway(reported)
 	go j.relayFromGroup()
+	if j.tty.exists() {
+		go j.tty.returnWhenAbandoned(j.gateway)
+	}
 
 	// The supervisor stays until a stopped gateway has woken.
 	for j.exit == nil || j.gatewayStopped {
@@ -104,6 +107,9 @@ func (j *job) reap() {
 			j.exit = &Exit{Code: status.ExitStatus()}
 		case status.Signaled():
 			j.exit = new(signalExit(status.Signal()))
+		case j.stoppedByAbandonedTerminal(status):
+			j.tty.returnTo(j.gateway)
+			j.continueCommand()
 		}
 	}
 }
@@ -116,10 +122,21 @@ func (j *job) resume(foreground bool) {
 		j.tty.giveTo(j.innerForeground)
 	}
 	if !j.moved {
-		j.stopped = false
-		guard.SignalSharedGroup(syscall.SIGCONT)
-		j.signalOwnGroup(syscall.SIGCONT)
+		j.continueCommand()
 	}
+}
+
+func (j *job) continueCommand() {
+	j.stopped = false
+	guard.SignalSharedGroup(syscall.SIGCONT)
+	j.signalOwnGroup(syscall.SIGCONT)
+}
+
+// stoppedByAbandonedTerminal reports a stop that would not happen outside.
+func (j *job) stoppedByAbandonedTerminal(status unix.WaitStatus) bool {
+	group, err := unix.Getpgid(j.pid)
+	return (status.StopSignal() == unix.SIGTTIN || status.StopSignal() == unix.SIGTTOU) &&
+		err == nil && group == 0 && j.tty.abandonedBy() != 0
 }
 
 // relayFromGateway delivers the signals that were sent to the gateway alone.

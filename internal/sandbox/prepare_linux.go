@@ -132,7 +132,7 @@ func supervisorCommand(opts Options) *exec.Cmd {
 			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
 			AmbientCaps: []uintptr{
 				unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP,
-				unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH, // to see a caller's descriptors
+				unix.CAP_SYS_PTRACE, // to connect for callers that have made themselves undumpable
 			},
 			Pdeathsig: syscall.SIGKILL,
 		},

@@ -55,6 +55,7 @@ const (
 	eventReady eventKind = iota + 1
 	eventFailed
 	eventStopped
+	eventTerminalReturned // the gateway is to take the foreground
 	eventExited
 )
 

@@ -50,6 +50,11 @@ func (s *Sandbox) follow(tty terminal, received <-chan os.Signal) (Exit, error) 
 			return happened.Exit, err
 		case happened.Kind == eventFailed:
 			return Exit{}, errors.New(happened.Failure)
+		case happened.Kind == eventTerminalReturned:
+			tty.giveTo(unix.Getpgrp())
+			continue
+		case s.killed.Load():
+			continue // nobody is left to wake us from a stop
 		}
 		nostop.Stop()
 		// If the supervisor has left meanwhile, its last event is still to be read.

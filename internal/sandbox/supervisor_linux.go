@@ -47,7 +47,11 @@ func supervise(gateway *channel) (Exit, error) {
 		return Exit{}, err
 	}
 	tty := openTerminal()
-	launch, err := build(wanted, tty)
+	launch, err := build(wanted, guard.Policy{
+		HostSockets:    wanted.Mounts.ShownSockets,
+		Terminal:       tty.exists(),
+		ReturnTerminal: func() { tty.returnTo(gateway) },
+	})
 	if err != nil {
 		return Exit{}, err
 	}
@@ -67,7 +71,7 @@ func supervise(gateway *channel) (Exit, error) {
 }
 
 // build turns the bare namespaces into the sandbox.
-func build(wanted setup, tty terminal) (launcher, error) {
+func build(wanted setup, policy guard.Policy) (launcher, error) {
 	// The command runs as the same user. This keeps it out of our memory and descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("protect the supervisor: %w", err)
@@ -93,8 +97,7 @@ func build(wanted setup, tty terminal) (launcher, error) {
 		return nil, err
 	}
 	go func() {
-		err := calls.Serve(guard.Policy{HostSockets: wanted.Mounts.ShownSockets, Terminal: tty.exists()})
-		if err != nil {
+		if err := calls.Serve(policy); err != nil {
 			fmt.Fprintln(os.Stderr, "egress-pep: sandbox:", err)
 			unix.Exit(supervisorFailed)
 		}

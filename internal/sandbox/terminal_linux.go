@@ -3,8 +3,14 @@ package sandbox
 import (
 	"errors"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
+)
+
+const (
+	handoverTimeout   = 5 * time.Second
+	abandonedInterval = 250 * time.Millisecond
 )
 
 // terminal is the controlling terminal's descriptor. Without one it is
@@ -50,10 +56,43 @@ func (t terminal) giveTo(group int) {
 	}
 }
 
-// reclaim takes the terminal from a group that died with the sandbox. A shell
-// inside cannot hand it back, since it has no number for the gateway's group.
-func (t terminal) reclaim() {
+// returnTo has the gateway take the terminal, if a group inside has it. The
+// supervisor cannot hand it over, having no number for the gateway's group.
+func (t terminal) returnTo(gateway *channel) {
+	if t.foreground() == 0 || send(gateway, event{Kind: eventTerminalReturned}) != nil {
+		return
+	}
+	for start := time.Now(); t.foreground() != 0 && time.Since(start) < handoverTimeout; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// abandonedBy returns the foreground group if it has no members left, or else 0.
+// bash leaves the terminal so: it does not hand it back to a group called 0.
+func (t terminal) abandonedBy() int {
 	if group := t.foreground(); group > 1 && errors.Is(unix.Kill(-group, 0), unix.ESRCH) {
+		return group
+	}
+	return 0
+}
+
+// returnWhenAbandoned keeps Ctrl-C working after a shell inside has exited. It
+// runs for the rest of the supervisor's life.
+func (t terminal) returnWhenAbandoned(gateway *channel) {
+	previous := 0
+	for range time.Tick(abandonedInterval) {
+		// Seen once, it may be a job whose shell is about to take over.
+		group := t.abandonedBy()
+		if group != 0 && group == previous {
+			t.returnTo(gateway)
+		}
+		previous = group
+	}
+}
+
+// reclaim takes the terminal from a group that died with the sandbox.
+func (t terminal) reclaim() {
+	if t.abandonedBy() != 0 {
 		t.giveTo(unix.Getpgrp())
 	}
 }

@@ -18,12 +18,14 @@ type Calls struct {
 	uninterrupted bool
 }
 
-// Policy holds the exceptions to what [Calls.Serve] refuses.
+// Policy is what [Calls.Serve] needs to know of the sandbox.
 type Policy struct {
 	// HostSockets are the paths of the host's Unix sockets that may be reached.
 	HostSockets []string
 	// Terminal says that there is a controlling terminal, and so a job to suspend.
 	Terminal bool
+	// ReturnTerminal gives the terminal to the gateway's process group.
+	ReturnTerminal func()
 }
 
 // call is the kernel's struct seccomp_notif.
@@ -64,9 +66,12 @@ func (c *Calls) Serve(policy Policy) error {
 		pending <- struct{}{}
 		go func() {
 			defer func() { <-pending }()
-			if next.number == unix.SYS_KILL {
+			switch next.number {
+			case unix.SYS_KILL:
 				c.signalGroup(next, policy.Terminal)
-			} else {
+			case unix.SYS_IOCTL:
+				c.setForeground(next, policy.ReturnTerminal)
+			default:
 				c.finish(next, c.connect(next, sockets))
 			}
 		}()

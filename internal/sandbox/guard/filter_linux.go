@@ -45,8 +45,11 @@ func rules() []bpf.Instruction {
 		when(delegate, unix.SYS_CONNECT),
 		// Process 0 is the caller's group, which the gateway is in.
 		when(byArgument(0, when(delegate, 0), allow), unix.SYS_KILL),
-		// Typing into the terminal would run commands in the user's shell.
-		when(byArgument(1, when(fail(unix.EPERM), unix.TIOCSTI, unix.TIOCLINUX), allow), unix.SYS_IOCTL),
+		when(byArgument(1, slices.Concat(
+			// Typing into the terminal would run commands in the user's shell.
+			when(fail(unix.EPERM), unix.TIOCSTI, unix.TIOCLINUX),
+			when(delegate, unix.TIOCSPGRP),
+		), allow), unix.SYS_IOCTL),
 		// On a terminal, this picks any signal for the whole foreground group.
 		when(byArgument(1, when(fail(unix.EPERM), unix.F_SETSIG), allow), unix.SYS_FCNTL),
 		// Other families, such as AF_VSOCK, need not stay in a network namespace.

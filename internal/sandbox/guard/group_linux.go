@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"encoding/binary"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -37,6 +38,18 @@ func (c *Calls) signalGroup(made call, terminal bool) {
 		c.finish(made, nil)
 		SignalSharedGroup(sig)
 	}
+}
+
+// setForeground answers tcsetpgrp. When a shell exits, it hands the terminal back
+// to the group that it started in, and the kernel would not know that one as 0.
+func (c *Calls) setForeground(made call, returnTerminal func()) {
+	group, err := readMemory(int(made.thread), made.args[2], 4)
+	if err != nil || binary.NativeEndian.Uint32(group) != sharedGroup {
+		c.proceed(made)
+		return
+	}
+	returnTerminal()
+	c.finish(made, nil)
 }
 
 // SignalSharedGroup signals the members of the gateway's process group that are

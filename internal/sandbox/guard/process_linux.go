@@ -1,14 +1,16 @@
 package guard
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
+
+const maxGuessedDescriptors = 1024
 
 // confinedProcesses lists the sandbox's processes but the first, newest first.
 // The command comes last because its death takes the others with it.
@@ -46,17 +48,39 @@ func borrowDescriptor(thread, fd int) (int, error) {
 }
 
 func openProcessOf(thread int) (int, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
-	if err != nil {
-		return -1, err
-	}
-	_, rest, _ := bytes.Cut(status, []byte("\nTgid:\t"))
-	number, _, _ := bytes.Cut(rest, []byte("\n"))
-	pid, err := strconv.Atoi(string(number))
+	pid, err := statusNumber(thread, "Tgid")
 	if err != nil {
 		return -1, err
 	}
 	return unix.PidfdOpen(pid, 0)
+}
+
+// possibleSockets lists the descriptors of a process that may be sockets.
+func possibleSockets(pid int) []int {
+	dir := fmt.Sprintf("/proc/%d/fd", pid)
+	if unix.Access(dir, unix.R_OK) == nil {
+		return slices.DeleteFunc(numberedEntries(dir), func(fd int) bool {
+			target, _ := os.Readlink(fmt.Sprintf("%s/%d", dir, fd))
+			return !strings.HasPrefix(target, "socket:")
+		})
+	}
+	// Key agents make themselves undumpable, which closes that directory.
+	tableSize, _ := statusNumber(pid, "FDSize") // a process that is gone has none
+	fds := make([]int, min(tableSize, maxGuessedDescriptors))
+	for fd := range fds {
+		fds[fd] = fd
+	}
+	return fds
+}
+
+func statusNumber(thread int, field string) (int, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "\n"+field+":\t")
+	number, _, _ := strings.Cut(rest, "\n")
+	return strconv.Atoi(number)
 }
 
 func readMemory(thread int, address uint64, size int) ([]byte, error) {

@@ -1,10 +1,7 @@
 package guard
 
 import (
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -76,7 +73,7 @@ func (s *socketFiles) reachable(file int) bool {
 // relative or out of date, and their inode numbers are cut to 32 bits.
 func findBoundInside(id fileID) (heldFile, bool) {
 	for _, pid := range confinedProcesses() {
-		for _, fd := range numberedEntries(fmt.Sprintf("/proc/%d/fd", pid)) {
+		for _, fd := range possibleSockets(pid) {
 			file, err := boundFile(pid, fd)
 			if err != nil {
 				continue
@@ -92,10 +89,6 @@ func findBoundInside(id fileID) (heldFile, bool) {
 
 // boundFile opens the file that a process's descriptor is bound to.
 func boundFile(pid, fd int) (int, error) {
-	// Closing a borrowed file could flush it, so only sockets are borrowed.
-	if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", pid, fd)); !strings.HasPrefix(target, "socket:") {
-		return -1, unix.ENOTSOCK
-	}
 	socket, err := borrowDescriptor(pid, fd)
 	if err != nil {
 		return -1, err
