@@ -16,7 +16,7 @@ const (
 	formatVersion = 1
 
 	maxGrants    = 10_000
-	maxTools     = 1000
+	maxTools     = 256
 	maxTextBytes = 4096
 	maxLifetime  = 366 * 24 * time.Hour
 	maxDepth     = 8
@@ -87,13 +87,13 @@ func (s *Spec) readTools(n yamlfile.Node) error {
 		return err
 	}
 	if len(s.Tools) > maxTools {
-		return n.Fail("more than 1000 tools", "list fewer")
+		return n.Fail("more than 256 tools", "list fewer")
 	}
 	return nil
 }
 
 func parseTool(name string) (string, error) {
-	if name == "" || name != visible.Clip(name) || strings.Contains(name, ",") {
+	if name == "" || len(name) > 128 || strings.Contains(name, ",") {
 		return "", fmt.Errorf("%s is not one tool's name; write a list such as [fs.read, fs.write]", visible.Quote(name))
 	}
 	return name, nil

@@ -32,11 +32,13 @@ const (
 	FanoutExceeded          Reason = "fanout_exceeded"
 )
 
-// Refusal is a "no" that can be shown to the agent and written to the log: it
-// holds no parameter's value and no secret.
+// Refusal is a "no". Its Detail is shown to the agent and written to the log, so
+// it holds no parameter's value and no secret.
 type Refusal struct {
 	Reason Reason
 	Detail string
+	// Quote continues Detail with words from the request, for the client alone.
+	Quote string
 	// Constraint is the key that failed, such as "params.group" or "max_calls".
 	Constraint string
 	// Status is the HTTP status, where the reason's usual one does not fit.

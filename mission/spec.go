@@ -4,7 +4,6 @@
 package mission
 
 import (
-	"encoding/json"
 	"slices"
 	"strconv"
 	"time"
@@ -106,9 +105,6 @@ type Grant struct {
 
 // IsReadMethod reports GET and HEAD, which are reads unless they carry a body.
 func IsReadMethod(method string) bool { return method == "GET" || method == "HEAD" }
-
-// AuthoritySet returns the grants as JSON, for digests.
-func (s *Spec) AuthoritySet() ([]byte, error) { return json.Marshal(s.Grants) }
 
 func (s *Spec) index() {
 	s.byHost = map[Host][]*Grant{}

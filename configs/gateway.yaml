@@ -1,0 +1,48 @@
+# A gateway's config, with the defaults spelled out. Every key is optional.
+# Name the file with --config or EGRESS_PEP_CONFIG. Paths start at its directory.
+version: 1
+
+# What `serve` listens on. "" is off.
+listen:
+  proxy: 127.0.0.1:3128
+  admin: 127.0.0.1:3129 # /healthz and /readyz
+  dns: ""
+  http: "" # for clients that ignore proxy variables
+  https: ""
+advertise: "" # the proxy as sandboxes see it, such as gateway:3128
+dns:
+  answer: "" # what granted names resolve to; by default, the address that was asked
+
+lease: 2s # how long the gateway decides without hearing from its store
+keys_dir: "" # by default, keys/ in the state directory
+capabilities_dir: "" # your own rows for the capability matrix
+
+upstream:
+  ca_files: [] # trusted beside the system's roots
+  resolver: "" # by default, the system's
+  resolve: {} # name: address, or name: address:port
+  allow_private: [] # ranges that a grant for an exact host may reach
+
+# Missions refer to these by name. The two here serve missions/board-packet.yaml.
+credentials:
+  chat:
+    hosts: [chat.example.com]
+    env: CHAT_TOKEN
+  erp:
+    type: basic
+    username: board-packet
+    hosts: [erp.example.com]
+    env: ERP_PASSWORD
+
+approvals:
+  wait: 90s # how long a request is held for a person
+  notify: "" # a webhook's URL, or a command
+
+limits:
+  body_bytes: 1GiB
+  parsed_body_bytes: 32MiB
+  idle: 30m # how long an exchange may go without a byte
+  shutdown: 10s
+
+security:
+  lethal_trifecta_enforcement: enforce
