@@ -55,6 +55,13 @@ func Replace(path string, content []byte) error {
 	return publish(path, content, os.Rename)
 }
 
+// ReplacePublic is Replace for certificates, which a sandbox's user must be able to read.
+func ReplacePublic(path string, content []byte) error {
+	return publish(path, content, func(from, to string) error {
+		return errors.Join(os.Chmod(from, 0o644), os.Rename(from, to))
+	})
+}
+
 func publish(path string, content []byte, place func(from, to string) error) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {

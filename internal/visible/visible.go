@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -48,7 +49,7 @@ func escape(text string, exact bool) string {
 			fmt.Fprintf(&out, `\x%02x`, text[0])
 		case r == '\\' && exact:
 			out.WriteString(`\\`)
-		case r == '\n' && !exact, !Hidden(r):
+		case r == '\n' && !exact, !hidden(r):
 			out.WriteRune(r)
 		default:
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
@@ -58,8 +59,8 @@ func escape(text string, exact bool) string {
 	return out.String()
 }
 
-// Hidden reports a character that a terminal would act on or would not show.
-func Hidden(r rune) bool {
+// hidden reports a character that a terminal would act on or would not show.
+func hidden(r rune) bool {
 	const brailleBlank = '\u2800'
 	if r < utf8.RuneSelf {
 		return !unicode.IsPrint(r)
@@ -92,4 +93,20 @@ func Count(n int64, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// JSON respells the hidden characters of a JSON text as escapes. Its meaning is
+// the same, and a terminal can show it.
+func JSON(text []byte) []byte {
+	out := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r < ' ' || !hidden(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
 }

@@ -1,0 +1,61 @@
+// Package evidence defines the audit log's records and the digests in them.
+// Member names follow the Mission drafts. No record has a place for a body, a
+// query, a parameter's value or a secret.
+package evidence
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// NewID returns prefix followed by 130 random bits. An id never starts with a
+// dash, which a command line would take for a flag.
+func NewID(prefix string) string { return prefix + strings.ToLower(rand.Text()) }
+
+// Sum spells a SHA-256 hash as the drafts do.
+func Sum(hash [sha256.Size]byte) string {
+	return "sha-256:" + base64.RawURLEncoding.EncodeToString(hash[:])
+}
+
+// DigestBytes digests raw bytes.
+func DigestBytes(data []byte) string { return Sum(sha256.Sum256(data)) }
+
+// DigestJSON digests the RFC 8785 form of a JSON text.
+func DigestJSON(text []byte) (string, error) {
+	value := jsontext.Value(text).Clone()
+	if err := value.Canonicalize(); err != nil {
+		return "", err
+	}
+	return DigestBytes(value), nil
+}
+
+// Digest is DigestJSON for a value's JSON encoding.
+func Digest[T any](value T) (string, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return "", err
+	}
+	return DigestJSON(text)
+}
+
+// The kinds of value that DigestTyped is used for.
+const (
+	AuthoritySet   = "mission-authority-set"
+	AuthorityEntry = "mission-authority-entry"
+	PolicyView     = "mission-policy-view"
+)
+
+// DigestTyped digests a value together with its kind and issuer, so that the
+// digest cannot stand for anything else.
+func DigestTyped[T any](kind, issuer string, value T) (string, error) {
+	return Digest(struct {
+		Kind   string `json:"typ"`
+		Issuer string `json:"iss"`
+		Value  T      `json:"value"`
+	}{kind, issuer, value})
+}

@@ -1,0 +1,75 @@
+package evidence
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+// Summarize says in one line what a record of the log holds.
+func Summarize(eventType string, line []byte) string {
+	switch eventType {
+	case TypeDecision, TypeRefusal:
+		return summarize(line, func(r Decision) string {
+			request := visible.Line(r.Action.Name + " " + r.Resource.ID)
+			if r.Decision == Permit {
+				return fmt.Sprintf("permit %s under %s", request, visible.Quote(r.Grant))
+			}
+			return fmt.Sprintf("deny %s: %s: %s", request, r.DenialReason, r.Detail)
+		})
+	case TypeExecution:
+		return summarize(line, func(r Execution) string {
+			result := r.ResultSummary
+			return join(fmt.Sprintf("%s %s: status %d, %d bytes sent, %d received", r.Outcome, r.Audience, result.Status, result.BytesSent, result.BytesReceived), r.Error, r.Detail)
+		})
+	case TypeEgress:
+		return summarize(line, func(r Egress) string {
+			return join(fmt.Sprintf("%s %s %s", r.Outcome, strings.ToUpper(r.ChannelClass), visible.Line(r.Destination)), string(r.RefusalReason))
+		})
+	case TypeLifecycle:
+		return summarize(line, func(r Lifecycle) string { return join("Mission "+string(r.State), visible.Line(r.Cause)) })
+	case TypeAdmission, TypeMatrixRefusal:
+		return summarize(line, func(r Admission) string {
+			return join(fmt.Sprintf("%s (%s)", eventType, r.Occasion), r.Reason, "legs "+r.Legs.String())
+		})
+	case TypeTaint:
+		return summarize(line, func(r Taint) string { return "tainted by " + r.Cause })
+	case TypeTrust:
+		return summarize(line, func(r Trust) string { return r.Actor + " vouched for a value of " + visible.Quote(r.Parameter) })
+	case TypeApproval:
+		return summarize(line, func(r Approval) string {
+			return join(fmt.Sprintf("approval %s %s", r.ApprovalID, r.State), r.Action.Name+" "+r.Audience, r.Actor)
+		})
+	}
+	// The chain's own records, and any that a later version adds.
+	return summarize(line, func(r struct {
+		Count    int64
+		Likeness string
+		Reason   string
+	}) string {
+		if r.Count > 0 {
+			return fmt.Sprintf("%d more like: %s", r.Count, cmp.Or(r.Likeness, "various refusals"))
+		}
+		return join(eventType, r.Reason)
+	})
+}
+
+func summarize[T any](line []byte, words func(T) string) string {
+	var record T
+	if err := json.Unmarshal(line, &record); err != nil {
+		return "a record that this version cannot read"
+	}
+	return words(record)
+}
+
+func join(first string, more ...string) string {
+	for _, part := range more {
+		if part != "" {
+			first += ": " + part
+		}
+	}
+	return first
+}

@@ -1,0 +1,40 @@
+package store
+
+import "time"
+
+// Used returns a counter's value.
+func (r Reader) Used(missionID, counter string) (used int64, err error) {
+	err = r.scan("SELECT COALESCE(SUM(used), 0) FROM counters WHERE mission = $1 AND name = $2", []any{missionID, counter}, &used)
+	return used, err
+}
+
+// Charge adds to a counter. A negative amount is a refund.
+func (tx Tx) Charge(missionID, counter string, amount int64) error {
+	return tx.exec(`INSERT INTO counters VALUES ($1, $2, $3)
+		ON CONFLICT (mission, name) DO UPDATE SET used = counters.used + $3`, missionID, counter, amount)
+}
+
+// KnowsName reports whether a Mission has already paid for a host's name.
+func (r Reader) KnowsName(missionID, host string) (bool, error) {
+	return r.exists("SELECT 1 FROM wildcard_names WHERE mission = $1 AND host = $2", missionID, host)
+}
+
+// AddName notes that a Mission has paid for a host's name.
+func (tx Tx) AddName(missionID, host string) error {
+	return tx.exec("INSERT INTO wildcard_names VALUES ($1, $2) ON CONFLICT DO NOTHING", missionID, host)
+}
+
+// PermitSpent reports whether SpendPermit was called with the id.
+func (r Reader) PermitSpent(id string) (bool, error) {
+	return r.exists("SELECT 1 FROM spent_permits WHERE id = $1", id)
+}
+
+// SpendPermit notes a permit as used. It also forgets those that expired a week
+// ago, which is far more than a clock is ever set back.
+func (tx Tx) SpendPermit(id string, expiresAt time.Time) error {
+	const remembered = 7 * 24 * time.Hour
+	if err := tx.exec("DELETE FROM spent_permits WHERE expires_at < $1", expiresAt.Add(-remembered).UnixMilli()); err != nil {
+		return err
+	}
+	return tx.exec("INSERT INTO spent_permits VALUES ($1, $2)", id, expiresAt.UnixMilli())
+}
