@@ -1,0 +1,180 @@
+package permits
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Proposal is a Mission file that someone approves.
+type Proposal struct {
+	// FileName appears in error messages only.
+	FileName string
+	File     []byte
+	Approver string
+	// Parent makes the Mission a child.
+	Parent string
+	// Source binds the connections from one address to the Mission.
+	Source netip.Addr
+}
+
+// Created is a new Mission.
+type Created struct {
+	mission.Record
+	// Token is the proxy password. Only its digest is stored. It is empty after
+	// Replace, which keeps the old one.
+	Token string `json:"token,omitempty"`
+	// Warning is the admission check that failed under the mode "warn".
+	Warning string `json:"warning,omitempty"`
+}
+
+// ProxyURL returns the proxy at address, with the Mission's token as its password.
+func (c Created) ProxyURL(address string) string { return "http://agent:" + c.Token + "@" + address }
+
+// draft is a Mission on its way into the store.
+type draft struct {
+	Proposal
+	spec    *mission.Spec
+	row     store.Mission
+	warning string
+}
+
+// Create admits a Mission. Its token works on every gateway once this returns.
+func (a *Authority) Create(ctx context.Context, p Proposal) (Created, error) {
+	token := evidence.NewID("pep_") + evidence.NewID("")
+	created, err := a.enter(ctx, p, "create", func(c *change, d *draft) (err error) {
+		d.row.Family, d.row.TokenDigest = d.row.ID, evidence.DigestBytes([]byte(token))
+		if p.Parent != "" {
+			if err := c.adopt(d, p.Parent); err != nil {
+				return err
+			}
+		}
+		return c.bindSource(d)
+	})
+	if err == nil {
+		created.Token = token
+	}
+	return created, err
+}
+
+// Replace admits a successor that takes over a Mission's token, source address,
+// sandbox and taint. The old Mission is superseded, which ends its children.
+func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created, error) {
+	if p.Parent != "" || p.Source.IsValid() {
+		return Created{}, errors.New("permits: a successor keeps the parent and source of the Mission that it replaces")
+	}
+	return a.enter(ctx, p, "replace", func(c *change, d *draft) error {
+		old, err := findMission(c.Reader, id)
+		if err != nil {
+			return err
+		}
+		if old.State.Ended() {
+			return inactive(&old, old.State)
+		}
+		d.row.Family, d.row.TokenDigest, d.row.Source, d.row.State = old.Family, old.TokenDigest, old.Source, old.State
+		d.row.Subject = cmp.Or(d.spec.Subject, old.Subject)
+		old.Successor, c.settle = d.row.ID, true
+		if err := c.move(&old, mission.Superseded, cause{text: "replaced by " + p.Approver}); err != nil || old.Parent == "" {
+			return err
+		}
+		return c.adopt(d, old.Parent)
+	})
+}
+
+// enter is what Create and Replace share. place fixes the draft's relatives.
+func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, place func(*change, *draft) error) (Created, error) {
+	spec, err := mission.Parse(p.FileName, p.File)
+	if err != nil {
+		return Created{}, err
+	}
+	authorityHash, err := evidence.DigestTyped(evidence.AuthoritySet, a.issuer, spec.Grants)
+	if err != nil {
+		return Created{}, err
+	}
+	if _, err := a.openLog(); err != nil {
+		return Created{}, err
+	}
+	var d *draft
+	err = a.applyGated(ctx, func(c *change) (err error) {
+		created := c.now.Truncate(time.Millisecond)
+		d = &draft{Proposal: p, spec: spec, row: store.Mission{
+			ID: evidence.NewID("msn_"), State: mission.Active, Version: 1, Cause: "approved by " + p.Approver,
+			Goal: spec.Goal, Subject: cmp.Or(spec.Subject, p.Approver), Approver: p.Approver,
+			AuthorityHash: authorityHash, CreatedAt: created, ExpiresAt: created.Add(spec.Lifetime()),
+		}}
+		if err := errors.Join(c.expireOverdue(), place(c, d)); err != nil {
+			return err
+		}
+		if d.warning, err = a.admit(c, &d.row, spec, occasion, p.Approver); err != nil {
+			return err
+		}
+		c.recordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
+		return c.InsertMission(d.row, p.File)
+	})
+	if errors.Is(err, errUnrecorded) {
+		// No Mission runs without its admission on record.
+		_, _ = a.Revoke(context.WithoutCancel(ctx), d.row.ID, "the gateway, for want of an audit record")
+	}
+	if err != nil {
+		return Created{}, err
+	}
+	record, err := a.describe(d.row)
+	return Created{Record: record, Warning: d.warning}, err
+}
+
+// adopt makes the draft a child, if it fits inside its parent.
+func (c *change) adopt(d *draft, parentID string) error {
+	parent, err := findMission(c.Reader, parentID)
+	if err != nil {
+		return err
+	}
+	if state := parent.StateAt(c.now); state != mission.Active {
+		return mission.Refuse(mission.ParentNotActive, "the parent Mission is %s; only an active one can have children", state)
+	}
+	parentSpec, err := loadSpec(c.Reader, parent.ID)
+	if err != nil {
+		return err
+	}
+	if err := d.spec.Within(parentSpec); err != nil {
+		return err
+	}
+	if d.spec.Subject != "" && d.spec.Subject != parent.Subject {
+		return mission.Refuse(mission.NotStrictSubset, "a child acts for its parent's subject; leave subject out").At("subject")
+	}
+	siblings, err := c.LiveChildren(parent.ID)
+	if err != nil {
+		return err
+	}
+	if int64(len(siblings)) >= parentSpec.Delegation.MaxChildren {
+		return mission.Refuse(mission.FanoutExceeded, "the parent Mission has its %d live children; wait for one to end", len(siblings))
+	}
+	d.row.Parent, d.row.Family, d.row.Subject = parent.ID, parent.Family, parent.Subject
+	if d.row.ExpiresAt.After(parent.ExpiresAt) {
+		d.row.ExpiresAt = parent.ExpiresAt
+	}
+	return nil
+}
+
+func (c *change) bindSource(d *draft) error {
+	if !d.Source.IsValid() {
+		return nil
+	}
+	// Gateways remember which addresses have no Mission.
+	d.row.Source, c.settle = sourceKey(d.Source), true
+	holder, err := c.MissionBySource(d.row.Source)
+	if errors.Is(err, ErrNotFound) || (err == nil && holder.State.Ended()) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return mission.Refuse(mission.MissionReferenceConflict, "the address %s belongs to the Mission %s; end that one first", d.row.Source, holder.ID)
+}
+
+func sourceKey(addr netip.Addr) string { return addr.Unmap().WithZone("").String() }

@@ -1,0 +1,294 @@
+package permits
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/params"
+	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+// Evaluation follows one request from its first byte to its record. Its steps
+// are Identify, Cover, Decide and Conclude; the last is always due. It belongs
+// to one goroutine.
+type Evaluation struct {
+	point   *Point
+	id      string
+	session *Session
+	method  string
+	url     mission.URL
+
+	// candidates and grants have an entry for each link of the session's lineage.
+	candidates [][]*mission.Grant
+	grants     []*mission.Grant
+
+	action Action
+	digest string
+	write  bool
+	legs   mission.Legs
+	parsed *parsedParams
+	// unnamed passed the root's rules as one of a set of values.
+	unnamed []mission.Param
+	// vouched is set when Trust named the destination, and namesHost when an
+	// approval would.
+	vouched, namesHost bool
+	// violated holds the links whose rules the request broke.
+	violated []link
+	emission *registry.Manifest
+	approval store.Approval
+	permit   *Permit
+}
+
+type parsedParams struct {
+	params []mission.Param
+	err    error
+}
+
+// Evaluate begins a request's evaluation.
+func (p *Point) Evaluate(method string) *Evaluation {
+	return &Evaluation{point: p, id: evidence.NewID("evl_"), method: method}
+}
+
+// ID returns the evaluation_id, which joins a response to its records.
+func (e *Evaluation) ID() string { return e.id }
+
+// Identify finds the connection's Mission, and requires it to be active. The
+// target, which may be zero, is for the record of a refusal.
+func (e *Evaluation) Identify(claim Claim, target mission.URL) (_ *Session, err error) {
+	e.url = target
+	if e.session, err = e.point.identify(claim); err != nil {
+		return nil, err
+	}
+	return e.session, e.session.Check()
+}
+
+// Reach decides whether a tunnel to the target may open. That sends nothing:
+// each request inside is evaluated on its own.
+func (e *Evaluation) Reach() error {
+	if !e.session.reaches(e.url.Host, e.url.Port) {
+		return mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers %s:%d", e.url.Host, e.url.Port)
+	}
+	return nil
+}
+
+// Coverage is what the grants say of a request before its body is read.
+type Coverage struct {
+	// Credentials names those that the request might be sent with.
+	Credentials []string
+	// Ruled is set when the body must be parsed.
+	Ruled bool
+	roots []*mission.Grant
+}
+
+// Lists reports whether the approver wrote a rule for the parameter.
+func (c Coverage) Lists(name string) bool {
+	return slices.ContainsFunc(c.roots, func(g *mission.Grant) bool { return g.Params.Lists(name) })
+}
+
+// Cover finds the grants for the method and the target, under the Mission and
+// under each ancestor.
+func (e *Evaluation) Cover(method string) (coverage Coverage, err error) {
+	e.method = method
+	for _, l := range e.session.lineage {
+		if coverage.roots, err = l.spec.Cover(method, e.url); err != nil {
+			return Coverage{}, err
+		}
+		e.candidates = append(e.candidates, coverage.roots)
+		coverage.Ruled = coverage.Ruled || !slices.ContainsFunc(coverage.roots, func(g *mission.Grant) bool { return !g.Params.Ruled() })
+	}
+	for _, grant := range coverage.roots {
+		if grant.Credential != "" {
+			coverage.Credentials = append(coverage.Credentials, grant.Credential)
+		}
+	}
+	return coverage, nil
+}
+
+// Decide judges the whole request, holding it for a person where that is called
+// for. presented is the Mission-Permit header, if there was one.
+func (e *Evaluation) Decide(ctx context.Context, action Action, presented string) (*Permit, error) {
+	if err := e.judge(action); err != nil {
+		return nil, err
+	}
+	terms, err := e.acceptPresented(presented)
+	if err != nil {
+		return nil, err
+	}
+	why, err := e.approvalConcern()
+	if err == nil && why != "" {
+		err = e.hold(ctx, why)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.permit = e.newPermit(cmp.Or(terms, e.freshTerms()))
+	return e.permit, nil
+}
+
+// Ruling is a decision that was not acted on.
+type Ruling struct {
+	Grant *mission.Grant
+	// Write is set for a request that needs a permit.
+	Write bool
+	Legs  mission.Legs
+	// Approval says why a person must approve the request first, if one must.
+	Approval string
+}
+
+// Rehearse is Decide without effects: it holds, spends and records nothing.
+// Ruling.Grant is set beside an error too, so that its rules can be shown.
+func (e *Evaluation) Rehearse(action Action) (ruling Ruling, err error) {
+	err = e.judge(action)
+	ruling.Write = e.write
+	ruling.Grant, ruling.Legs = e.nearestGrant()
+	if err == nil {
+		ruling.Approval, err = e.approvalConcern()
+	}
+	if err == nil {
+		_, err = e.affordable(e.point.store.Reader)
+	}
+	return ruling, err
+}
+
+// judge picks a grant under each link, by the request's parameters.
+func (e *Evaluation) judge(action Action) (err error) {
+	if len(e.candidates) != len(e.session.lineage) || action.Method != e.method || action.URL.Origin != e.url.Origin || action.URL.Path() != e.url.Path() {
+		return errors.New("permits: the action is not the one that Cover was asked about")
+	}
+	e.action, e.url, e.write = action, action.URL, action.isWrite()
+	if e.digest, err = action.digest(); err != nil {
+		return err
+	}
+	// Every link is tried, so that a child cannot shield a violation from an
+	// ancestor's on_violation.
+	var refusal error
+	grants := make([]*mission.Grant, len(e.candidates))
+	for i, candidates := range e.candidates {
+		if grants[i], err = e.pick(candidates); hasReason(err, mission.ParameterViolation) {
+			e.violated = append(e.violated, e.session.lineage[i])
+		}
+		refusal = cmp.Or(refusal, err)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	e.grants = grants
+	for i, grant := range grants {
+		e.legs |= grant.Legs
+		if err := cmp.Or(e.checkCredential(grant), e.checkEmission(e.session.lineage[i].spec.Phase, grant.Emits)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pick returns the first of the tied grants whose rules hold. The root's turn
+// comes last, so it is the root's unnamed parameters that remain.
+func (e *Evaluation) pick(candidates []*mission.Grant) (_ *mission.Grant, refusal error) {
+	for _, grant := range candidates {
+		var err error
+		if e.unnamed, err = e.checkParams(grant); err == nil {
+			return grant, nil
+		}
+		refusal = cmp.Or(refusal, err)
+	}
+	return nil, refusal
+}
+
+func (e *Evaluation) checkParams(grant *mission.Grant) (unnamed []mission.Param, err error) {
+	if grant.Params == nil && e.write {
+		return nil, mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", e.method, visible.Quote(grant.Name))
+	}
+	if !grant.Params.Ruled() {
+		return nil, nil
+	}
+	given, err := e.params()
+	if err != nil {
+		return nil, err
+	}
+	return grant.Params.Check(given)
+}
+
+// checkCredential catches a child whose grant fits one of its ancestor's, while
+// this request falls under a more specific one.
+func (e *Evaluation) checkCredential(grant *mission.Grant) error {
+	if grant.Credential != "" && grant.Credential != e.rootGrant().Credential {
+		return mission.Refuse(mission.OutOfAuthority, "the root Mission does not send this request with the credential %s", visible.Quote(grant.Credential)).At("credential")
+	}
+	return nil
+}
+
+func (e *Evaluation) checkEmission(phase, emits mission.Phase) error {
+	if phase == "" || emits == "" {
+		return nil
+	}
+	manifest := e.point.authority.options.Matrix.AdmitEmission(phase, emits)
+	if e.emission = &manifest; !manifest.Allowed {
+		return mission.Refuse(mission.CapabilityMatrixRefusal, "%s", manifest.Reason).At("emits")
+	}
+	return nil
+}
+
+// nearestGrant returns the Mission's own grant that the request passed or, failing
+// that, was held to, with the legs that apply. It is nil if none covers the request.
+func (e *Evaluation) nearestGrant() (*mission.Grant, mission.Legs) {
+	switch {
+	case e.grants != nil:
+		return e.grants[0], e.legs
+	case len(e.candidates) > 0:
+		return e.candidates[0][0], e.candidates[0][0].Legs
+	}
+	return nil, 0
+}
+
+func (e *Evaluation) rootGrant() *mission.Grant { return e.grants[len(e.grants)-1] }
+
+// params parses the request once, however many grants look at it.
+func (e *Evaluation) params() ([]mission.Param, error) {
+	if e.parsed != nil {
+		return e.parsed.params, e.parsed.err
+	}
+	e.parsed = &parsedParams{}
+	body, err := e.body()
+	if e.parsed.err = err; err != nil {
+		return nil, err
+	}
+	if e.parsed.params, err = params.Parse(e.url.Query, e.action.Header, body); err != nil {
+		e.parsed.err = mission.Refuse(mission.ParameterViolation, "%s", err).At("params")
+	}
+	return e.parsed.params, e.parsed.err
+}
+
+func (e *Evaluation) body() ([]byte, error) {
+	body, limit := e.action.Body, e.point.options.ParsedBodyBytes
+	if body.Size > limit {
+		return nil, mission.Refuse(mission.PolicyDenied, "the body is too large to check or to show: limits.parsed_body_bytes is %d", limit).WithStatus(413)
+	}
+	content := make([]byte, body.Size)
+	_, err := io.ReadFull(io.NewSectionReader(body.Data, 0, body.Size), content)
+	return content, err
+}
+
+func (e *Evaluation) freshTerms() *terms {
+	validUntil := time.Now().Add(permitLifetime)
+	if validUntil.After(e.session.row.ExpiresAt) {
+		validUntil = e.session.row.ExpiresAt
+	}
+	return &terms{
+		missionID: e.session.row.ID, version: e.session.row.Version, grant: e.grants[0].Name,
+		digest: e.digest, validUntil: validUntil,
+	}
+}
+
+func hasReason(err error, reason mission.Reason) bool {
+	refusal, ok := errors.AsType[*mission.Refusal](err)
+	return ok && refusal.Reason == reason
+}
