@@ -1,0 +1,152 @@
+package custody
+
+import (
+	"cmp"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"net"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	leafLifetime = 7 * 24 * time.Hour
+	// backdating allows for a sandbox whose clock is behind.
+	backdating    = 24 * time.Hour
+	expiryWarning = 30 * 24 * time.Hour
+	reloadEvery   = 5 * time.Second
+	maxLeaves     = 4096
+)
+
+// CAOptions says where the interception CA is.
+type CAOptions struct {
+	// KeysDir holds the automatic CA, which is made on first use.
+	KeysDir string
+	// CertFile and KeyFile supply a CA instead. CertFile holds its chain, from the
+	// signing certificate up.
+	CertFile, KeyFile string
+	Logger            *zap.Logger
+}
+
+// CA signs certificates for the hosts that agents connect to. It follows changes
+// to its files, so a CA can be renewed without a restart.
+type CA struct {
+	options CAOptions
+	now     func() time.Time
+	// One key serves every leaf: it never leaves this process.
+	leafKey *ecdsa.PrivateKey
+
+	// mu guards the rest.
+	mu       sync.Mutex
+	signer   *signer
+	loadedAt time.Time
+	warnedAt time.Time
+	leaves   map[mission.Host]*tls.Certificate
+}
+
+// OpenCA loads and checks the CA.
+func OpenCA(options CAOptions) (*CA, error) {
+	options.Logger = cmp.Or(options.Logger, zap.NewNop())
+	leafKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	ca := &CA{options: options, now: time.Now, leafKey: leafKey}
+	return ca, ca.reload(ca.now())
+}
+
+func (ca *CA) reload(now time.Time) (err error) {
+	ca.loadedAt = now
+	var loaded *signer
+	if ca.options.CertFile == "" {
+		loaded, err = loadAutomatic(filepath.Join(ca.options.KeysDir, "ca.pem"), now)
+	} else {
+		loaded, err = loadSupplied(ca.options.CertFile, ca.options.KeyFile, now)
+	}
+	if err != nil {
+		return err
+	}
+	if ca.signer == nil || !ca.signer.chain[0].Equal(loaded.chain[0]) {
+		ca.leaves = map[mission.Host]*tls.Certificate{}
+	}
+	if ca.signer = loaded; loaded.notAfter.Sub(now) < expiryWarning && now.Sub(ca.warnedAt) > time.Hour {
+		ca.warnedAt = now
+		ca.options.Logger.Warn("the CA expires soon; renew it, and have sandboxes trust both until then", zap.Time("expires", loaded.notAfter))
+	}
+	return nil
+}
+
+// PEM returns the certificate that clients must trust.
+func (ca *CA) PEM() []byte {
+	ca.mu.Lock()
+	defer ca.mu.Unlock()
+	return encodeCertificate(ca.signer.chain[len(ca.signer.chain)-1].Raw)
+}
+
+// Leaf returns a certificate for one host, with its chain.
+func (ca *CA) Leaf(host mission.Host) (*tls.Certificate, error) {
+	now := ca.now().Round(0)
+	ca.mu.Lock()
+	defer ca.mu.Unlock()
+	if now.Sub(ca.loadedAt).Abs() > reloadEvery {
+		if err := ca.reload(now); err != nil {
+			ca.options.Logger.Warn("cannot reload the CA; the one in memory stays", zap.Error(err))
+		}
+	}
+	if !now.Before(ca.signer.notAfter) {
+		return nil, fmt.Errorf("the CA expired at %s; renew it", ca.signer.notAfter.Format(time.RFC3339))
+	}
+	if leaf := ca.leaves[host]; leaf != nil && ca.stillGood(leaf.Leaf, now) {
+		return leaf, nil
+	}
+	leaf, err := ca.sign(host, now)
+	if err != nil {
+		return nil, err
+	}
+	if len(ca.leaves) >= maxLeaves {
+		clear(ca.leaves)
+	}
+	ca.leaves[host] = leaf
+	return leaf, nil
+}
+
+// stillGood has a leaf renewed at half its life, unless the CA ends with it.
+func (ca *CA) stillGood(leaf *x509.Certificate, now time.Time) bool {
+	return now.After(leaf.NotBefore) && (leaf.NotAfter.Sub(now) > leafLifetime/2 || leaf.NotAfter.Equal(ca.signer.notAfter))
+}
+
+func (ca *CA) sign(host mission.Host, now time.Time) (*tls.Certificate, error) {
+	template := &x509.Certificate{
+		Subject:               pkix.Name{Organization: []string{"egress-pep"}},
+		NotBefore:             now.Add(-backdating),
+		NotAfter:              now.Add(min(leafLifetime, ca.signer.notAfter.Sub(now))),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+	}
+	if addr, isAddr := host.Addr(); isAddr {
+		template.IPAddresses = []net.IP{addr.AsSlice()}
+	} else {
+		template.DNSNames = []string{string(host)}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, ca.signer.chain[0], ca.leafKey.Public(), ca.signer.key)
+	if err != nil {
+		return nil, err
+	}
+	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: ca.leafKey}
+	for _, issuer := range ca.signer.chain {
+		leaf.Certificate = append(leaf.Certificate, issuer.Raw)
+	}
+	leaf.Leaf, err = x509.ParseCertificate(der)
+	return leaf, err
+}

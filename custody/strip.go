@@ -1,0 +1,76 @@
+package custody
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Names are compared in lower case, without "-" and "_", as lenient servers do.
+var (
+	carrierHeaders = []string{"cookie", "cookie2", "dpop", "token", "xtoken", "xauth", "xauthkey", "xauthemail", "xkey", "privatetoken", "jobtoken", "deploytoken"}
+	// carrierEndings catch each vendor's own prefix, as in X-Goog-Api-Key.
+	carrierEndings = []string{
+		"authorization", "authentication", "apikey", "apitoken", "apisecret", "authtoken", "accesstoken", "accesskey",
+		"securitytoken", "sessiontoken", "subscriptionkey", "applicationkey", "secretkey", "clientsecret", "vaulttoken",
+	}
+	carrierQuery = []string{
+		"token", "accesstoken", "authtoken", "oauthtoken", "privatetoken", "apikey", "apitoken", "clientsecret", "subscriptionkey",
+		"authorization", "xamzcredential", "xamzsignature", "xamzsecuritytoken",
+	}
+)
+
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '-' || r == '_' || r == '.' || r == ' ' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name))
+}
+
+func among(names []string, folded string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return fold(name) == folded })
+}
+
+// StripFields removes the agent's own credentials from the headers or trailers
+// of a request that may be sent with one of the named credentials.
+func (v *Vault) StripFields(credentials []string, fields http.Header) {
+	for name := range fields {
+		folded := fold(name)
+		carries := slices.Contains(carrierHeaders, folded) ||
+			slices.ContainsFunc(carrierEndings, func(ending string) bool { return strings.HasSuffix(folded, ending) }) ||
+			v.anyOf(credentials, func(e *entry) bool { return fold(e.Header) == folded || among(e.DropHeaders, folded) })
+		if carries {
+			delete(fields, name)
+		}
+	}
+}
+
+// StripQuery is StripFields for a query. It keeps the names for which ruled is
+// true, since the approver gave those a meaning, and leaves the rest as it is.
+func (v *Vault) StripQuery(credentials []string, to mission.Host, query string, ruled func(name string) bool) string {
+	carries := func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		if decoded, err := url.QueryUnescape(name); err == nil {
+			name = decoded
+		}
+		base, _, _ := strings.Cut(name, "[")
+		folded := fold(base)
+		// Elsewhere, "key" is more often data than a credential.
+		googleKey := folded == "key" && strings.HasSuffix(string(to), ".googleapis.com")
+		return !ruled(name) && (googleKey || slices.Contains(carrierQuery, folded) ||
+			v.anyOf(credentials, func(e *entry) bool { return among(e.DropQuery, folded) }))
+	}
+	// Some servers also split at a semicolon.
+	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		return slices.ContainsFunc(strings.Split(pair, ";"), carries)
+	}), "&")
+}
+
+func (v *Vault) anyOf(credentials []string, holds func(*entry) bool) bool {
+	return slices.ContainsFunc(credentials, func(name string) bool { return v.entries[name] != nil && holds(v.entries[name]) })
+}

@@ -1,0 +1,165 @@
+package dnsguard
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	lookupWait = 10 * time.Second
+	dialWait   = 15 * time.Second
+	// nextAddressAfter is how long one address has before the next is tried too.
+	nextAddressAfter = 300 * time.Millisecond
+	maxAddresses     = 8
+)
+
+// Upstream says how granted hosts are reached.
+type Upstream struct {
+	// Resolver replaces the system's.
+	Resolver netip.AddrPort
+	// Pins answers for hosts without a lookup. A port other than 0 replaces the URL's.
+	Pins map[mission.Host]netip.AddrPort
+	// AllowPrivate opens ranges that are not public, to hosts named exactly.
+	AllowPrivate []netip.Prefix
+}
+
+// Dialer makes every connection that carries an agent's traffic.
+type Dialer struct {
+	upstream Upstream
+	lookUp   func(ctx context.Context, name string) ([]netip.Addr, error)
+	connect  func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
+
+	mu        sync.RWMutex
+	forbidden []netip.AddrPort
+}
+
+// NewDialer returns a Dialer on the real network. It follows no proxy variable.
+func NewDialer(upstream Upstream) *Dialer {
+	var dialer net.Dialer
+	resolver := &net.Resolver{}
+	if upstream.Resolver.IsValid() {
+		resolver.PreferGo = true
+		resolver.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return dialer.DialContext(ctx, network, upstream.Resolver.String())
+		}
+	}
+	return &Dialer{
+		upstream: upstream,
+		lookUp:   func(ctx context.Context, name string) ([]netip.Addr, error) { return resolver.LookupNetIP(ctx, "ip", name) },
+		connect: func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+			return dialer.DialContext(ctx, "tcp", to.String())
+		},
+	}
+}
+
+// Forbid names one of the gateway's own listeners, which is then never dialled.
+func (d *Dialer) Forbid(listener netip.AddrPort) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.forbidden = append(d.forbidden, listener)
+}
+
+// Dial connects to an address of host that passes the checks. exact says that the
+// approver named the host itself. Its error is a *mission.Refusal.
+func (d *Dialer) Dial(ctx context.Context, host mission.Host, port uint16, exact bool) (net.Conn, error) {
+	targets, err := d.resolve(ctx, host, port, exact)
+	if err != nil || len(targets) == 0 {
+		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot resolve %s", host)
+	}
+	targets = slices.DeleteFunc(targets, func(to netip.AddrPort) bool { return !d.permits(to, exact) })
+	if len(targets) == 0 {
+		return nil, mission.Refuse(mission.ResourcePolicy,
+			"%s has only private, reserved or the gateway's own addresses; a private one needs a grant for the exact host and upstream.allow_private", host)
+	}
+	conn := d.connectToAny(ctx, targets[:min(len(targets), maxAddresses)])
+	if conn == nil {
+		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot connect to %s:%d", host, port)
+	}
+	return conn, nil
+}
+
+func (d *Dialer) resolve(ctx context.Context, host mission.Host, port uint16, exact bool) (targets []netip.AddrPort, err error) {
+	if pin, pinned := d.upstream.Pins[host]; pinned {
+		return []netip.AddrPort{netip.AddrPortFrom(pin.Addr().Unmap(), cmp.Or(pin.Port(), port))}, nil
+	}
+	if addr, isAddr := host.Addr(); isAddr {
+		return []netip.AddrPort{netip.AddrPortFrom(addr, port)}, nil
+	}
+	// The final dot keeps search domains off a name that the agent chose. An exact
+	// name may need them, or /etc/hosts, as a container's does.
+	name := string(host)
+	if !exact || (d.upstream.Resolver.IsValid() && strings.Contains(name, ".")) {
+		name += "."
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupWait)
+	defer cancel()
+	addrs, err := d.lookUp(ctx, name)
+	for _, addr := range addrs {
+		targets = append(targets, netip.AddrPortFrom(addr.Unmap(), port))
+	}
+	return targets, err
+}
+
+func (d *Dialer) permits(to netip.AddrPort, exact bool) bool {
+	addr := to.Addr()
+	// Connecting to the unspecified address reaches this machine.
+	if addr.Zone() != "" || addr.IsUnspecified() || d.isOwn(to) {
+		return false
+	}
+	return isPublic(addr) || (exact && within(d.upstream.AllowPrivate, unwrap(addr)))
+}
+
+func (d *Dialer) isOwn(to netip.AddrPort) bool {
+	addr := unwrap(to.Addr())
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return slices.ContainsFunc(d.forbidden, func(own netip.AddrPort) bool {
+		return own.Port() == to.Port() && (own.Addr().Unmap() == addr || (own.Addr().IsUnspecified() && isLocal(addr)))
+	})
+}
+
+// isLocal reports an address of this machine, and also when it cannot tell.
+func isLocal(addr netip.Addr) bool {
+	local, err := net.InterfaceAddrs()
+	return err != nil || addr.IsLoopback() || slices.ContainsFunc(local, func(own net.Addr) bool {
+		network, ok := own.(*net.IPNet)
+		return ok && network.IP.Equal(addr.AsSlice())
+	})
+}
+
+// connectToAny staggers its attempts, so that one dead address, or a broken IPv6
+// route, costs little. It returns nil if none succeeds.
+func (d *Dialer) connectToAny(ctx context.Context, targets []netip.AddrPort) (winner net.Conn) {
+	ctx, cancel := context.WithTimeout(ctx, dialWait)
+	defer cancel()
+	results := make(chan net.Conn)
+	for running := 0; running > 0 || (len(targets) > 0 && ctx.Err() == nil); {
+		var next <-chan time.Time
+		if len(targets) > 0 && ctx.Err() == nil {
+			go func(to netip.AddrPort) {
+				conn, _ := d.connect(ctx, to) // nil on failure
+				results <- conn
+			}(targets[0])
+			targets, running, next = targets[1:], running+1, time.After(nextAddressAfter)
+		}
+		select {
+		case <-next:
+		case conn := <-results:
+			if running--; conn != nil && winner != nil {
+				_ = conn.Close()
+			} else if conn != nil {
+				winner = conn
+				cancel()
+			}
+		}
+	}
+	return winner
+}

@@ -1,0 +1,196 @@
+// Package config reads the gateway's config file. The file is optional, and is
+// never looked for: it is the one that was named, or none.
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/dnsguard"
+	"github.com/egress-pep/egress-pep/internal/notify"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+const formatVersion = 1
+
+// Config is a checked config file, with its paths made absolute.
+type Config struct {
+	// Path is empty when there is no file.
+	Path string
+
+	Listen    Listen
+	Advertise string
+	DNSAnswer netip.Addr
+	Lease     time.Duration
+
+	keysDir           string
+	CapabilitiesDir   string
+	caCert, caKeyFile string
+
+	Upstream dnsguard.Upstream
+	// UpstreamRoots is the PEM of upstream.ca_files.
+	UpstreamRoots []byte
+	rootFiles     []string
+	Credentials   map[string]custody.Credential
+
+	ApprovalWait  time.Duration
+	Notify        notify.Target
+	notifyCommand []string
+	Limits        Limits
+	Enforcement   registry.Mode
+}
+
+// Listen holds the addresses of serve. An empty one is off.
+type Listen struct {
+	Proxy, Admin, DNS, HTTP, HTTPS string
+}
+
+// Limits holds the sizes and waits that an operator may change.
+type Limits struct {
+	BodyBytes, ParsedBodyBytes int64
+	Idle, Shutdown             time.Duration
+}
+
+// Parse reads a config file's content. With an empty path and no content, it
+// returns the defaults.
+func Parse(path string, content []byte) (*Config, error) {
+	c := &Config{
+		Listen:       Listen{Proxy: "127.0.0.1:3128", Admin: "127.0.0.1:3129"},
+		Lease:        2 * time.Second,
+		Credentials:  map[string]custody.Credential{},
+		ApprovalWait: 90 * time.Second,
+		Limits:       Limits{BodyBytes: 1 << 30, ParsedBodyBytes: 32 << 20, Idle: 30 * time.Minute, Shutdown: 10 * time.Second},
+		Enforcement:  registry.Enforce,
+	}
+	root, err := yamlfile.Parse(path, content)
+	if err != nil {
+		return nil, err
+	}
+	if path != "" {
+		if c.Path, err = filepath.Abs(path); err != nil {
+			return nil, err
+		}
+	}
+	return c, root.Decode(c.fields())
+}
+
+func (c *Config) fields() yamlfile.Fields {
+	const day = 24 * time.Hour
+	listen, path := yamlfile.Parsed(parseListen), yamlfile.Parsed(c.parsePath)
+	return yamlfile.Fields{
+		"version": yamlfile.Version(formatVersion),
+		"listen": yamlfile.Section(yamlfile.Fields{
+			"proxy": yamlfile.Into(&c.Listen.Proxy, listen),
+			"admin": yamlfile.Into(&c.Listen.Admin, listen),
+			"dns":   yamlfile.Into(&c.Listen.DNS, listen),
+			"http":  yamlfile.Into(&c.Listen.HTTP, listen),
+			"https": yamlfile.Into(&c.Listen.HTTPS, listen),
+		}),
+		"advertise":        yamlfile.Into(&c.Advertise, yamlfile.Parsed(parseAdvertise)),
+		"dns":              yamlfile.Section(yamlfile.Fields{"answer": yamlfile.Into(&c.DNSAnswer, yamlfile.Parsed(parseAddr))}),
+		"store":            readStore,
+		"lease":            yamlfile.Into(&c.Lease, yamlfile.Duration(200*time.Millisecond, time.Minute)),
+		"keys_dir":         yamlfile.Into(&c.keysDir, path),
+		"capabilities_dir": yamlfile.Into(&c.CapabilitiesDir, path),
+		"ca":               c.readCA,
+		"upstream":         c.readUpstream,
+		"credentials":      c.readCredentials,
+		"missions":         yamlfile.Unsupported("create each Mission with `egress-pep mission create`"),
+		"approvals": yamlfile.Section(yamlfile.Fields{
+			"wait":   yamlfile.Into(&c.ApprovalWait, yamlfile.Duration(0, 10*time.Minute)),
+			"notify": c.readNotify,
+		}),
+		"limits": yamlfile.Section(yamlfile.Fields{
+			"body_bytes":        yamlfile.Into(&c.Limits.BodyBytes, yamlfile.Node.Size),
+			"parsed_body_bytes": yamlfile.Into(&c.Limits.ParsedBodyBytes, readParsedSize),
+			"idle":              yamlfile.Into(&c.Limits.Idle, yamlfile.Duration(time.Second, 7*day)),
+			"shutdown":          yamlfile.Into(&c.Limits.Shutdown, yamlfile.Duration(0, day)),
+		}),
+		"security": yamlfile.Section(yamlfile.Fields{
+			"lethal_trifecta_enforcement": yamlfile.Into(&c.Enforcement, yamlfile.OneOf(registry.Enforce, registry.Warn, registry.Off)),
+		}),
+	}
+}
+
+func readStore(n yamlfile.Node) error {
+	// The value is not repeated, since it may hold a password.
+	if text, err := n.Text(); err != nil || text == "" {
+		return err
+	}
+	return n.Fail("only SQLite in the state directory is supported by this version", "remove the key")
+}
+
+func readParsedSize(n yamlfile.Node) (int64, error) {
+	size, err := n.Size()
+	if size > 512<<20 {
+		return 0, n.Fail("such a body is held in memory", "choose at most 512MiB")
+	}
+	return size, err
+}
+
+func (c *Config) readCA(n yamlfile.Node) error {
+	err := n.Decode(yamlfile.Fields{
+		"cert_file": yamlfile.Into(&c.caCert, yamlfile.Parsed(c.parsePath)),
+		"key_file":  yamlfile.Into(&c.caKeyFile, yamlfile.Parsed(c.parsePath)),
+	})
+	if err == nil && (c.caCert == "") != (c.caKeyFile == "") {
+		return n.Fail("a CA needs both cert_file and key_file", "add the other")
+	}
+	return err
+}
+
+func (c *Config) readNotify(n yamlfile.Node) (err error) {
+	if text, err := n.Text(); err == nil && text == "" {
+		return nil
+	} else if err == nil && (strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")) {
+		c.Notify, err = notify.Webhook(text)
+		return n.Wrap(err)
+	}
+	c.notifyCommand, err = readCommand(n)
+	c.Notify = notify.Command(c.notifyCommand, c.dir())
+	return err
+}
+
+// readCommand takes a list as a program with its arguments, and text as a line
+// for the shell.
+func readCommand(n yamlfile.Node) (command []string, err error) {
+	if err := yamlfile.ListInto(&command, yamlfile.Node.Text)(n); err != nil {
+		return nil, err
+	}
+	if len(command) == 0 || strings.TrimSpace(command[0]) == "" {
+		return nil, n.Fail("the command is empty", "write a shell line, or a list of a program and its arguments")
+	}
+	if !n.IsList() {
+		command = []string{"/bin/sh", "-c", command[0]}
+	}
+	return command, nil
+}
+
+func (c *Config) dir() string { return filepath.Dir(c.Path) }
+
+// parsePath reads a path from the config's own directory, not the caller's.
+func (c *Config) parsePath(text string) (string, error) {
+	if rest, inHome := strings.CutPrefix(text, "~/"); inHome {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("%w; write the whole path", err)
+		}
+		return filepath.Join(home, rest), nil
+	}
+	if text == "" || filepath.IsAbs(text) {
+		return text, nil
+	}
+	return filepath.Join(c.dir(), text), nil
+}
+
+// KeysDir returns where the CA and the signing keys are.
+func (c *Config) KeysDir(stateDir string) string {
+	return cmp.Or(c.keysDir, filepath.Join(stateDir, "keys"))
+}

@@ -1,0 +1,66 @@
+package config
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+// Matrix loads the capability matrix for this config and the working directory.
+func (c *Config) Matrix(logger *zap.Logger) (*registry.Matrix, error) {
+	workDir, _ := os.Getwd() // without one, a project's tools count as undeclared
+	matrix, err := registry.Load(registry.Sources{OperatorDir: c.CapabilitiesDir, WorkDir: workDir})
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range matrix.Warnings() {
+		logger.Warn(warning)
+	}
+	return matrix, nil
+}
+
+// AuthorityOptions returns what opens a state directory under this config.
+func (c *Config) AuthorityOptions(stateDir string, matrix *registry.Matrix, logger *zap.Logger) permits.Options {
+	return permits.Options{StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Matrix: matrix, Enforcement: c.Enforcement, Logger: logger}
+}
+
+// OpenCA opens the supplied CA, or else the automatic one.
+func (c *Config) OpenCA(stateDir string, logger *zap.Logger) (*custody.CA, error) {
+	return custody.OpenCA(custody.CAOptions{KeysDir: c.KeysDir(stateDir), CertFile: c.caCert, KeyFile: c.caKeyFile, Logger: logger})
+}
+
+// SecretPaths lists the files and directories that an agent must not read.
+func (c *Config) SecretPaths(stateDir string) []string {
+	paths := []string{stateDir, c.keysDir, c.caKeyFile}
+	for _, credential := range c.Credentials {
+		paths = append(paths, credential.Source.File)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+// TrustedPaths lists what an agent must not change, because the gateway obeys it.
+// That includes the scripts which its commands name, since they run unconfined.
+func (c *Config) TrustedPaths() []string {
+	paths := append([]string{c.Path, c.CapabilitiesDir, c.caCert, registry.ProjectDir}, c.rootFiles...)
+	words := slices.Clone(c.notifyCommand)
+	for _, credential := range c.Credentials {
+		words = append(words, credential.Source.Command...)
+	}
+	words = append(words, strings.FieldsFunc(strings.Join(words, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()", r) })...)
+	for _, word := range words {
+		path, _ := c.parsePath(word) // "" if it fails
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			paths = append(paths, path)
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || (!info.IsDir() && !info.Mode().IsRegular())
+	})
+}
