@@ -1,0 +1,146 @@
+package pep
+
+import (
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// partingWait is how long a cut connection may stay to deliver a refusal.
+const partingWait = 500 * time.Millisecond
+
+// clientConn is a connection from an agent, with what its entrance knows of it.
+type clientConn struct {
+	net.Conn
+	// unread came in before the connection was handed over.
+	unread    []byte
+	claim     permits.Claim
+	advertise string
+	// explicit is set on the proxy port, outside any tunnel.
+	explicit bool
+	// tunnel is the CONNECT target, if there was one. Its scheme means nothing.
+	tunnel mission.Origin
+
+	// bindMu guards the three below. It is never taken inside a session's hook.
+	bindMu  sync.Mutex
+	session *permits.Session
+	unbind  func()
+	closed  bool
+
+	// mu guards the three below.
+	mu sync.Mutex
+	// requests counts those in the handler, and streams those that move a body.
+	requests, streams int
+	parting           bool
+}
+
+func (c *clientConn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+func (c *clientConn) peek() (byte, error) {
+	if len(c.unread) == 0 {
+		first := make([]byte, 1)
+		if _, err := io.ReadFull(c.Conn, first); err != nil {
+			return 0, err
+		}
+		c.unread = first
+	}
+	return c.unread[0], nil
+}
+
+// CloseWrite lets net/http finish a refusal while the client is still sending.
+func (c *clientConn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return nil
+}
+
+func (c *clientConn) Close() error {
+	c.bindMu.Lock()
+	c.closed = true
+	c.bindMu.Unlock()
+	c.bind(nil)
+	return c.Conn.Close()
+}
+
+// bind has the connection cut with the session, and no longer with an earlier one.
+func (c *clientConn) bind(session *permits.Session) {
+	c.bindMu.Lock()
+	defer c.bindMu.Unlock()
+	if c.session == session {
+		return
+	}
+	if c.unbind != nil {
+		c.unbind()
+	}
+	if c.session, c.unbind = nil, nil; session != nil && !c.closed {
+		c.session, c.unbind = session, session.OnCut(c.cut)
+	}
+}
+
+// cut closes the connection, unless all that it can still carry is a refusal: the
+// request that brought on a revocation is owed its answer.
+func (c *clientConn) cut() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.streams > 0:
+		reset(c.Conn)
+	case c.requests > 0:
+		c.parting = true
+	default:
+		_ = c.Conn.Close()
+	}
+}
+
+// reset closes a socket and drops what the kernel has not sent. It returns only
+// once any write under way has.
+func reset(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = conn.Close()
+}
+
+func (c *clientConn) beginRequest() (end func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.requests++
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.requests--; c.requests == 0 && c.parting {
+			time.AfterFunc(partingWait, func() { _ = c.Conn.Close() })
+		}
+	}
+}
+
+// beginStream must be followed by a check of the session, which may have been
+// cut just before.
+func (c *clientConn) beginStream() (end func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.streams++
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.streams--
+	}
+}
+
+func (c *clientConn) isParting() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.parting
+}

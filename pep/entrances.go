@@ -1,0 +1,128 @@
+package pep
+
+import (
+	"cmp"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/egress-pep/egress-pep/dnsguard"
+	"github.com/egress-pep/egress-pep/internal/accept"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// Listeners are the ways into a gateway. Any may be left out.
+type Listeners struct {
+	// Proxy takes CONNECT and absolute URLs.
+	Proxy net.Listener
+	// Transparent listeners take HTTP and TLS alike, routed by Host and SNI.
+	Transparent []net.Listener
+	DNSOverUDP  *net.UDPConn
+	DNSOverTCP  net.Listener
+	// Admin answers /healthz and /readyz.
+	Admin net.Listener
+
+	// Sandbox is a Mission's id. With it, every connection belongs to that
+	// Mission, so the listeners must be ones that only its agent can reach.
+	Sandbox string
+	// Advertise is the proxy's address as agents see it. The default is the
+	// address that they connected to.
+	Advertise string
+	// DNSAnswer is what granted names resolve to. The default is the address
+	// that was asked.
+	DNSAnswer netip.Addr
+}
+
+// Serve serves the listeners in the background, and closes them at Shutdown.
+func (g *Gateway) Serve(l Listeners) {
+	resolver := &dnsguard.Server{
+		Answer: l.DNSAnswer, Logger: g.logger,
+		Decide: func(client netip.Addr, name string) *mission.Refusal {
+			return g.point.Resolve(permits.Claim{Source: client, Sandbox: l.Sandbox}, name)
+		},
+	}
+	newConn := func(raw net.Conn) *clientConn {
+		claim := permits.Claim{Source: accept.AddrPort(raw.RemoteAddr()).Addr(), Sandbox: l.Sandbox}
+		return &clientConn{Conn: raw, claim: claim, advertise: l.Advertise}
+	}
+	start := func(socket io.Closer, address net.Addr, loop func()) {
+		if l.Sandbox == "" {
+			g.dialer.Forbid(accept.AddrPort(address))
+		}
+		g.closeAtShutdown(socket)
+		g.loops.Go(loop)
+	}
+	acceptOn := func(listener net.Listener, serve func(net.Conn)) {
+		start(listener, listener.Addr(), func() { accept.Loop(listener, g.logger, serve) })
+	}
+
+	if l.Proxy != nil {
+		acceptOn(l.Proxy, func(raw net.Conn) {
+			conn := newConn(raw)
+			conn.explicit, conn.advertise = true, cmp.Or(l.Advertise, raw.LocalAddr().String())
+			g.arrivals.deliver(conn)
+		})
+	}
+	for _, listener := range l.Transparent {
+		acceptOn(listener, func(raw net.Conn) { g.intercept(newConn(raw)) })
+	}
+	if l.DNSOverUDP != nil {
+		start(l.DNSOverUDP, l.DNSOverUDP.LocalAddr(), func() { resolver.ServeUDP(l.DNSOverUDP) })
+	}
+	if l.DNSOverTCP != nil {
+		start(l.DNSOverTCP, l.DNSOverTCP.Addr(), func() { resolver.ServeTCP(l.DNSOverTCP) })
+	}
+	if l.Admin != nil {
+		admin := g.newAdminServer()
+		start(admin, l.Admin.Addr(), func() { _ = admin.Serve(l.Admin) }) // ends only when closed
+	}
+}
+
+// intercept hands a connection to the server, as TLS if it starts that way.
+// Nothing is ever passed through unread.
+func (g *Gateway) intercept(conn *clientConn) {
+	const tlsHandshakeRecord = 0x16
+	stop := g.closeAtShutdown(conn)
+	_ = conn.SetReadDeadline(time.Now().Add(headerWait)) // a failure shows in the read
+	first, err := conn.peek()
+	stop()
+	switch {
+	case err != nil:
+		_ = conn.Close()
+	case first == tlsHandshakeRecord:
+		g.arrivals.deliver(tls.Server(conn, g.interceptor))
+	default:
+		g.arrivals.deliver(conn)
+	}
+}
+
+// certificate answers for any well-formed name, granted or not, so that a refusal
+// reaches the client as a response that it can read.
+func (g *Gateway) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	conn := hello.Conn.(*clientConn)
+	host := cmp.Or(conn.tunnel.Host, mission.Host(accept.AddrPort(conn.LocalAddr()).Addr().String()))
+	if hello.ServerName != "" {
+		var err error
+		if host, err = mission.ParseHost(hello.ServerName); err != nil {
+			return nil, err
+		}
+	}
+	return g.ca.Leaf(host)
+}
+
+func (g *Gateway) newAdminServer() *http.Server {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !g.Ready() {
+			http.Error(w, "not ready: the gateway holds no lease on its store", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ready\n")
+	})
+	return &http.Server{Handler: routes, ReadTimeout: headerWait, WriteTimeout: headerWait, MaxHeaderBytes: maxHeaderBytes, ErrorLog: g.server.ErrorLog}
+}

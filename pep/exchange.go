@@ -1,0 +1,133 @@
+package pep
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// exchange is one request and its response.
+type exchange struct {
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	writer     http.ResponseWriter
+	control    *http.ResponseController
+	request    *http.Request
+	conn       *clientConn
+	evaluation *permits.Evaluation
+
+	claim   permits.Claim
+	session *permits.Session
+	target  mission.URL
+	head    head
+	// early is what a client sent behind its CONNECT.
+	early []byte
+	// cleanups run last first, when the exchange closes.
+	cleanups []func()
+
+	// The transport and the WebSocket relay update these from their own goroutines.
+	left           atomic.Bool
+	sent, received atomic.Int64
+	// status is the upstream's, and answered is set once the client has a head.
+	status   int
+	answered bool
+	hijacked bool
+
+	idleAfter time.Duration
+	idle      *time.Timer
+	// mu keeps the idle timer off a writer that is no longer the handler's.
+	mu       sync.Mutex
+	released bool
+}
+
+func (g *Gateway) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
+	x := &exchange{
+		writer: w, control: http.NewResponseController(w), request: r, conn: connOf(r),
+		evaluation: g.point.Evaluate(r.Method), idleAfter: g.config.Limits.Idle,
+	}
+	x.ctx, x.cancel = context.WithCancelCause(r.Context())
+	x.idle = time.AfterFunc(x.idleAfter, x.expire)
+	x.cleanups = append(x.cleanups, x.conn.beginRequest())
+	return x
+}
+
+// identify finds the Mission and the target. A stranger is told only that it has
+// no Mission, whatever else is wrong with its request.
+func (x *exchange) identify() (err error) {
+	x.claim = x.conn.claim
+	if x.conn.explicit {
+		x.claim.Token = proxyToken(x.request)
+	}
+	target, badTarget := readTarget(x.request, x.conn)
+	x.target = target
+	if x.session, err = x.evaluation.Identify(x.claim, target); err != nil {
+		return err
+	}
+	x.conn.bind(x.session)
+	return badTarget
+}
+
+// progress puts off the idle limit. There is no limit on an exchange's total time.
+func (x *exchange) progress() { x.idle.Reset(x.idleAfter) }
+
+func (x *exchange) expire() {
+	x.cancel(mission.Refuse(mission.ChannelFailure, "nothing moved for %s, which is limits.idle", visible.Duration(x.idleAfter)))
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !x.released {
+		// These end a read or write that waits on the client, and leave time for a refusal.
+		_ = x.control.SetReadDeadline(time.Now())
+		_ = x.control.SetWriteDeadline(time.Now().Add(partingWait))
+	}
+}
+
+// failure explains a broken transfer by its first cause, which the transfer's own
+// error would not show.
+func (x *exchange) failure(otherwise *mission.Refusal) error {
+	if err := x.session.Check(); err != nil {
+		return err
+	}
+	if x.ctx.Err() != nil {
+		return context.Cause(x.ctx)
+	}
+	return otherwise
+}
+
+func (x *exchange) release() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.released = true
+}
+
+func (x *exchange) hijack() (net.Conn, *bufio.ReadWriter, error) {
+	x.release()
+	conn, buffered, err := x.control.Hijack()
+	x.hijacked = err == nil
+	return conn, buffered, err
+}
+
+func (x *exchange) closeLater(c io.Closer) {
+	x.cleanups = append(x.cleanups, func() { _ = c.Close() })
+}
+
+func (x *exchange) result() permits.Result {
+	return permits.Result{Left: x.left.Load(), Status: x.status, BytesSent: x.sent.Load(), BytesReceived: x.received.Load()}
+}
+
+func (x *exchange) close() {
+	x.idle.Stop()
+	x.release()
+	x.cancel(nil)
+	for i := len(x.cleanups) - 1; i >= 0; i-- {
+		x.cleanups[i]()
+	}
+}

@@ -1,0 +1,148 @@
+// Package pep is the gateway: its entrances, and the one path that every request
+// takes through them. To embed it, call Open, create Missions through Authority,
+// and pass listeners to Serve.
+package pep
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net/http"
+	"net/netip"
+	"path/filepath"
+	"sync"
+
+	"github.com/elazarl/goproxy"
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/dnsguard"
+	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/notify"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// Options configures a Gateway. Only StateDir is required.
+type Options struct {
+	StateDir string
+	// ConfigFile is the path of the config file. It is not read if Config has its content.
+	ConfigFile string
+	Config     []byte
+	Logger     *zap.Logger
+	// OnVerdict hears how each request and DNS query ended. It must not block.
+	OnVerdict func(permits.Verdict)
+}
+
+// Gateway enforces the Missions of one state directory.
+type Gateway struct {
+	config    *config.Config
+	logger    *zap.Logger
+	authority *permits.Authority
+	point     *permits.Point
+	vault     *custody.Vault
+	ca        *custody.CA
+	dialer    *dnsguard.Dialer
+	notifier  *notify.Notifier
+	spoolDir  string
+
+	server      *http.Server
+	arrivals    *arrivals
+	tunnels     *goproxy.ProxyHttpServer
+	interceptor *tls.Config
+	upstreamTLS func() *tls.Config
+	// upstreams maps each *permits.Session to its *upstream.
+	upstreams sync.Map
+
+	// closing ends when Shutdown begins. handling is read-locked by each request,
+	// and write-locked for good once none may start.
+	closing      context.Context
+	beginClosing context.CancelFunc
+	handling     sync.RWMutex
+	loops        sync.WaitGroup
+	shutdown     sync.Once
+}
+
+// Open starts a gateway with no listeners, creating keys, CA and store as needed.
+func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
+	g := &Gateway{logger: cmp.Or(options.Logger, zap.NewNop()), spoolDir: filepath.Join(options.StateDir, "spool")}
+	if options.Config == nil && options.ConfigFile != "" {
+		if options.Config, err = yamlfile.Read(options.ConfigFile); err != nil {
+			return nil, err
+		}
+	}
+	if g.config, err = config.Parse(options.ConfigFile, options.Config); err != nil {
+		return nil, err
+	}
+	matrix, err := g.config.Matrix(g.logger)
+	if err != nil {
+		return nil, err
+	}
+	if g.authority, err = permits.Open(ctx, g.config.AuthorityOptions(options.StateDir, matrix, g.logger)); err != nil {
+		return nil, err
+	}
+	g.notifier = notify.New(g.config.Notify, g.logger)
+	if g.ca, err = g.config.OpenCA(options.StateDir, g.logger); err == nil {
+		g.point, err = g.authority.Lease(ctx, permits.PointOptions{
+			Lease: g.config.Lease, ApprovalWait: g.config.ApprovalWait, ParsedBodyBytes: g.config.Limits.ParsedBodyBytes,
+			OnApproval: g.notifier.Send, OnVerdict: options.OnVerdict,
+		})
+	}
+	if err != nil {
+		g.notifier.Close()
+		return nil, errors.Join(err, g.authority.Close())
+	}
+	g.vault = custody.NewVault(g.config.Credentials, g.logger)
+	g.dialer = dnsguard.NewDialer(g.config.Upstream)
+	// Another process may be serving this config.
+	listen := g.config.Listen
+	for _, address := range []string{listen.Proxy, listen.Admin, listen.DNS, listen.HTTP, listen.HTTPS} {
+		if own, err := netip.ParseAddrPort(address); err == nil {
+			g.dialer.Forbid(own)
+		} else if own, err := netip.ParseAddrPort("0.0.0.0" + address); err == nil {
+			g.dialer.Forbid(own)
+		}
+	}
+	g.upstreamTLS = sync.OnceValue(g.newUpstreamTLS)
+	g.closing, g.beginClosing = context.WithCancel(context.Background())
+	g.startServer()
+	return g, nil
+}
+
+// Authority creates and ends Missions. It is valid until Shutdown.
+func (g *Gateway) Authority() *permits.Authority { return g.authority }
+
+// CACertificate returns the PEM certificate that agents must trust.
+func (g *Gateway) CACertificate() []byte { return g.ca.PEM() }
+
+// Ready reports whether the gateway can decide requests.
+func (g *Gateway) Ready() bool { return g.closing.Err() == nil && g.point.Ready() }
+
+// AwaitEnd returns once a Mission has ended, which includes being replaced.
+func (g *Gateway) AwaitEnd(ctx context.Context, missionID string) (mission.Record, error) {
+	return g.point.AwaitEnd(ctx, missionID)
+}
+
+// Shutdown closes the listeners and lets requests finish until ctx ends. Then it
+// cuts what is left, and writes out the audit log. Later calls do nothing.
+func (g *Gateway) Shutdown(ctx context.Context) (err error) {
+	g.shutdown.Do(func() {
+		g.beginClosing()
+		_ = g.server.Shutdown(ctx) // whatever did not finish is cut next
+		_ = g.server.Close()
+		err = g.point.Close()
+		g.handling.Lock()
+		g.loops.Wait()
+		g.notifier.Close()
+		err = errors.Join(err, g.authority.Close())
+	})
+	return err
+}
+
+// closeAtShutdown returns a function that takes the arrangement back.
+func (g *Gateway) closeAtShutdown(c io.Closer) (stop func() bool) {
+	return context.AfterFunc(g.closing, func() { _ = c.Close() })
+}

@@ -1,0 +1,104 @@
+package pep
+
+import (
+	"net/http"
+
+	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// serveHTTP is where every request of every entrance arrives, and where every
+// error becomes a response.
+func (g *Gateway) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	if !g.handling.TryRLock() {
+		panic(http.ErrAbortHandler)
+	}
+	defer g.handling.RUnlock()
+	x := g.newExchange(w, r)
+	defer x.close()
+
+	err := g.handle(x)
+	if refusal := x.evaluation.Conclude(x.ctx, x.result(), err); refusal != nil {
+		x.refuse(refusal)
+	}
+}
+
+// handle is the request path.
+func (g *Gateway) handle(x *exchange) error {
+	if err := x.identify(); err != nil {
+		return err
+	}
+	if x.request.Method == http.MethodConnect {
+		return g.openTunnel(x)
+	}
+	if x.target.Host == mission.InternalHost {
+		return g.serveInternal(x)
+	}
+	action, err := g.readAction(x)
+	if err != nil {
+		return err
+	}
+	permit, err := x.evaluation.Decide(x.ctx, action, x.head.presented)
+	if err != nil {
+		return err
+	}
+	credential, err := g.fetchCredential(x, permit)
+	if err != nil {
+		return err
+	}
+	if err := permit.Spend(x.ctx); err != nil {
+		return err
+	}
+	response, err := g.send(x, permit, credential)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err := permit.Receive(x.ctx); err != nil {
+		return err
+	}
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return x.relayWebSocket(permit, response)
+	}
+	return x.relay(response)
+}
+
+// readAction reads the request into the form that is both judged and sent. A
+// request that no grant covers is refused before its body is asked for.
+func (g *Gateway) readAction(x *exchange) (action permits.Action, err error) {
+	if x.head, err = readHead(x.request, x.target); err != nil {
+		return action, err
+	}
+	coverage, err := x.evaluation.Cover(x.head.method)
+	if err != nil {
+		return action, err
+	}
+	body, err := g.spoolBody(x, coverage.Ruled)
+	if err != nil {
+		return action, err
+	}
+	trailer, err := readTrailer(x.request)
+	if err != nil {
+		return action, err
+	}
+	action = permits.Action{Method: x.head.method, URL: x.target, Header: x.head.header, Trailer: trailer, Body: body}
+	if ours := coverage.Credentials; len(ours) > 0 {
+		g.vault.StripFields(ours, action.Header)
+		g.vault.StripFields(ours, action.Trailer)
+		action.URL.Query = g.vault.StripQuery(ours, x.target.Host, x.target.Query, coverage.Lists)
+	}
+	return action, nil
+}
+
+// fetchCredential comes before Spend, so that a missing secret costs no budget.
+// It returns nil for a grant without one.
+func (g *Gateway) fetchCredential(x *exchange, permit *permits.Permit) (*custody.Injection, error) {
+	if permit.Credential == "" {
+		return nil, nil
+	}
+	if err := x.session.Check(); err != nil {
+		return nil, err
+	}
+	return g.vault.Prepare(x.ctx, permit.Credential, permit.Action.URL.Origin)
+}

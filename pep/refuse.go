@@ -1,0 +1,113 @@
+package pep
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// drainWait bounds how long net/http reads the rest of a refused request.
+const drainWait = 10 * time.Second
+
+// problem is the RFC 9457 body of a refusal.
+type problem struct {
+	Title        string         `json:"title"`
+	Status       int            `json:"status"`
+	Reason       mission.Reason `json:"reason"`
+	Detail       string         `json:"detail"`
+	Message      string         `json:"message"`
+	EvaluationID string         `json:"evaluation_id"`
+	// NextAction is "retry" when the same request may pass later, else "none".
+	NextAction string `json:"next_action"`
+	ApprovalID string `json:"approval_id,omitempty"`
+}
+
+var statusOfReason = map[mission.Reason]int{
+	mission.MissionClaimMissing: http.StatusProxyAuthRequired,
+	mission.ChannelFailure:      http.StatusBadGateway,
+	mission.StateUnavailable:    http.StatusServiceUnavailable,
+}
+
+// advice tells an agent whether to stop or to wait.
+func advice(refusal *mission.Refusal, status int) (sentence, nextAction string) {
+	switch {
+	case status == http.StatusBadGateway:
+		return "You may try again, but a write may have arrived.", "retry"
+	case status >= http.StatusInternalServerError:
+		return "Wait, then try again.", "retry"
+	case refusal.Reason == mission.ApprovalRequired:
+		return "Wait for the person, then send exactly the same request again.", "retry"
+	case status != http.StatusForbidden:
+		return "The same request will be refused again.", "none"
+	}
+	return "Stop: do not retry or look for a way round. Tell the user if the task needs this.", "none"
+}
+
+// proxyError is the RFC 9209 error type.
+func proxyError(status int) string {
+	switch status {
+	case http.StatusForbidden, http.StatusProxyAuthRequired:
+		return "http_request_denied"
+	case http.StatusBadGateway:
+		return "destination_unavailable"
+	case http.StatusServiceUnavailable:
+		return "proxy_internal_error"
+	}
+	return "http_request_error"
+}
+
+// refuse answers with the refusal or, once the response has begun, aborts it, so
+// that a cut body never looks whole.
+func (x *exchange) refuse(refusal *mission.Refusal) {
+	if x.hijacked {
+		return
+	}
+	if x.answered {
+		if !x.request.ProtoAtLeast(1, 1) {
+			// HTTP/1.0 would take a plain close for the end of the body.
+			reset(x.conn.Conn)
+		}
+		panic(http.ErrAbortHandler)
+	}
+	status := cmp.Or(refusal.Status, statusOfReason[refusal.Reason], http.StatusForbidden)
+	sentence, nextAction := advice(refusal, status)
+	detail := "egress-pep: " + refusal.Detail
+	if refusal.Quote != "" {
+		detail += ": " + refusal.Quote
+	}
+	detail = strings.TrimSuffix(detail, ".") + ". " + sentence
+	header := x.writer.Header()
+	header.Set("Proxy-Status", fmt.Sprintf(`egress-pep; error=%s; details="%s"`, proxyError(status), refusal.Reason))
+	if status == http.StatusProxyAuthRequired {
+		header.Set("Proxy-Authenticate", `Basic realm="egress-pep"`)
+	}
+	// Behind a refused CONNECT, the client may already have sent its TLS hello.
+	if x.conn.isParting() || (x.request.Method == http.MethodConnect && status != http.StatusProxyAuthRequired) {
+		header.Set("Connection", "close")
+	}
+	if x.request.ContentLength != 0 && x.ctx.Err() == nil {
+		_ = x.control.SetReadDeadline(time.Now().Add(drainWait))
+	}
+	writeJSON(x.writer, status, "application/problem+json", problem{
+		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
+		EvaluationID: x.evaluation.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
+	})
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, contentType string, value T) {
+	body, _ := json.Marshal(value) // these are plain data
+	body = append(body, '\n')
+	header := w.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // the client is gone, and the record is written
+}

@@ -1,0 +1,125 @@
+package pep
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// send makes the upstream request from the permit alone, and follows no redirect.
+func (g *Gateway) send(x *exchange, permit *permits.Permit, credential *custody.Injection) (*http.Response, error) {
+	ctx := context.WithValue(x.ctx, destinationKey{}, destination{permit.Action.URL.Origin, permit.ExactHost})
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+		x.left.Store(true)
+		x.sent.Store(permit.Action.Body.Size)
+	}})
+	out := x.outbound(permit.Action).WithContext(ctx)
+	if credential != nil {
+		credential.Apply(out)
+	}
+	connections := g.upstreamOf(x.session)
+	transport := connections.pooled
+	if permit.Write() && !preventReplay(out) {
+		transport = connections.singleUse
+	}
+	x.progress()
+	response, err := transport.RoundTrip(out)
+	if err != nil {
+		return nil, x.failure(g.upstreamFault(x.target.Origin, err))
+	}
+	x.status = response.StatusCode
+	return response, nil
+}
+
+func (x *exchange) outbound(action permits.Action) *http.Request {
+	path, _ := url.PathUnescape(action.URL.Path()) // it decoded when it was parsed
+	out := &http.Request{
+		Method: action.Method,
+		URL: &url.URL{
+			Scheme: action.URL.Scheme, Host: hostPort(action.URL.Origin),
+			Path: path, RawPath: action.URL.Path(), RawQuery: action.URL.Query,
+		},
+		Host: x.head.authority,
+		// An empty User-Agent keeps net/http from adding its own.
+		Header:        http.Header{"User-Agent": {""}},
+		ContentLength: action.Body.Size,
+	}
+	maps.Copy(out.Header, action.Header)
+	if x.head.acceptsTrailers {
+		out.Header.Set("Te", "trailers")
+	}
+	if action.Method == mission.MethodWebSocket {
+		x.head.askToUpgrade(out)
+	}
+	if action.Body.Size > 0 || len(action.Trailer) > 0 {
+		// net/http takes a second copy only when the first was never acted on.
+		out.GetBody = func() (io.ReadCloser, error) { return x.openBody(action.Body), nil }
+		out.Body = x.openBody(action.Body)
+	}
+	if len(action.Trailer) > 0 {
+		out.Trailer, out.ContentLength = action.Trailer, -1
+	}
+	return out
+}
+
+func (x *exchange) openBody(body permits.Body) io.ReadCloser {
+	if memory, ok := body.Data.(*bytes.Reader); ok {
+		// net/http knows this type, and sends it in one packet with the head.
+		unread := *memory
+		return io.NopCloser(&unread)
+	}
+	return io.NopCloser(progressReader{io.NewSectionReader(body.Data, 0, body.Size), x})
+}
+
+type progressReader struct {
+	io.Reader
+	x *exchange
+}
+
+func (r progressReader) Read(p []byte) (int, error) {
+	if r.x.ctx.Err() == nil {
+		r.x.progress()
+	}
+	return r.Reader.Read(p)
+}
+
+// preventReplay keeps net/http from sending a write again after a reused
+// connection fails, which it does for those that it deems idempotent. It reports
+// false if only a new connection can ensure that.
+func preventReplay(out *http.Request) bool {
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		// net/http looks for the canonical spelling, and servers take any.
+		if values, present := out.Header[name]; present {
+			delete(out.Header, name)
+			out.Header[strings.ToLower(name)] = values
+		}
+	}
+	return !mission.IsReadMethod(out.Method) && out.Method != http.MethodOptions
+}
+
+// upstreamFault never passes on the error's own text, which can quote the
+// upstream: that is untrusted content, and may echo a credential.
+func (g *Gateway) upstreamFault(origin mission.Origin, err error) *mission.Refusal {
+	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
+		return refusal
+	}
+	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		g.logger.Info("an upstream's certificate is not trusted", zap.Stringer("origin", origin), zap.String("cause", visible.Short(unverified.Err.Error())))
+		return mission.Refuse(mission.ChannelFailure, "the certificate of %s cannot be verified; if it has a private CA, add that to upstream.ca_files", origin)
+	}
+	return mission.Refuse(mission.ChannelFailure, "%s broke off, or gave no valid answer", origin)
+}

@@ -1,0 +1,64 @@
+package pep
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/elazarl/goproxy"
+)
+
+type exchangeKey struct{}
+
+// newTunnels sets goproxy to do one thing: hand over the socket of a CONNECT. It
+// gets no transport, so it can dial nothing, and its own CA is never used.
+func (g *Gateway) newTunnels() *goproxy.ProxyHttpServer {
+	proxy := &goproxy.ProxyHttpServer{Logger: g.server.ErrorLog}
+	handOver := &goproxy.ConnectAction{Action: goproxy.ConnectHijack, Hijack: func(r *http.Request, _ net.Conn, _ *goproxy.ProxyCtx) {
+		g.enterTunnel(r.Context().Value(exchangeKey{}).(*exchange))
+	}}
+	proxy.OnRequest().HandleConnectFunc(func(host string, _ *goproxy.ProxyCtx) (*goproxy.ConnectAction, string) {
+		return handOver, host
+	})
+	return proxy
+}
+
+// openTunnel judges identity, host and port. The rest is judged per request.
+func (g *Gateway) openTunnel(x *exchange) error {
+	if err := x.evaluation.Reach(); err != nil {
+		return err
+	}
+	g.tunnels.ServeHTTP(tunnelWriter{x.writer, x}, x.request.WithContext(context.WithValue(x.ctx, exchangeKey{}, x)))
+	return nil
+}
+
+func (g *Gateway) enterTunnel(x *exchange) {
+	outer := x.conn
+	inner := &clientConn{Conn: outer.Conn, unread: x.early, claim: x.claim, advertise: outer.advertise, tunnel: x.target.Origin}
+	outer.bind(nil)
+	inner.bind(x.session)
+	if _, err := io.WriteString(inner, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+		_ = inner.Close()
+		return
+	}
+	go g.intercept(inner)
+}
+
+// tunnelWriter keeps the bytes that goproxy's hijack would drop: a client may send
+// its TLS hello right behind the CONNECT.
+type tunnelWriter struct {
+	http.ResponseWriter
+	x *exchange
+}
+
+func (w tunnelWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := w.x.hijack()
+	if err == nil {
+		early, _ := buffered.Peek(buffered.Reader.Buffered()) // they are in the buffer
+		w.x.early = bytes.Clone(early)
+	}
+	return conn, buffered, err
+}
