@@ -1,0 +1,184 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"text/tabwriter"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/pep"
+	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+// app holds the global flags, and opens what they name.
+type app struct {
+	stdin, stdout, stderr *os.File
+
+	configPath   string
+	stateDirFlag string
+	logLevel     string
+	json         bool
+
+	// started is set once the command line has been accepted.
+	started bool
+	logger  *zap.Logger
+
+	// The config is read once, since it may be a pipe.
+	config        *config.Config
+	configContent []byte
+}
+
+func (a *app) loadConfig() (_ *config.Config, err error) {
+	if a.config != nil {
+		return a.config, nil
+	}
+	if a.configPath != "" {
+		if a.configContent, err = yamlfile.Read(a.configPath); err != nil {
+			return nil, err
+		}
+	}
+	loaded, err := config.Parse(a.configPath, a.configContent)
+	if err == nil {
+		a.config = loaded
+	}
+	return a.config, err
+}
+
+func defaultStateDir() (string, error) {
+	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
+		return filepath.Join(base, "egress-pep"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", usagef("there is no home directory to keep state in; name a directory with --state-dir")
+	}
+	return filepath.Join(home, ".local", "state", "egress-pep"), nil
+}
+
+// locate returns the config and the state directory.
+func (a *app) locate() (loaded *config.Config, stateDir string, err error) {
+	if loaded, err = a.loadConfig(); err != nil {
+		return nil, "", err
+	}
+	if a.stateDirFlag == "" {
+		stateDir, err = defaultStateDir()
+	} else {
+		stateDir, err = filepath.Abs(a.stateDirFlag)
+	}
+	return loaded, stateDir, err
+}
+
+func (a *app) loadMatrix() (*config.Config, *registry.Matrix, error) {
+	loaded, err := a.loadConfig()
+	if err != nil {
+		return nil, nil, err
+	}
+	matrix, err := loaded.Matrix(a.logger)
+	return loaded, matrix, err
+}
+
+// withAuthority is for commands that admit nothing. It reads no capability file,
+// so one that an agent has spoiled cannot block a revocation.
+func (a *app) withAuthority(ctx context.Context, use func(*permits.Authority) error) error {
+	return a.withMatrixAuthority(ctx, nil, use)
+}
+
+// withAdmission is for commands that admit a Mission.
+func (a *app) withAdmission(ctx context.Context, use func(*permits.Authority) error) error {
+	_, matrix, err := a.loadMatrix()
+	if err != nil {
+		return err
+	}
+	return a.withMatrixAuthority(ctx, matrix, use)
+}
+
+func (a *app) withMatrixAuthority(ctx context.Context, matrix *registry.Matrix, use func(*permits.Authority) error) error {
+	loaded, stateDir, err := a.locate()
+	if err != nil {
+		return err
+	}
+	authority, err := permits.Open(ctx, loaded.AuthorityOptions(stateDir, matrix, a.logger))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(authority), authority.Close())
+}
+
+// withGateway opens a gateway on options.StateDir, or on the usual one, and cuts
+// whatever is still open when use returns.
+func (a *app) withGateway(ctx context.Context, options pep.Options, use func(*pep.Gateway) error) error {
+	_, stateDir, err := a.locate()
+	if err != nil {
+		return err
+	}
+	if options.StateDir == "" {
+		options.StateDir = stateDir
+	}
+	options.ConfigFile, options.Config, options.Logger = a.configPath, a.configContent, a.logger
+	gateway, err := pep.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	ended, end := context.WithCancel(ctx)
+	end()
+	return errors.Join(use(gateway), gateway.Shutdown(ended))
+}
+
+// readFile reads a YAML file, or standard input for "-".
+func (a *app) readFile(path string) ([]byte, error) {
+	if path == "-" {
+		return io.ReadAll(io.LimitReader(a.stdin, yamlfile.MaxBytes+1))
+	}
+	return yamlfile.Read(path)
+}
+
+// actor names the person at the keyboard, for the record.
+func actor() string {
+	if current, err := user.Current(); err == nil && current.Username != "" {
+		return current.Username
+	}
+	return "uid " + strconv.Itoa(os.Getuid())
+}
+
+func (a *app) printJSON(value any) error { return writeJSON(a.stdout, value, "  ") }
+
+func writeJSON(to io.Writer, value any, indent string) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := to.Write(visible.JSON(text.Bytes()))
+	return err
+}
+
+// print writes value under --json, and otherwise what words writes, with its
+// tab-separated columns lined up.
+func (a *app) print(value any, words func(w io.Writer)) error {
+	if a.json {
+		return a.printJSON(value)
+	}
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	words(table)
+	return table.Flush()
+}
+
+// notef writes a line to standard error.
+func (a *app) notef(format string, args ...any) {
+	fmt.Fprintf(a.stderr, "egress-pep: "+format+"\n", args...)
+}

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+const watchPoll = 200 * time.Millisecond
+
+func (a *app) approvalsWatchCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "watch",
+		Short: "Show each request as it arrives, and ask for your answer",
+		Long: `Show each request as it arrives, for a second terminal, and ask for your answer.
+With --json, or without a terminal, it only prints them.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			return a.withAuthority(ctx, func(authority *permits.Authority) error {
+				w := watcher{app: a, authority: authority, shown: map[string]bool{}}
+				if !a.json && term.IsTerminal(int(a.stdin.Fd())) {
+					w.typed = a.readLines()
+				}
+				a.notef("watching for requests that need approval; Ctrl-C ends it")
+				if err := w.watch(ctx); ctx.Err() == nil {
+					return err
+				}
+				return nil
+			})
+		},
+	}
+}
+
+// readLines closes its channel at the end of the input.
+func (a *app) readLines() <-chan string {
+	lines := make(chan string)
+	go func() {
+		defer close(lines)
+		for input := bufio.NewScanner(a.stdin); input.Scan(); {
+			lines <- strings.ToLower(strings.TrimSpace(input.Text()))
+		}
+	}()
+	return lines
+}
+
+type watcher struct {
+	*app
+	authority *permits.Authority
+	shown     map[string]bool
+	// typed is nil when nobody can answer.
+	typed <-chan string
+}
+
+var errInputEnded = errors.New("the terminal's input has ended")
+
+func (w *watcher) watch(ctx context.Context) error {
+	for {
+		// What is typed while no request is on screen answers nothing.
+		if _, err := w.listen(ctx, watchPoll, false); err != nil {
+			return ignore(err, errInputEnded)
+		}
+		waiting, err := w.authority.Approvals(ctx, false)
+		if err != nil {
+			return err
+		}
+		if next := slices.IndexFunc(waiting, func(p permits.Approval) bool { return !w.shown[p.ID] }); next >= 0 {
+			w.shown[waiting[next].ID] = true
+			if err := w.present(ctx, waiting[next].ID); err != nil {
+				return ignore(err, errInputEnded)
+			}
+		}
+	}
+}
+
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
+
+// listen waits for a while, or only until a line is typed if it wants one.
+func (w *watcher) listen(ctx context.Context, while time.Duration, wantsLine bool) (*string, error) {
+	for timeout := time.After(while); ; {
+		select {
+		case line, open := <-w.typed:
+			if !open {
+				return nil, errInputEnded
+			}
+			if wantsLine {
+				return &line, nil
+			}
+		case <-timeout:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (w *watcher) present(ctx context.Context, id string) error {
+	view, err := loadApprovalView(ctx, w.authority, id)
+	if err != nil {
+		return err
+	}
+	if w.json {
+		return writeJSON(w.stdout, view, "")
+	}
+	fmt.Fprintln(w.stdout, strings.Repeat("-", 72))
+	if err := w.print(view, view.words); err != nil || w.typed == nil {
+		return err
+	}
+	return w.ask(ctx, id)
+}
+
+var answers = map[string]answer{
+	"y": (*permits.Authority).Approve, "yes": (*permits.Authority).Approve,
+	"n": (*permits.Authority).Deny, "no": (*permits.Authority).Deny,
+}
+
+// ask keeps its request on screen until a line is typed, even if the request ends
+// meanwhile. Otherwise a "y" meant for one could land on the next.
+func (w *watcher) ask(ctx context.Context, id string) error {
+	const prompt = "\nSend it? [y]es, [n]o, [s]kip: "
+	fmt.Fprint(w.stdout, prompt)
+	for ended := false; ; {
+		line, err := w.listen(ctx, watchPoll, true)
+		switch {
+		case err != nil:
+			return err
+		case line == nil && !ended:
+			if ended, err = w.sayIfEnded(ctx, id); err != nil {
+				return err
+			}
+		case line == nil:
+		case ended, *line == "s", *line == "skip":
+			return nil
+		case answers[*line] == nil:
+			fmt.Fprint(w.stdout, prompt)
+		default:
+			return w.give(ctx, answers[*line], id)
+		}
+	}
+}
+
+func (w *watcher) sayIfEnded(ctx context.Context, id string) (bool, error) {
+	waiting, err := w.authority.Approvals(ctx, false)
+	if err != nil || slices.ContainsFunc(waiting, func(p permits.Approval) bool { return p.ID == id }) {
+		return false, err
+	}
+	fmt.Fprint(w.stdout, "\nIt was answered elsewhere, or has ended. Press Enter to go on. ")
+	return true, nil
+}
+
+func (w *watcher) give(ctx context.Context, give answer, id string) error {
+	approval, err := give(w.authority, ctx, id, actor())
+	if refusal, late := errors.AsType[*mission.Refusal](err); late {
+		fmt.Fprintln(w.stdout, refusal.Detail)
+		return nil
+	}
+	if err == nil {
+		fmt.Fprintf(w.stdout, "%s is %s\n", id, approval.State)
+	}
+	return err
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+// finding is a recorded admission whose chain holds the trifecta today.
+type finding struct {
+	Seq       uint64 `json:"seq"`
+	MissionID string `json:"mission_id"`
+	// Admitted is the decision at the time.
+	Admitted       bool     `json:"admitted"`
+	Reason         string   `json:"reason"`
+	OffendingTools []string `json:"offending_tools"`
+}
+
+type replay struct {
+	Matrix     []registry.Tool `json:"matrix"`
+	Manifests  int64           `json:"manifests"`
+	Violations []finding       `json:"violations"`
+	// HeldOut are the chains that only adapters or undeclared tools complete.
+	HeldOut []finding `json:"held_out"`
+}
+
+func (a *app) auditCapabilitiesCommand() *cobra.Command {
+	var strict, admittedOnly bool
+	command := &cobra.Command{
+		Use:   "capabilities",
+		Short: "Print the capability matrix, and replay every recorded admission against it",
+		Long: `Print the capability matrix, and replay every recorded admission against it under
+"enforce". The exit status is 1 if any is a violation, whatever was decided at the time.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			out, err := a.replayAdmissions(command.Context(), admittedOnly)
+			if err == nil {
+				err = a.print(out, out.words)
+			}
+			if err == nil && (len(out.Violations) > 0 || (strict && len(out.HeldOut) > 0)) {
+				return errReported
+			}
+			return err
+		},
+	}
+	command.Flags().BoolVar(&strict, "strict", false, "also fail on chains that only held-out tools complete")
+	command.Flags().BoolVar(&admittedOnly, "admitted", false, "pass over the admissions that were refused")
+	return command
+}
+
+func (a *app) replayAdmissions(ctx context.Context, admittedOnly bool) (*replay, error) {
+	_, matrix, err := a.loadMatrix()
+	if err != nil {
+		return nil, err
+	}
+	out := &replay{Matrix: matrix.Tools(), Violations: []finding{}, HeldOut: []finding{}}
+	return out, a.withAuthority(ctx, func(authority *permits.Authority) error {
+		return audit.Read(ctx, authority.AuditOptions().Dir, audit.Query{}, func(entry audit.Entry) error {
+			if entry.Type != evidence.TypeAdmission && (entry.Type != evidence.TypeMatrixRefusal || admittedOnly) {
+				return nil
+			}
+			var record evidence.Admission
+			if err := json.Unmarshal(entry.Line, &record); err != nil {
+				return fmt.Errorf("the manifest in record %d cannot be read: %w; run `egress-pep audit verify`", entry.Seq, err)
+			}
+			out.Manifests++
+			verdict, heldOutOnly := matrix.Replay(record.Candidate)
+			found := finding{entry.Seq, entry.MissionID, record.Allowed, verdict.Reason, verdict.OffendingTools}
+			if heldOutOnly {
+				out.HeldOut = append(out.HeldOut, found)
+			} else if !verdict.Allowed {
+				out.Violations = append(out.Violations, found)
+			}
+			return nil
+		})
+	})
+}
+
+func (r *replay) words(w io.Writer) {
+	printMatrix(w, r.Matrix)
+	fmt.Fprintf(w, "\n%s; %s replayed; %s.\n", visible.Count(int64(len(r.Matrix)), "tool"),
+		visible.Count(r.Manifests, "manifest"), visible.Count(int64(len(r.Violations)), "violation"))
+	printFindings(w, "Violations:", r.Violations)
+	printFindings(w, "Completed only by held-out tools (these fail under --strict):", r.HeldOut)
+}
+
+func printFindings(w io.Writer, heading string, findings []finding) {
+	if len(findings) > 0 {
+		fmt.Fprintf(w, "\n%s\n", heading)
+	}
+	for _, f := range findings {
+		fmt.Fprintf(w, "  record %d\t%s\t%s at the time\t%s: %s\n", f.Seq, visible.Short(f.MissionID),
+			map[bool]string{true: "admitted", false: "refused"}[f.Admitted], f.Reason, visible.Line(strings.Join(f.OffendingTools, ", ")))
+	}
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/sandbox"
+)
+
+func (a *app) caCommand() *cobra.Command {
+	var bundle bool
+	command := &cobra.Command{
+		Use:   "ca",
+		Short: "Print the CA certificate that sandboxes must trust",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			loaded, stateDir, err := a.locate()
+			if err != nil {
+				return err
+			}
+			ca, err := loaded.OpenCA(stateDir, a.logger)
+			if err != nil {
+				return err
+			}
+			certificate := ca.PEM()
+			if bundle {
+				certificate = sandbox.TrustBundle(certificate)
+			}
+			return a.print(map[string]string{"certificate": string(certificate)}, func(w io.Writer) { _, _ = w.Write(certificate) })
+		},
+	}
+	command.Flags().BoolVar(&bundle, "bundle", false, "put the system's roots first, for variables such as SSL_CERT_FILE")
+	return command
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// setUpLogging gives serve a full log, in JSON unless a person is watching, and
+// other commands a bare one that reads like their own messages.
+func (a *app) setUpLogging(command *cobra.Command) error {
+	level, encoder := "warn", zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
+		NameKey: "name", MessageKey: "msg", ConsoleSeparator: " ", EncodeTime: zapcore.RFC3339TimeEncoder,
+		EncodeName: func(_ string, to zapcore.PrimitiveArrayEncoder) { to.AppendString("egress-pep:") },
+	})
+	if command.Name() == "serve" {
+		layout := zap.NewProductionEncoderConfig()
+		layout.EncodeTime, layout.NameKey = zapcore.ISO8601TimeEncoder, ""
+		if level, encoder = "info", zapcore.NewJSONEncoder(layout); !a.json && term.IsTerminal(int(a.stderr.Fd())) {
+			encoder = zapcore.NewConsoleEncoder(layout)
+		}
+	}
+	threshold, err := zapcore.ParseLevel(cmp.Or(a.logLevel, level))
+	if err != nil {
+		return usagef("unknown --log-level %s; use debug, info, warn or error", visible.Quote(a.logLevel))
+	}
+	// An agent can cause some messages at will. The audit log has them all.
+	const burst, thenEvery = 20, 1000
+	core := zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, zapcore.Lock(a.stderr), threshold), time.Second, burst, thenEvery)
+	a.logger = zap.New(core).Named("egress-pep")
+	return nil
+}
+
+func (a *app) logVerdict(v permits.Verdict) {
+	level, message := zap.InfoLevel, "refused"
+	if v.Permitted && v.Refusal == nil {
+		level, message = zap.DebugLevel, "permitted"
+	} else if v.Permitted {
+		message = "failed"
+	}
+	entry := a.logger.Check(level, message)
+	if entry == nil {
+		return
+	}
+	fields := []zap.Field{
+		zap.String("mission", v.MissionID), zap.String("method", visible.Line(v.Method)),
+		zap.String("destination", visible.Line(v.Destination)), zap.String("evaluation_id", v.EvaluationID),
+	}
+	if v.Refusal != nil {
+		fields = append(fields, zap.String("reason", string(v.Refusal.Reason)), zap.String("detail", v.Refusal.Detail))
+	}
+	entry.Write(fields...)
+}

@@ -1,0 +1,127 @@
+// Command egress-pep is a gateway that confines an AI agent's network traffic to
+// what a person approved in a Mission.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/nostop"
+	"github.com/egress-pep/egress-pep/internal/sandbox"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	exitRefused = 1
+	exitUsage   = 2
+	// exitRunFailed keeps run's own failures apart from its command's statuses.
+	exitRunFailed = 125
+)
+
+// errReported fails a command that has already printed why.
+var errReported = errors.New("refused")
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	sandbox.Init()
+	// net/http logs an upstream's stray bytes here, which may echo a credential.
+	log.SetOutput(io.Discard)
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	if command, err := a.rootCommand().ExecuteContextC(context.Background()); err != nil {
+		os.Exit(a.fail(command, err))
+	}
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "egress-pep",
+		Short: "Confine an AI agent's network traffic to an approved Mission",
+		Long: `Confine an AI agent's network traffic to an approved Mission.
+
+See it work:     egress-pep demo
+Confine a tool:  egress-pep run --allow https://example.com -- curl https://example.com`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			// run stops when its command does, and not before.
+			if command.Name() != "run" {
+				nostop.Trap()
+			}
+			a.started = true
+			return a.setUpLogging(command)
+		},
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.configPath, "config", os.Getenv("EGRESS_PEP_CONFIG"), "the gateway's config `file` (or EGRESS_PEP_CONFIG)")
+	flags.StringVar(&a.stateDirFlag, "state-dir", os.Getenv("EGRESS_PEP_STATE_DIR"),
+		"the `directory` of keys, store and audit log (or EGRESS_PEP_STATE_DIR; default $XDG_STATE_HOME/egress-pep)")
+	flags.BoolVar(&a.json, "json", false, "print JSON")
+	flags.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
+	root.AddCommand(
+		a.demoCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
+		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.caCommand(),
+	)
+	return root
+}
+
+// group returns a command that only holds others, and refuses an unknown one.
+func group(name, short string, members ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: name, Short: short, RunE: func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return command.Help()
+		}
+		var names []string
+		for _, member := range members {
+			names = append(names, member.Name())
+		}
+		return usagef("unknown command %s; %s", visible.Quote(name+" "+args[0]), yamlfile.Suggest(args[0], names))
+	}}
+	command.AddCommand(members...)
+	return command
+}
+
+// fail prints an error, and returns the exit status for it.
+func (a *app) fail(command *cobra.Command, err error) int {
+	if errors.Is(err, errReported) {
+		return exitRefused
+	}
+	a.notef("%s", visible.Message(err.Error()))
+	_, badFile := errors.AsType[*yamlfile.Error](err)
+	_, badUsage := errors.AsType[usageError](err)
+	if !a.started {
+		fmt.Fprintf(a.stderr, "Usage: %s\nSee %s --help.\n", command.UseLine(), command.CommandPath())
+	}
+	switch refusal, refused := errors.AsType[*mission.Refusal](err); {
+	case command.Name() == "run":
+		return exitRunFailed
+	case badFile || badUsage || !a.started:
+		return exitUsage
+	case refused && a.json:
+		_ = a.printJSON(map[string]string{"decision": "deny", "reason": string(refusal.Reason), "detail": refusal.Detail})
+	}
+	return exitRefused
+}
+
+// release is set by the linker for a release build.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); release == "" && ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return release
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+func (a *app) registryCommand() *cobra.Command {
+	check := &cobra.Command{
+		Use:     "check TOOL...",
+		Short:   "Say whether a chain of tools holds the lethal trifecta",
+		Example: "  egress-pep registry check fs.read web.fetch",
+		RunE: func(_ *cobra.Command, chain []string) error {
+			loaded, matrix, err := a.loadMatrix()
+			if err != nil {
+				return err
+			}
+			verdict := matrix.Check(chain, loaded.Enforcement)
+			err = a.print(verdict, func(w io.Writer) {
+				var tools []registry.Tool
+				for _, name := range chain {
+					tools = append(tools, matrix.Lookup(name))
+				}
+				printMatrix(w, tools)
+				fmt.Fprintf(w, "\n%s: %s; legs: %s\n", map[bool]string{true: "allowed", false: "refused"}[verdict.Allowed], verdict.Reason, verdict.Triggered)
+			})
+			if err == nil && !verdict.Allowed {
+				return errReported
+			}
+			return err
+		},
+	}
+	list := &cobra.Command{
+		Use:   "list",
+		Short: "Print the capability matrix",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			_, matrix, err := a.loadMatrix()
+			if err != nil {
+				return err
+			}
+			return a.print(matrix.Tools(), func(w io.Writer) { printMatrix(w, matrix.Tools()) })
+		},
+	}
+	return group("registry", "Look up which legs of the lethal trifecta tools carry", check, list)
+}
+
+func printMatrix(w io.Writer, tools []registry.Tool) {
+	fmt.Fprintln(w, "TOOL\tSOURCE\tPRIVATE DATA\tUNTRUSTED INPUT\tEXTERNAL COMM")
+	for _, tool := range tools {
+		cells := []string{visible.Line(tool.Name), tool.Source}
+		for _, leg := range []mission.Legs{mission.PrivateData, mission.UntrustedInput, mission.ExternalComm} {
+			cells = append(cells, map[bool]string{true: "yes", false: "-"}[tool.Legs.Has(leg)])
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+// requestFlags describe a request as curl's flags do, so that the same words
+// give the same bytes.
+type requestFlags struct {
+	method        string
+	headers, data []string
+	dataBinary    string
+}
+
+func (f *requestFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVarP(&f.method, "request", "X", "", "the `method` (default GET, or POST with a body); WEBSOCKET for a handshake")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a `header`, as \"Name: value\"")
+	flags.StringArrayVarP(&f.data, "data", "d", nil, "the `body`, a form unless -H says otherwise; @file drops line breaks, as in curl")
+	flags.StringVar(&f.dataBinary, "data-binary", "", "the `body`, or @file, byte for byte")
+	command.MarkFlagsMutuallyExclusive("data", "data-binary")
+}
+
+func (a *app) buildRequest(f *requestFlags, url string) (*http.Request, error) {
+	body, err := a.requestBody(f)
+	if err != nil {
+		return nil, usagef("cannot read the body: %w", err)
+	}
+	method := http.MethodGet
+	if body != nil {
+		method = http.MethodPost
+	}
+	url, _, _ = strings.Cut(url, "#")
+	request, err := http.NewRequest(strings.ToUpper(cmp.Or(f.method, method)), url, body)
+	if err != nil || !request.URL.IsAbs() {
+		return nil, usagef("the method or URL is not valid; write the URL whole, as https://host/path")
+	}
+	for _, line := range f.headers {
+		name, value, found := strings.Cut(line, ":")
+		if value = strings.TrimSpace(value); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, usagef(`-H %s... is not a header; write it as "Name: value"`, visible.Quote(name))
+		}
+		request.Header.Add(name, value)
+	}
+	if types, stated := request.Header["Content-Type"]; !stated && body != nil {
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	} else if stated && types[0] == "" {
+		request.Header.Del("Content-Type")
+	}
+	if request.Method == "WEBSOCKET" {
+		request.Method = http.MethodGet
+		request.Header.Set("Connection", "Upgrade")
+		request.Header.Set("Upgrade", "websocket")
+		request.Header.Set("Sec-WebSocket-Version", "13")
+		// The key is not part of what is judged, so any will do.
+		request.Header.Set("Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA==")
+	}
+	return request, nil
+}
+
+// requestBody returns nil when no flag gives a body.
+func (a *app) requestBody(f *requestFlags) (io.Reader, error) {
+	if f.dataBinary != "" {
+		return a.openData(f.dataBinary)
+	}
+	if f.data == nil {
+		return nil, nil
+	}
+	var parts [][]byte
+	for _, data := range f.data {
+		source, err := a.openData(data)
+		if err != nil {
+			return nil, err
+		}
+		const mostBytes = 64 << 20
+		part, err := io.ReadAll(io.LimitReader(source, mostBytes+1))
+		if err != nil {
+			return nil, err
+		}
+		if len(part) > mostBytes {
+			return nil, errors.New("it is larger than 64 MiB; use --data-binary")
+		}
+		if strings.HasPrefix(data, "@") {
+			part = bytes.ReplaceAll(bytes.ReplaceAll(part, []byte("\r"), nil), []byte("\n"), nil)
+		}
+		parts = append(parts, part)
+	}
+	return bytes.NewReader(bytes.Join(parts, []byte("&"))), nil
+}
+
+// openData leaves a file open: the process ends with the command.
+func (a *app) openData(data string) (io.Reader, error) {
+	switch path, isFile := strings.CutPrefix(data, "@"); {
+	case !isFile:
+		return strings.NewReader(data), nil
+	case path == "-":
+		return a.stdin, nil
+	default:
+		return os.Open(path)
+	}
+}

@@ -1,0 +1,232 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/sandbox"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/pep"
+)
+
+// placeholder stands in a variable that custody reads, for clients that will not
+// start without one.
+const placeholder = "egress-pep-holds-this-secret"
+
+// lastWords is how long a command outlives its Mission, with no network, so that
+// it can print the refusal that ended it.
+const lastWords = 200 * time.Millisecond
+
+type runFlags struct {
+	missionFile, expiresIn string
+	allow, env, hide, show []string
+	quiet                  bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "run [--mission FILE] [--allow URL]... -- COMMAND [ARG]...",
+		Short: "Run one command in a sandbox, under a Mission",
+		Long: `Run one command in a sandbox whose only way out is a gateway under a Mission.
+The Mission ends with the command, and the command with the Mission.
+The exit status is the command's, or 125 if egress-pep itself fails.`,
+		Example: `  egress-pep run --allow https://example.com -- curl https://example.com
+  egress-pep run --config gateway.yaml --mission mission.yaml -- claude`,
+		DisableFlagsInUseLine: true,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return usagef("there is no command to run; put it after --, as in: egress-pep run --mission mission.yaml -- curl URL")
+			}
+			exit, err := a.run(command.Context(), &f, args)
+			if err == nil {
+				exit.Mirror()
+			}
+			return err
+		},
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVarP(&f.missionFile, "mission", "m", "", "the Mission `file`")
+	flags.StringArrayVar(&f.allow, "allow", nil, "grant reads of a `URL`, and accept the lethal trifecta")
+	flags.StringVar(&f.expiresIn, "expires-in", "", "replace the Mission's expires_in with this `time`, such as 8h")
+	flags.StringArrayVar(&f.env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
+	flags.StringArrayVar(&f.hide, "hide", nil, "hide a `path` from the command")
+	flags.StringArrayVar(&f.show, "show", nil, "show a `path` that is hidden by default")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
+	return command
+}
+
+func (a *app) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox.Exit, err error) {
+	proposal, err := a.runProposal(f, argv[0])
+	if err != nil {
+		return exit, err
+	}
+	tally := newTally()
+	c := confinement{app: a, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
+	err = a.withGateway(ctx, pep.Options{OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
+		created, err := gateway.Authority().Create(ctx, proposal)
+		if err != nil {
+			return err
+		}
+		a.warnOf(created)
+		c.gateway, c.missionID = gateway, created.ID
+		exit, err = c.run(ctx, f, argv)
+		return errors.Join(err, c.finish(ctx))
+	})
+	if err == nil && !f.quiet {
+		a.printSummary(tally.summary(c.ending, c.killed, c.removedEnv))
+	}
+	return exit, err
+}
+
+const dnsPort = 53
+
+// confinement is one command in its sandbox.
+type confinement struct {
+	*app
+	gateway   *pep.Gateway
+	box       *sandbox.Sandbox
+	missionID string
+	served    map[uint16]bool
+
+	ending     mission.Record
+	killed     bool
+	removedEnv []string
+}
+
+func (c *confinement) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox.Exit, err error) {
+	options, err := c.sandboxOptions(f, argv)
+	if err != nil {
+		return exit, err
+	}
+	if c.box, err = sandbox.Prepare(options); err != nil {
+		return exit, err
+	}
+	defer c.box.Close()
+	c.removedEnv = c.box.RemovedEnv()
+	if err := errors.Join(c.serveProxyAndDNS(), c.serveGrantedPorts(ctx, c.missionID)); err != nil {
+		return exit, err
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	watched := make(chan error)
+	go func() { watched <- c.killAtEnd(ctx) }()
+	exit, err = c.box.Run()
+	stop()
+	return exit, errors.Join(err, <-watched)
+}
+
+func (c *confinement) sandboxOptions(f *runFlags, argv []string) (sandbox.Options, error) {
+	loaded, stateDir, err := c.locate()
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	options := sandbox.Options{
+		Command: argv, Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: f.env,
+		Placeholders: map[string]string{}, CACert: c.gateway.CACertificate(),
+		Private: loaded.SecretPaths(stateDir), ReadOnly: loaded.TrustedPaths(), Hide: f.hide, Show: f.show,
+		Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr,
+	}
+	// Other gateways of this user may be running on the default directory.
+	if usual, err := defaultStateDir(); err == nil && usual != stateDir && isThere(usual, os.FileMode.IsDir) {
+		options.Private = append(options.Private, usual)
+	}
+	if isThere(f.missionFile, os.FileMode.IsRegular) {
+		options.ReadOnly = append(options.ReadOnly, f.missionFile)
+	}
+	for _, credential := range loaded.Credentials {
+		if name := credential.Source.Env; name != "" {
+			options.Placeholders[name] = placeholder
+		}
+	}
+	return options, nil
+}
+
+func isThere(path string, kind func(os.FileMode) bool) bool {
+	info, err := os.Stat(path)
+	return err == nil && kind(info.Mode())
+}
+
+func (c *confinement) listeners() pep.Listeners {
+	return pep.Listeners{Sandbox: c.missionID, Advertise: netip.AddrPortFrom(sandbox.GatewayAddr, sandbox.ProxyPort).String()}
+}
+
+func (c *confinement) serveProxyAndDNS() error {
+	l := c.listeners()
+	var proxyErr, streamErr error
+	l.Proxy, proxyErr = c.box.Listen(sandbox.ProxyPort)
+	l.DNSOverTCP, streamErr = c.box.Listen(dnsPort)
+	packets, packetErr := c.box.ListenPacket(dnsPort)
+	if err := errors.Join(proxyErr, streamErr, packetErr); err != nil {
+		return err
+	}
+	l.DNSOverUDP = packets.(*net.UDPConn)
+	c.gateway.Serve(l)
+	return nil
+}
+
+// serveGrantedPorts opens the transparent path, for clients that ignore the proxy
+// variables.
+func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) error {
+	spec, err := c.gateway.Authority().Spec(ctx, missionID)
+	if err != nil {
+		return err
+	}
+	ports := []uint16{80, 443}
+	for _, grant := range spec.Grants {
+		ports = append(ports, grant.URL.Port)
+	}
+	l := c.listeners()
+	for _, port := range ports {
+		if c.served[port] {
+			continue
+		}
+		c.served[port] = true
+		// After a replacement, the command may have the port. The proxy still works.
+		if listener, err := c.box.Listen(port); err != nil {
+			c.notef("port %d is open through the proxy variables only: %s", port, visible.Message(err.Error()))
+		} else {
+			l.Transparent = append(l.Transparent, listener)
+		}
+	}
+	c.gateway.Serve(l)
+	return nil
+}
+
+// killAtEnd ends the process tree when the Mission ends, or when it can no longer
+// tell. It follows the Mission's successors.
+func (c *confinement) killAtEnd(ctx context.Context) error {
+	record, err := c.gateway.AwaitEnd(ctx, c.missionID)
+	for err == nil && record.Successor != "" {
+		if err = c.serveGrantedPorts(ctx, record.Successor); err == nil {
+			record, err = c.gateway.AwaitEnd(ctx, record.Successor)
+		}
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-time.After(lastWords):
+	}
+	c.killed = true
+	c.box.Kill()
+	return err
+}
+
+// finish completes the Mission, unless something else has ended it.
+func (c *confinement) finish(ctx context.Context) (err error) {
+	authority := c.gateway.Authority()
+	c.ending, err = authority.Complete(ctx, c.missionID, "run, as its command ended")
+	if _, ended := errors.AsType[*mission.Refusal](err); ended {
+		// Revoke changes nothing in a Mission that has ended, and returns it.
+		c.ending, err = authority.Revoke(ctx, c.missionID, "run")
+	}
+	return err
+}

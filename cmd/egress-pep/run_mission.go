@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// runProposal returns run's Mission: the file, with what the flags add. The result
+// is one file, so that what is stored is all that was approved.
+func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error) {
+	proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", "Run "+visible.Short(filepath.Base(program)))}
+	if f.missionFile != "" {
+		file, err := a.readMission(f.missionFile, refuseUnknownCredentials)
+		if err != nil {
+			return proposal, err
+		}
+		proposal = file.Proposal
+	}
+	if len(f.allow) == 0 && f.expiresIn == "" {
+		return proposal, nil
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(proposal.File, &document); err != nil {
+		return proposal, err
+	}
+	root := document.Content[0]
+	if f.expiresIn != "" {
+		*member(root, "expires_in") = *text(f.expiresIn)
+	}
+	if err := addReadGrants(root, f.allow); err != nil {
+		return proposal, err
+	}
+	if len(f.allow) > 0 {
+		*member(root, "accept_trifecta") = *text("true")
+		a.notef("--allow accepts the lethal trifecta: the command can read your files, take in untrusted content, and send data in the URLs that it may read")
+	}
+	var err error
+	proposal.FileName = "the Mission with run's flags"
+	proposal.File, err = yaml.Marshal(root)
+	return proposal, err
+}
+
+func addReadGrants(root *yaml.Node, urls []string) error {
+	for i, url := range urls {
+		if !strings.Contains(url, "://") {
+			url = "https://" + url
+		}
+		if _, err := mission.ParsePattern(url); err != nil {
+			return usagef("--allow: %w", err)
+		}
+		grants := member(root, "grants")
+		if single := *grants; grants.Kind != yaml.SequenceNode {
+			if *grants = (yaml.Node{Kind: yaml.SequenceNode}); single.Kind == yaml.MappingNode || single.Kind == yaml.AliasNode {
+				grants.Content = []*yaml.Node{&single}
+			}
+		}
+		grants.Content = append(grants.Content, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{
+			text("name"), text(fmt.Sprintf("--allow %d", i+1)), text("url"), text(url),
+		}})
+	}
+	return nil
+}
+
+func text(value string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: value}
+}
+
+// member returns a key's value, adding the key if the mapping lacks it.
+func member(mapping *yaml.Node, key string) *yaml.Node {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if pair[0].Value == key {
+			return pair[1]
+		}
+	}
+	value := &yaml.Node{}
+	mapping.Content = append(mapping.Content, text(key), value)
+	return value
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/pep"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "serve",
+		Short: "Run the gateway for sandboxes that you attach yourself",
+		Long: `Run the gateway until SIGINT or SIGTERM. Requests under way get limits.shutdown to
+finish; a second signal cuts them. GET /readyz on the admin listener says when it is up.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			signals := make(chan os.Signal, 2)
+			signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+			return a.withGateway(command.Context(), pep.Options{OnVerdict: a.logVerdict}, func(gateway *pep.Gateway) error {
+				return a.serve(command.Context(), gateway, signals)
+			})
+		},
+	}
+}
+
+func (a *app) serve(ctx context.Context, gateway *pep.Gateway, signals <-chan os.Signal) error {
+	var b binder
+	listeners := b.bindAll(a.config)
+	if b.err == nil && listeners.Proxy != nil {
+		b.err = gateway.Authority().Advertise(ctx, cmp.Or(a.config.Advertise, reachable(listeners.Proxy.Addr().String())))
+	}
+	if b.err != nil {
+		for _, socket := range b.opened {
+			_ = socket.Close()
+		}
+		return b.err
+	}
+	gateway.Serve(listeners)
+	a.logger.Info("listening", b.addresses...)
+
+	<-signals
+	a.logger.Info("shutting down")
+	grace, cut := context.WithTimeout(ctx, a.config.Limits.Shutdown)
+	defer cut()
+	go func() {
+		<-signals
+		cut()
+	}()
+	return gateway.Shutdown(grace)
+}
+
+// reachable turns an address that is listened on into one that can be dialled.
+func reachable(address string) string {
+	host, port, err := net.SplitHostPort(address)
+	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return address
+}
+
+// binder opens the config's listeners, and keeps the first error.
+type binder struct {
+	opened    []io.Closer
+	addresses []zap.Field
+	err       error
+}
+
+func (b *binder) bindAll(c *config.Config) pep.Listeners {
+	l := pep.Listeners{Advertise: c.Advertise, DNSAnswer: c.DNSAnswer}
+	l.Proxy, l.Admin = b.tcp("proxy", c.Listen.Proxy), b.tcp("admin", c.Listen.Admin)
+	for _, listener := range []net.Listener{b.tcp("http", c.Listen.HTTP), b.tcp("https", c.Listen.HTTPS)} {
+		if listener != nil {
+			l.Transparent = append(l.Transparent, listener)
+		}
+	}
+	if l.DNSOverTCP = b.tcp("dns", c.Listen.DNS); l.DNSOverTCP != nil {
+		// With port 0, UDP takes the port that TCP was given.
+		host, _, _ := net.SplitHostPort(c.Listen.DNS)
+		_, port, _ := net.SplitHostPort(l.DNSOverTCP.Addr().String())
+		socket, err := net.ListenPacket("udp", net.JoinHostPort(host, port))
+		if b.keep("dns", socket, err) {
+			l.DNSOverUDP = socket.(*net.UDPConn)
+		}
+	}
+	return l
+}
+
+func (b *binder) tcp(key, address string) net.Listener {
+	if address == "" || b.err != nil {
+		return nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if !b.keep(key, listener, err) {
+		return nil
+	}
+	b.addresses = append(b.addresses, zap.Stringer(key, listener.Addr()))
+	return listener
+}
+
+func (b *binder) keep(key string, socket io.Closer, err error) bool {
+	switch {
+	case errors.Is(err, syscall.EACCES):
+		b.err = fmt.Errorf("listen.%s: %w; use a port above 1023, or grant CAP_NET_BIND_SERVICE", key, err)
+	case err != nil:
+		b.err = fmt.Errorf("listen.%s: %w; stop what uses the address, or set another in the config", key, err)
+	default:
+		b.opened = append(b.opened, socket)
+	}
+	return err == nil
+}
