@@ -38,7 +38,7 @@ func (n Node) Entries() ([]Entry, error) {
 			return nil, value.Fail(fmt.Sprintf("the key is already set on line %d", first), "keep one of the two")
 		}
 		lines[key.Value] = key.Line
-		if key.Tag != "!!merge" {
+		if key.Tag != mergeTag {
 			own = append(own, Entry{key.Value, value})
 			continue
 		}

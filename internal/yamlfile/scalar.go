@@ -141,6 +141,10 @@ func Duration(least, most time.Duration) func(Node) (time.Duration, error) {
 }
 
 func parseDuration(text string) (total time.Duration, ok bool) {
+	const longest = 100
+	if len(text) > longest {
+		return 0, false
+	}
 	for rest := strings.ToLower(text); rest != ""; {
 		match := amount.FindStringSubmatch(rest)
 		if match == nil {

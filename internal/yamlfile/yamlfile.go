@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -20,7 +19,8 @@ import (
 const (
 	// MaxBytes bounds one file.
 	MaxBytes = 4 << 20
-	// maxNodes and maxDepth bound a document with its aliases expanded.
+	// These bound a document with its aliases expanded.
+	maxText  = 2 * MaxBytes
 	maxNodes = 500_000
 	maxDepth = 32
 )
@@ -89,56 +89,33 @@ func Parse(name string, data []byte) (Node, error) {
 		}
 		root.raw, root.line = content, content.Line
 	}
-	if budget := maxNodes; !fits(root.raw, maxDepth, &budget) {
+	if left := (allowance{maxNodes, maxText}); !left.fits(root.raw, maxDepth, 1) {
 		return Node{}, root.Fail("the document is nested too deeply, or its aliases expand too far", "flatten it")
 	}
 	return root, nil
 }
 
-func fits(node *yaml.Node, depth int, budget *int) bool {
-	if *budget--; *budget < 0 || depth < 0 {
+type allowance struct{ nodes, text int }
+
+// fits charges each node cost, which grows under a merge key: every merge copies its keys again.
+func (left *allowance) fits(node *yaml.Node, depth, cost int) bool {
+	left.nodes, left.text = left.nodes-cost, left.text-len(node.Value)
+	if left.nodes < 0 || left.text < 0 || depth < 0 {
 		return false
 	}
 	if node.Alias != nil {
-		return fits(node.Alias, depth-1, budget)
+		return left.fits(node.Alias, depth-1, cost)
 	}
-	for _, child := range node.Content {
-		if !fits(child, depth-1, budget) {
+	for i, child := range node.Content {
+		childCost := cost
+		if node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Tag == mergeTag {
+			childCost++
+		}
+		if !left.fits(child, depth-1, childCost) {
 			return false
 		}
 	}
 	return true
-}
-
-var (
-	lineInMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
-)
-
-func syntaxError(name string, data []byte, err error) error {
-	failure := &Error{
-		File:    name,
-		Problem: "not valid YAML: " + lineInMessage.ReplaceAllString(err.Error(), ""),
-		Remedy:  `check the indentation, and quote a value that holds ": " or starts with * { [ @ or %`,
-	}
-	if match := lineInMessage.FindStringSubmatch(err.Error()); match != nil {
-		failure.Line, _ = strconv.Atoi(match[1])
-	}
-	if at := tabIndent.FindIndex(data); at != nil {
-		failure.Line, failure.Remedy = lineAt(data, at[0]), "indent with spaces, not tabs"
-	}
-	if strings.Contains(err.Error(), "UTF-8") {
-		failure.Line, failure.Remedy = lineAt(data, firstInvalidByte(data)), "save the file as UTF-8"
-	}
-	return failure
-}
-
-func lineAt(data []byte, offset int) int {
-	return 1 + bytes.Count(data[:offset], []byte("\n"))
-}
-
-func firstInvalidByte(data []byte) int {
-	return max(0, bytes.IndexRune(data, '\uFFFD'))
 }
 
 // Node is a value with its place in the file.
@@ -149,7 +126,10 @@ type Node struct {
 	raw  *yaml.Node
 }
 
-const nullTag = "!!null"
+const (
+	nullTag  = "!!null"
+	mergeTag = "!!merge"
+)
 
 // Line is where the value, or its key, starts.
 func (n Node) Line() int { return n.line }
