@@ -11,17 +11,28 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
+const maxHeadBytes = 8 << 10
+
 var (
 	errMultipart      = errors.New("the multipart framing is broken or ambiguous")
 	extendedAttribute = regexp.MustCompile(`;\s*[a-z]+\*`)
 	nameAttribute     = regexp.MustCompile(`(?i)\bname\s*=`)
+	boundaryAttribute = regexp.MustCompile(`(?i)boundary\s*=`)
+	plainBoundary     = regexp.MustCompile(`^[A-Za-z0-9'()+_./:=?*~-]{1,128}$`)
+	headerLines       = regexp.MustCompile(`^(?:\r\n[A-Za-z0-9-]+:[^\r\n]*)+$`)
 )
 
-func parseMultipart(body []byte, boundary string) ([]mission.Param, error) {
-	// A preamble or an epilogue is a place for parts that only some parsers see.
-	delimiter := "--" + boundary
-	if !bytes.HasPrefix(body, []byte(delimiter)) || !bytes.HasSuffix(bytes.TrimRight(body, "\r\n"), []byte(delimiter+"--")) {
+func parseMultipart(body []byte, contentType, boundary string) ([]mission.Param, error) {
+	// Some parsers take the first "boundary=" that they see, or end its value at a comma.
+	if len(boundaryAttribute.FindAllStringIndex(contentType, 2)) != 1 || !plainBoundary.MatchString(boundary) {
 		return nil, errMultipart
+	}
+	framed, ok := countParts(body, "--"+boundary)
+	if !ok {
+		return nil, errMultipart
+	}
+	if framed > maxValues {
+		return nil, errTooMany
 	}
 	var params []mission.Param
 	reader := multipart.NewReader(bytes.NewReader(body), boundary)
@@ -33,20 +44,35 @@ func parseMultipart(body []byte, boundary string) ([]mission.Param, error) {
 		if err != nil {
 			return nil, errMultipart
 		}
-		if len(params) == maxValues {
-			return nil, errTooMany
-		}
 		param, err := readPart(part)
 		if err != nil {
 			return nil, err
 		}
 		params = append(params, param)
 	}
-	// So is a delimiter that this parser took for content.
-	if bytes.Count(body, []byte(delimiter)) != len(params)+1 {
+	if len(params) != framed {
 		return nil, errMultipart
 	}
 	return params, nil
+}
+
+// countParts accepts only framing that every parser splits alike. A preamble, an
+// epilogue, a delimiter inside content, and a header line that is folded or ends
+// without CRLF are all places for a part that only some of them see.
+func countParts(body []byte, delimiter string) (parts int, ok bool) {
+	rest, opened := bytes.CutPrefix(body, []byte(delimiter))
+	for ; opened; parts++ {
+		part, after, found := bytes.Cut(rest, []byte(delimiter))
+		if !found {
+			return parts, string(bytes.TrimRight(rest, "\r\n")) == "--"
+		}
+		head, _, hasHead := bytes.Cut(part, []byte("\r\n\r\n"))
+		if !hasHead || len(head) > maxHeadBytes || !headerLines.Match(head) || !bytes.HasSuffix(part, []byte("\r\n")) {
+			break
+		}
+		rest = after
+	}
+	return 0, false
 }
 
 func readPart(part *multipart.Part) (param mission.Param, err error) {

@@ -51,7 +51,7 @@ func parseBody(header textproto.MIMEHeader, body []byte) ([]mission.Param, error
 	case kind == "application/x-www-form-urlencoded":
 		return parseForm(string(body))
 	case kind == "multipart/form-data":
-		return parseMultipart(body, attributes["boundary"])
+		return parseMultipart(body, header.Get("Content-Type"), attributes["boundary"])
 	}
 	return nil, fmt.Errorf("its Content-Type is %s, and rules apply to JSON, forms and multipart only", visible.Quote(kind))
 }
