@@ -43,19 +43,24 @@ func (p *Params) describe() []string {
 	return append(lines, "no other parameters")
 }
 
+// quoteWhole is visible.Quote without the cut: an approver must see all of a value.
+func quoteWhole(text string) string {
+	return `"` + strings.ReplaceAll(visible.Line(text), `"`, `\"`) + `"`
+}
+
 func (r *rule) describe() string {
 	var parts []string
 	if r.oneOf != nil {
-		values := make([]string, len(r.oneOf))
-		for i, literal := range r.oneOf {
+		values := make([]string, len(r.oneOf.list))
+		for i, literal := range r.oneOf.list {
 			if values[i] = literal.Text; literal.Kind == String {
-				values[i] = `"` + visible.Line(literal.Text) + `"`
+				values[i] = quoteWhole(literal.Text)
 			}
 		}
 		parts = append(parts, "must be "+strings.Join(values, " or "))
 	}
 	if r.prefix != "" {
-		parts = append(parts, `must start with "`+visible.Line(r.prefix)+`"`)
+		parts = append(parts, "must start with "+quoteWhole(r.prefix))
 	}
 	if r.domain != "" {
 		parts = append(parts, "must be one address or URL in "+string(r.domain))

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 
@@ -42,7 +43,8 @@ func ParseHost(text string) (Host, error) {
 		}
 		return Host(addr.Unmap().String()), nil
 	}
-	if len(text) > 4*maxHostBytes {
+	// IDNA would turn an invalid byte into a name.
+	if len(text) > 4*maxHostBytes || !utf8.ValidString(text) {
 		return "", badHost(text)
 	}
 	name, err := toASCII.ToASCII(text)
@@ -112,10 +114,13 @@ func ParseHostPattern(text string) (HostPattern, error) {
 		return HostPattern{}, errors.New("* stands for whole labels at the start of a host; write *.example.com, or * alone")
 	}
 	host, err := ParseHost(name)
+	if err != nil {
+		return HostPattern{}, err
+	}
 	if _, isAddr := host.Addr(); isAddr && wildcard {
 		return HostPattern{}, errors.New("an address has no subdomains; remove the *")
 	}
-	return HostPattern{host, wildcard}, err
+	return HostPattern{host, wildcard}, nil
 }
 
 // Exact reports a pattern that names a single host.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"strings"
+	"unicode"
 
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
@@ -23,6 +24,48 @@ type Params struct {
 	order []string
 	// branches holds "a" and "a.b" when there is a rule for "a.b.c".
 	branches map[string]bool
+	// required holds the names that are not optional, under each of their
+	// branches and under "".
+	required map[string][]string
+	// The names of rules and of branches, passed through foldCase.
+	foldedRules, foldedBranches map[string]bool
+}
+
+func newParams() *Params {
+	return &Params{
+		rules: map[string]*rule{}, branches: map[string]bool{}, required: map[string][]string{},
+		foldedRules: map[string]bool{}, foldedBranches: map[string]bool{},
+	}
+}
+
+// add indexes a rule, so that checking a value costs the same however many there are.
+func (p *Params) add(name string, r *rule) {
+	p.rules[name], p.order = r, append(p.order, name)
+	p.foldedRules[foldCase(name)] = true
+	above := ancestors(name)
+	for _, branch := range above {
+		p.branches[branch], p.foldedBranches[foldCase(branch)] = true, true
+	}
+	if !r.optional {
+		for _, branch := range append(above, "") {
+			p.required[branch] = append(p.required[branch], name)
+		}
+	}
+}
+
+// ancestors returns "a" and "a.b" for "a.b.c".
+func ancestors(name string) (above []string) {
+	for i := range len(name) {
+		if name[i] == '.' {
+			above = append(above, name[:i])
+		}
+	}
+	return above
+}
+
+// foldCase gives one spelling to the names that a case-blind decoder confuses.
+func foldCase(name string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
 }
 
 // Ruled reports whether a request must be parsed and passed to Check.
@@ -66,7 +109,7 @@ type checker struct {
 func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool) error {
 	own := c.rules[name]
 	if own == nil && !c.branches[name] {
-		if cover == nil || c.hasCaseVariant(name) {
+		if folded := foldCase(name); cover == nil || c.foldedRules[folded] || c.foldedBranches[folded] {
 			return violation(name, "is not listed in the grant")
 		}
 		return nil
@@ -101,7 +144,7 @@ func (c *checker) visitList(name string, list Value, cover *rule, seen map[strin
 		if own := c.rules[name]; own != nil && !own.optional {
 			return violation(name, "is an empty list")
 		}
-		return c.requireUnder(name+".", nil)
+		return c.requireUnder(name, nil)
 	}
 	for _, item := range list.Items {
 		// Each element must be complete on its own.
@@ -113,7 +156,7 @@ func (c *checker) visitList(name string, list Value, cover *rule, seen map[strin
 			return err
 		}
 		if c.branches[name] {
-			if err := c.requireUnder(name+".", inItem); err != nil {
+			if err := c.requireUnder(name, inItem); err != nil {
 				return err
 			}
 			maps.Copy(seen, inItem)
@@ -122,26 +165,13 @@ func (c *checker) visitList(name string, list Value, cover *rule, seen map[strin
 	return nil
 }
 
-func (c *checker) requireUnder(prefix string, seen map[string]bool) error {
-	for _, name := range c.order {
-		if !seen[name] && !c.rules[name].optional && strings.HasPrefix(name, prefix) {
+func (c *checker) requireUnder(branch string, seen map[string]bool) error {
+	for _, name := range c.required[branch] {
+		if !seen[name] {
 			return violation(name, "is missing")
 		}
 	}
 	return nil
-}
-
-// hasCaseVariant reports a name that a case-blind decoder would take for a
-// listed one.
-func (c *checker) hasCaseVariant(name string) bool {
-	for _, listed := range c.order {
-		for ; listed != ""; listed = listed[:max(0, strings.LastIndexByte(listed, '.'))] {
-			if strings.EqualFold(listed, name) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func violation(name, fault string) error {

@@ -118,14 +118,21 @@ func (s *Spec) readGrants(list yamlfile.Node) error {
 	if list.IsNull() {
 		return nil
 	}
-	lines := map[string]int{}
+	lines, patterns := map[string]int{}, &regexps{compiled: map[string]*regexp.Regexp{}}
+	rules := 0
 	return list.Each(func(n yamlfile.Node) error {
 		if len(s.Grants) == maxGrants {
 			return n.Fail("more than 10000 grants", "merge some with wildcards")
 		}
-		grant, err := readGrant(n)
+		grant, err := readGrant(n, patterns)
 		if err != nil {
 			return err
+		}
+		if grant.Params != nil {
+			rules += len(grant.Params.rules)
+		}
+		if rules > maxTotalRules {
+			return n.Fail("the grants list more than 50000 parameters together", "list fewer")
 		}
 		if grant.Name == "" {
 			grant.Name = fmt.Sprintf("grant-%d", len(s.Grants)+1)
@@ -139,7 +146,7 @@ func (s *Spec) readGrants(list yamlfile.Node) error {
 	})
 }
 
-func readGrant(n yamlfile.Node) (*Grant, error) {
+func readGrant(n yamlfile.Node, patterns *regexps) (*Grant, error) {
 	if !n.IsMapping() {
 		return nil, n.Fail("a grant is a set of keys", `write "- url: https://..."`)
 	}
@@ -153,7 +160,7 @@ func readGrant(n yamlfile.Node) (*Grant, error) {
 		"methods":    yamlfile.ListInto(&g.Methods, yamlfile.Parsed(parseMethod)),
 		"legs":       yamlfile.ListInto(&legs, yamlfile.Parsed(ParseLeg)),
 		"credential": yamlfile.Into(&g.Credential, yamlfile.Parsed(parseName)),
-		"params":     yamlfile.Into(&g.Params, readParams),
+		"params":     yamlfile.Into(&g.Params, func(n yamlfile.Node) (*Params, error) { return readParams(n, patterns) }),
 		"max_calls":  limitInto(&g.MaxCalls, yamlfile.Node.Count),
 		"approval":   yamlfile.Into(&approval, yamlfile.OneOf("always")),
 		"permit":     yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
@@ -165,9 +172,19 @@ func readGrant(n yamlfile.Node) (*Grant, error) {
 	if err != nil {
 		return nil, err
 	}
+	g.Methods = withoutRepeats(g.Methods)
 	g.AlwaysApproved, g.Presented = approval == "always", permit == "presented"
 	g.Legs = grantLegs(legs, g.Credential != "")
 	return g, n.Wrap(g.validate())
+}
+
+func withoutRepeats(methods []string) (distinct []string) {
+	for _, method := range methods {
+		if !slices.Contains(distinct, method) {
+			distinct = append(distinct, method)
+		}
+	}
+	return distinct
 }
 
 func grantLegs(stated []Legs, hasCredential bool) (legs Legs) {

@@ -11,9 +11,13 @@ import (
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 )
 
-const maxRules = 1000
+const (
+	maxRules      = 1000
+	maxTotalRules = 50_000
+	maxNesting    = 16
+)
 
-func readParams(n yamlfile.Node) (*Params, error) {
+func readParams(n yamlfile.Node, patterns *regexps) (*Params, error) {
 	if !n.IsMapping() {
 		if n.IsNull() || n.IsList() {
 			return nil, n.Fail("expected rules", `write "name: rule" lines, {} for no parameters, content or any`)
@@ -28,49 +32,56 @@ func readParams(n yamlfile.Node) (*Params, error) {
 	if len(entries) > maxRules {
 		return nil, n.Fail("more than 1000 parameters", "list fewer")
 	}
-	p := &Params{rules: map[string]*rule{}, branches: map[string]bool{}}
+	p := newParams()
 	for _, entry := range entries {
 		if slices.Contains(strings.Split(entry.Name, "."), "") || entry.Name != visible.Clip(entry.Name) {
 			return nil, entry.Value.Fail("not a parameter's name", "write name, or parent.name for a nested value")
 		}
-		if p.rules[entry.Name], err = readRule(entry.Value); err != nil {
+		if strings.Count(entry.Name, ".") >= maxNesting {
+			return nil, entry.Value.Fail("the name has more than 16 parts", "bind an object higher up")
+		}
+		r, err := readRule(entry.Value, patterns)
+		if err != nil {
 			return nil, err
 		}
-		p.order = append(p.order, entry.Name)
-		for i, r := range entry.Name {
-			if r == '.' {
-				p.branches[entry.Name[:i]] = true
-			}
-		}
+		p.add(entry.Name, r)
 	}
 	return p, nil
 }
 
-func readRule(n yamlfile.Node) (*rule, error) {
+func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 	r := &rule{maxBytes: Unlimited}
 	if n.IsList() {
 		return nil, n.Fail("a list is not a rule", "write {one_of: [a, b]}")
 	}
 	if !n.IsMapping() {
 		literal, err := readLiteral(n)
-		r.oneOf = []Value{literal}
+		r.oneOf = newLiterals([]Value{literal})
 		return r, err
 	}
+	var oneOf []Value
+	compile := func(text string) (*regexp.Regexp, error) {
+		r.patternText = text
+		return patterns.compile(text)
+	}
 	err := n.Decode(yamlfile.Fields{
-		"one_of":    yamlfile.ListInto(&r.oneOf, readLiteral),
+		"one_of":    yamlfile.ListInto(&oneOf, readLiteral),
 		"prefix":    yamlfile.Into(&r.prefix, yamlfile.Parsed(parsePrefix)),
 		"domain":    yamlfile.Into(&r.domain, yamlfile.Parsed(parseDomain)),
-		"matches":   yamlfile.Into(&r.pattern, yamlfile.Parsed(r.compile)),
+		"matches":   yamlfile.Into(&r.pattern, yamlfile.Parsed(compile)),
 		"min":       yamlfile.Into(&r.min, yamlfile.Parsed(parseBound)),
 		"max":       yamlfile.Into(&r.max, yamlfile.Parsed(parseBound)),
 		"max_bytes": limitInto(&r.maxBytes, yamlfile.Node.Size),
 		"content":   yamlfile.Into(&r.content, yamlfile.Node.Bool),
 		"optional":  yamlfile.Into(&r.optional, yamlfile.Node.Bool),
 	})
+	if oneOf != nil {
+		r.oneOf = newLiterals(oneOf)
+	}
 	switch {
 	case err != nil:
 		return nil, err
-	case r.oneOf != nil && len(r.oneOf) == 0:
+	case oneOf != nil && len(oneOf) == 0:
 		return nil, n.Fail("one_of is empty, so no value passes", "list a value, or remove the parameter")
 	case r.min != nil && r.max != nil && r.min.value.Cmp(r.max.value) > 0:
 		return nil, n.Fail("min is above max, so no value passes", "swap them")
@@ -93,6 +104,8 @@ func readLiteral(n yamlfile.Node) (Value, error) {
 		literal.Kind = Null
 	case plainDecimal.MatchString(text):
 		literal.Kind = Number
+	case text == "":
+		err = n.Fail("has no value", `give it one, in quotes if it is empty or starts with #`)
 	case n.IsNull(), folded == "true", folded == "false":
 		err = n.Fail(visible.Quote(text)+" could be text or a JSON value", "quote it, or write true, false or null")
 	}
@@ -112,22 +125,6 @@ func parseDomain(text string) (Host, error) {
 		return "", fmt.Errorf("%s is not a domain; write example.com, which includes its subdomains", visible.Quote(text))
 	}
 	return host, nil
-}
-
-func (r *rule) compile(text string) (*regexp.Regexp, error) {
-	if text == "" || len(text) > maxTextBytes {
-		return nil, errors.New("the pattern is empty or longer than 4096 bytes; write a shorter RE2 pattern")
-	}
-	// Compiled alone first: "a)|(b" would otherwise escape the anchors.
-	anchored, err := regexp.Compile(text)
-	if err == nil {
-		anchored, err = regexp.Compile(`\A(?:` + text + `)\z`)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s; write an RE2 pattern, in single quotes", visible.Short(err.Error()))
-	}
-	r.patternText = text
-	return anchored, nil
 }
 
 func parseBound(text string) (*bound, error) {

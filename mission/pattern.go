@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Pattern is the set of URLs that a grant covers.
@@ -48,6 +49,9 @@ func ParsePattern(text string) (Pattern, error) {
 func (p *Pattern) parsePath(text string) (err error) {
 	if strings.ContainsAny(text, "?#") {
 		return errors.New("a grant's url has no query or fragment; bind query values under params")
+	}
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return errors.New("the url holds a control character; remove it")
 	}
 	if text == "" {
 		text = "/**"
@@ -107,8 +111,10 @@ func (p Pattern) coversPath(other path, how reading) bool {
 // within reports whether every URL of p is one of outer's. A "*" segment of p
 // is covered only by another, since no literal segment is spelled so.
 func (p Pattern) within(outer Pattern) bool {
-	return p.Scheme == outer.Scheme && p.Port == outer.Port && p.Host.Within(outer.Host) &&
-		(outer.subtree || !p.subtree) && outer.coversPath(p.path, literal)
+	if p.Scheme != outer.Scheme || p.Port != outer.Port || !p.Host.Within(outer.Host) || (p.subtree && !outer.subtree) {
+		return false
+	}
+	return outer.coversPath(p.path, literal) && outer.coversPath(p.path, decoded) && outer.coversPath(p.path, lax)
 }
 
 // compareSpecificity orders two patterns that cover one URL.

@@ -4,13 +4,13 @@ import (
 	"encoding/json"
 	"math/big"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 )
 
 // rule bounds one parameter. Every part that is set must hold.
 type rule struct {
-	oneOf    []Value
+	oneOf    *literals
 	prefix   string
 	domain   Host
 	pattern  *regexp.Regexp
@@ -47,8 +47,8 @@ func (r *rule) fault(v Value) string {
 		return ""
 	case !v.Scalar():
 		return "is an object or a file, where a single value is expected"
-	case r.oneOf != nil && !slices.ContainsFunc(r.oneOf, func(want Value) bool { return want.matches(v) }):
-		if slices.ContainsFunc(r.oneOf, func(want Value) bool { return want.Text == v.Text }) {
+	case r.oneOf != nil && !r.oneOf.admits(v):
+		if r.oneOf.listsText(v.Text) {
 			return "has the right text but the wrong JSON type"
 		}
 		return "has a value that the Mission does not allow"
@@ -81,8 +81,9 @@ func (r *rule) rangeFault(v Value) string {
 var (
 	// A mailbox has no "%" or "!", which relay mail onward, and no display name.
 	mailbox = regexp.MustCompile(`^[A-Za-z0-9._+'=-]{1,64}@([A-Za-z0-9.-]+)$`)
-	// A URL has nothing that another parser could take for a separator in a list.
-	singleURL = regexp.MustCompile(`^(?i:https?)://([A-Za-z0-9.-]+)(?::[0-9]{1,5})?(?:[/?#][A-Za-z0-9._~:/?#@!$&'()*+=%\[\]-]*)?$`)
+	// A URL has nothing that another parser could take for a separator in a list,
+	// and no "@": a mailer reads https://ours.example/x@theirs.example as an address.
+	singleURL = regexp.MustCompile(`^(?i:https?)://([A-Za-z0-9.-]+)(?::[0-9]{1,5})?(?:[/?#][A-Za-z0-9._~:/?#!$&'()*+=%\[\]-]*)?$`)
 )
 
 // inDomain accepts one mail address, one URL or one bare host.
@@ -94,7 +95,7 @@ func inDomain(text string, domain Host) bool {
 	}
 	host, err := ParseHost(text)
 	// Mapping Unicode could make a name of ours out of one that others read differently.
-	if err != nil || !strings.EqualFold(strings.TrimSuffix(text, "."), string(host)) || len(text) > len(host)+1 {
+	if text = strings.TrimSuffix(text, "."); err != nil || len(text) != len(host) || !strings.EqualFold(text, string(host)) {
 		return false
 	}
 	return host == domain || host.below(domain)
@@ -114,12 +115,10 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		Content  bool              `json:"content,omitempty"`
 		Optional bool              `json:"optional,omitempty"`
 	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Content: r.content, Optional: r.optional}
-	for _, literal := range r.oneOf {
-		encoded := []byte(literal.Text)
-		if literal.Kind == String {
-			encoded, _ = json.Marshal(literal.Text) // a string always encodes
+	if r.oneOf != nil {
+		for _, literal := range r.oneOf.list {
+			out.OneOf = append(out.OneOf, encodeLiteral(literal))
 		}
-		out.OneOf = append(out.OneOf, encoded)
 	}
 	if r.min != nil {
 		out.Min = r.min.text
@@ -131,4 +130,20 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		out.MaxBytes = &r.maxBytes
 	}
 	return json.Marshal(out)
+}
+
+// encodeLiteral wraps a number that a float would respell, or two Missions that
+// name different ids would share an RFC 8785 digest.
+func encodeLiteral(literal Value) json.RawMessage {
+	switch literal.Kind {
+	case String:
+		encoded, _ := json.Marshal(literal.Text) // a string always encodes
+		return encoded
+	case Number:
+		float, _ := strconv.ParseFloat(literal.Text, 64) // a plain decimal always parses
+		if literal.Text == "-0" || strconv.FormatFloat(float, 'f', -1, 64) != literal.Text {
+			return json.RawMessage(`{"number":"` + literal.Text + `"}`)
+		}
+	}
+	return json.RawMessage(literal.Text)
 }

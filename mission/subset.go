@@ -8,6 +8,10 @@ import (
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
+// maxSubsetWork bounds Within, which may hold each grant against each of the
+// parent's. An agent can write both files.
+const maxSubsetWork = 5_000_000
+
 // Within reports whether s may be a child of parent. Its error is a *Refusal.
 //
 // A child may leave out a limit, an approval or a permit that its parent sets:
@@ -19,12 +23,31 @@ func (s *Spec) Within(parent *Spec) error {
 	if key := s.wider(parent); key != "" {
 		return Refuse(NotStrictSubset, "the child's %s goes beyond its parent's; narrow it, or leave it out", key).At(key)
 	}
+	if len(s.Grants)*parent.weight()+len(parent.Grants)*s.weight() > maxSubsetWork {
+		return Refuse(NotStrictSubset, "the child and its parent are too large to compare; give the child fewer grants").At("grants")
+	}
 	for _, grant := range s.Grants {
 		if problem := grant.misfit(parent); problem != "" {
 			return Refuse(NotStrictSubset, "grant %s (line %d) %s", visible.Quote(grant.Name), grant.Line, problem).At("grants")
 		}
 	}
 	return nil
+}
+
+// weight is roughly how many steps it takes to look at every grant once.
+func (s *Spec) weight() (steps int) {
+	for _, grant := range s.Grants {
+		each := 1 + len(grant.URL.path.escaped)/64
+		if grant.Params != nil {
+			for name, r := range grant.Params.rules {
+				if each += 1 + strings.Count(name, "."); r.oneOf != nil {
+					each += len(r.oneOf.list)
+				}
+			}
+		}
+		steps += each * len(grant.Methods)
+	}
+	return steps
 }
 
 // wider returns the first top-level key in which s goes beyond parent.
@@ -90,30 +113,39 @@ func (p *Params) within(outer *Params) bool {
 		}
 	}
 	for name, theirs := range outer.rules {
-		// Left out, a nested rule would be swallowed by the rule of its object.
-		if !p.Lists(name) && (!theirs.optional || p.listsAncestorOf(name)) {
+		if !p.Lists(name) && !p.mayLeaveOut(name, theirs) {
 			return false
 		}
 	}
 	return true
 }
 
-func (p *Params) listsAncestorOf(name string) bool {
-	return slices.ContainsFunc(p.order, func(own string) bool { return strings.HasPrefix(name, own+".") })
+// mayLeaveOut reports whether all that p passes keeps a rule that p lacks.
+func (p *Params) mayLeaveOut(name string, theirs *rule) bool {
+	// The name still occurs, as the object that holds p's nested values.
+	if !theirs.optional || (p.branches[name] && (!theirs.shapeless() || theirs.maxBytes != Unlimited)) {
+		return false
+	}
+	// Left out, a nested rule would be swallowed by the rule of its object.
+	return !slices.ContainsFunc(ancestors(name), func(branch string) bool { return p.foldedRules[foldCase(branch)] })
 }
 
 func (r *rule) within(outer *rule) bool {
 	if r.optional && !outer.optional {
 		return false
 	}
+	fits := outer.maxBytes == Unlimited || (r.maxBytes != Unlimited && r.maxBytes <= outer.maxBytes)
 	if r.oneOf != nil {
-		return !slices.ContainsFunc(r.oneOf, func(literal Value) bool { return outer.fault(literal) != "" })
+		// A literal admits its own type, the same text in a form, and a number padded with zeros.
+		return !slices.ContainsFunc(r.oneOf.list, func(literal Value) bool {
+			inForm := Value{Kind: Text, Text: literal.Text, Size: literal.Size}
+			return outer.fault(literal) != "" || outer.fault(inForm) != "" || (!fits && literal.longestSpelling() > outer.maxBytes)
+		})
 	}
-	return outer.oneOf == nil &&
+	return fits && outer.oneOf == nil &&
 		strings.HasPrefix(r.prefix, outer.prefix) &&
 		(outer.domain == "" || r.domain == outer.domain || r.domain.below(outer.domain)) &&
 		(outer.pattern == nil || r.patternText == outer.patternText) &&
 		(outer.min == nil || (r.min != nil && r.min.value.Cmp(outer.min.value) >= 0)) &&
-		(outer.max == nil || (r.max != nil && r.max.value.Cmp(outer.max.value) <= 0)) &&
-		(outer.maxBytes == Unlimited || (r.maxBytes != Unlimited && r.maxBytes <= outer.maxBytes))
+		(outer.max == nil || (r.max != nil && r.max.value.Cmp(outer.max.value) <= 0))
 }

@@ -93,7 +93,7 @@ func parsePath(text string) (path, error) {
 		return path{}, errors.New("the path does not start with /, or is longer than 32 KiB; correct it")
 	}
 	p := path{escaped: escapeUnsafe(text)}
-	plain := strings.Split(text[1:], "/")
+	bare, plain := text, strings.Split(text[1:], "/")
 	p.segments = [readings][]string{plain, plain, plain}
 	if strings.ContainsAny(text, `%;\`) || strings.Contains(text, "//") {
 		whole, err := url.PathUnescape(text[1:])
@@ -103,23 +103,48 @@ func parsePath(text string) (path, error) {
 		for i, segment := range plain {
 			plain[i], _ = url.PathUnescape(segment) // a part of what just decoded
 		}
-		p.segments[decoded], p.segments[lax] = strings.Split(whole, "/"), laxSegments(whole)
+		if bare, err = decodeFully(whole); err != nil {
+			return path{}, err
+		}
+		p.segments[decoded], p.segments[lax] = strings.Split(whole, "/"), laxSegments(bare)
 	}
-	if slices.ContainsFunc(p.segments[lax], isDotSegment) || slices.ContainsFunc(p.segments[decoded], isDotSegment) {
+	if hasDotSegment(bare) {
 		return path{}, errors.New(`the path holds a "." or ".." segment; write the path that it stands for`)
 	}
 	return p, nil
 }
 
-func isDotSegment(segment string) bool {
-	segment = strings.TrimFunc(segment, func(r rune) bool { return r <= ' ' })
-	return segment == "." || segment == ".."
+// lookalikes holds the overlong and full-width forms that some servers map to ASCII.
+var lookalikes = strings.NewReplacer(
+	"\xc0\xae", ".", "\xe0\x80\xae", ".", "\uff0e", ".", "\u2024", ".", "\u2025", "..", "\ufe52", ".",
+	"\xc0\xaf", "/", "\xe0\x80\xaf", "/", "\uff0f", "/", "\xc1\x9c", "/", "\uff3c", "/", `\`, "/",
+)
+
+// hasDotSegment reports a fully decoded path in which any server could find "." or "..".
+func hasDotSegment(bare string) bool {
+	for segment := range strings.SplitSeq(lookalikes.Replace(bare), "/") {
+		if end := strings.IndexAny(segment, ";?#\x00"); end >= 0 {
+			segment = segment[:end]
+		}
+		if segment = strings.TrimFunc(segment, func(r rune) bool { return r <= ' ' }); segment == "." || segment == ".." {
+			return true
+		}
+	}
+	return false
+}
+
+func decodeFully(text string) (string, error) {
+	for range maxDecodings {
+		next := unescapeLeniently(text)
+		if next == text {
+			return text, nil
+		}
+		text = next
+	}
+	return "", errors.New("the path is percent-encoded more than 4 times over; encode it once")
 }
 
 func laxSegments(whole string) []string {
-	for range maxDecodings {
-		whole = unescapeLeniently(whole)
-	}
 	var segments []string
 	parts := strings.Split(strings.ReplaceAll(whole, `\`, "/"), "/")
 	for i, part := range parts {

@@ -3,6 +3,7 @@ package mission
 import (
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -42,6 +43,9 @@ func (v Value) isText() bool { return v.Kind == Text || v.Kind == String }
 // Scalar reports a value that Text holds whole.
 func (v Value) Scalar() bool { return v.Kind != File && v.Kind != List && v.Kind != Object }
 
+// maxFractionDigits is the most that the patterns below allow.
+const maxFractionDigits = 64
+
 // Leading zeros could mean octal, and the lengths keep big.Rat cheap.
 var (
 	plainDecimal = regexp.MustCompile(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?$`)
@@ -55,16 +59,44 @@ func (v Value) decimal() (*big.Rat, bool) {
 	return nil, false
 }
 
-// matches compares a literal of a Mission file with a request's value.
-func (v Value) matches(got Value) bool {
-	if got.Kind != Text && got.Kind != v.Kind {
-		return false
+// literals is the set of values that a rule names.
+type literals struct {
+	list []Value
+	// kinds holds the types under which each text is listed.
+	kinds map[string][]Kind
+}
+
+func newLiterals(values []Value) *literals {
+	set := &literals{kinds: map[string][]Kind{}}
+	for _, v := range values {
+		if !set.lists(v.Kind, v.Text) {
+			set.list, set.kinds[v.Text] = append(set.list, v), append(set.kinds[v.Text], v.Kind)
+		}
+	}
+	return set
+}
+
+func (l *literals) lists(kind Kind, text string) bool { return slices.Contains(l.kinds[text], kind) }
+
+func (l *literals) listsText(text string) bool { return l.kinds[text] != nil }
+
+// admits compares a request's value with the literals of a Mission file.
+func (l *literals) admits(got Value) bool {
+	if got.Kind == Text {
+		return l.listsText(got.Text)
 	}
 	// 500 is 500.0, but 1.10 was typed so for a reason, and is not 1.1.
-	if got.Kind == Number && plainDecimal.MatchString(got.Text) && v.Text == trimFraction(got.Text) {
-		return true
+	return l.lists(got.Kind, got.Text) ||
+		(got.Kind == Number && plainDecimal.MatchString(got.Text) && l.lists(Number, trimFraction(got.Text)))
+}
+
+// longestSpelling is the size of the longest value that the literal v admits.
+func (v Value) longestSpelling() Limit {
+	if v.Kind != Number || v.Text != trimFraction(v.Text) {
+		return Limit(v.Size)
 	}
-	return v.Text == got.Text
+	whole, _, _ := strings.Cut(v.Text, ".")
+	return Limit(len(whole) + len(".") + maxFractionDigits)
 }
 
 func trimFraction(number string) string {
