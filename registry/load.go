@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/egress-pep/egress-pep/configs"
 	"github.com/egress-pep/egress-pep/internal/visible"
@@ -46,7 +47,9 @@ func Load(from Sources) (*Matrix, error) {
 		}
 	}
 	project := filepath.Join(from.WorkDir, ProjectDir)
-	if info, err := os.Stat(project); from.WorkDir == "" || errors.Is(err, fs.ErrNotExist) || (err == nil && !info.IsDir()) {
+	info, err := os.Stat(project)
+	// ENOTDIR is a project whose "templates" is a file.
+	if from.WorkDir == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || (err == nil && !info.IsDir()) {
 		return m, nil
 	}
 	return m, readDir(os.DirFS(project), project, m.widen)
