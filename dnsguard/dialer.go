@@ -53,7 +53,9 @@ func NewDialer(upstream Upstream) *Dialer {
 	}
 	return &Dialer{
 		upstream: upstream,
-		lookUp:   func(ctx context.Context, name string) ([]netip.Addr, error) { return resolver.LookupNetIP(ctx, "ip", name) },
+		lookUp: func(ctx context.Context, name string) ([]netip.Addr, error) {
+			return resolver.LookupNetIP(ctx, "ip", name)
+		},
 		connect: func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 			return dialer.DialContext(ctx, "tcp", to.String())
 		},
@@ -64,7 +66,7 @@ func NewDialer(upstream Upstream) *Dialer {
 func (d *Dialer) Forbid(listener netip.AddrPort) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.forbidden = append(d.forbidden, listener)
+	d.forbidden = append(d.forbidden, netip.AddrPortFrom(listener.Addr().Unmap().WithZone(""), listener.Port()))
 }
 
 // Dial connects to an address of host that passes the checks. exact says that the
@@ -79,7 +81,7 @@ func (d *Dialer) Dial(ctx context.Context, host mission.Host, port uint16, exact
 		return nil, mission.Refuse(mission.ResourcePolicy,
 			"%s has only private, reserved or the gateway's own addresses; a private one needs a grant for the exact host and upstream.allow_private", host)
 	}
-	conn := d.connectToAny(ctx, targets[:min(len(targets), maxAddresses)])
+	conn := d.connectToAny(ctx, alternateFamilies(targets)[:min(len(targets), maxAddresses)])
 	if conn == nil {
 		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot connect to %s:%d", host, port)
 	}
@@ -122,7 +124,7 @@ func (d *Dialer) isOwn(to netip.AddrPort) bool {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	return slices.ContainsFunc(d.forbidden, func(own netip.AddrPort) bool {
-		return own.Port() == to.Port() && (own.Addr().Unmap() == addr || (own.Addr().IsUnspecified() && isLocal(addr)))
+		return own.Port() == to.Port() && (own.Addr() == addr || (own.Addr().IsUnspecified() && isLocal(addr)))
 	})
 }
 
@@ -135,15 +137,41 @@ func isLocal(addr netip.Addr) bool {
 	})
 }
 
+// alternateFamilies keeps a long run of IPv6 addresses from crowding out IPv4, or
+// the reverse (RFC 8305, section 4).
+func alternateFamilies(targets []netip.AddrPort) (mixed []netip.AddrPort) {
+	var first, second []netip.AddrPort
+	for _, to := range targets {
+		if to.Addr().Is4() == targets[0].Addr().Is4() {
+			first = append(first, to)
+		} else {
+			second = append(second, to)
+		}
+	}
+	for i := range max(len(first), len(second)) {
+		for _, family := range [][]netip.AddrPort{first, second} {
+			if i < len(family) {
+				mixed = append(mixed, family[i])
+			}
+		}
+	}
+	return mixed
+}
+
 // connectToAny staggers its attempts, so that one dead address, or a broken IPv6
 // route, costs little. It returns nil if none succeeds.
 func (d *Dialer) connectToAny(ctx context.Context, targets []netip.AddrPort) (winner net.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, dialWait)
 	defer cancel()
 	results := make(chan net.Conn)
-	for running := 0; running > 0 || (len(targets) > 0 && ctx.Err() == nil); {
+	for running := 0; ; {
+		// Asked once: if ctx ended between two asks, the select would wait on nothing.
+		more := len(targets) > 0 && ctx.Err() == nil
+		if !more && running == 0 {
+			return winner
+		}
 		var next <-chan time.Time
-		if len(targets) > 0 && ctx.Err() == nil {
+		if more {
 			go func(to netip.AddrPort) {
 				conn, _ := d.connect(ctx, to) // nil on failure
 				results <- conn
@@ -161,5 +189,4 @@ func (d *Dialer) connectToAny(ctx context.Context, targets []netip.AddrPort) (wi
 			}
 		}
 	}
-	return winner
 }

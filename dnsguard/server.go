@@ -132,7 +132,7 @@ func (s *Server) respond(packet []byte, client, asked netip.Addr) []byte {
 }
 
 func (s *Server) answer(reply *dns.Msg, question dns.Question, client, asked netip.Addr) {
-	address := s.Answer
+	address := s.Answer.Unmap()
 	if !address.IsValid() {
 		address = asked
 	}
