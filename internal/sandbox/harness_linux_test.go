@@ -277,7 +277,10 @@ func (s *session) awaitEnd() string {
 	s.Helper()
 	must(s.T, s.output.SetReadDeadline(time.Now().Add(patience)))
 	rest, err := io.ReadAll(s.output)
-	must(s.T, err)
+	// A terminal ends with EIO, where a pipe ends with EOF.
+	if !errors.Is(err, syscall.EIO) {
+		must(s.T, err)
+	}
 	_ = s.cmd.Wait()
 	return strings.TrimSpace(string(s.unread) + string(rest))
 }

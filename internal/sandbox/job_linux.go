@@ -33,6 +33,8 @@ type job struct {
 	// gatewayStopped holds from eventStopped to requestResumed, and moved says
 	// that the command has changed state in between.
 	gatewayStopped, moved bool
+	// askedToStop is set once the gateway itself has been sent a stop signal.
+	askedToStop bool
 	// innerForeground is the group inside that had the terminal at the stop, or 0.
 	innerForeground int
 }
@@ -77,10 +79,13 @@ func (j *job) run(requests <-chan request) (Exit, error) {
 			case next.Kind == requestResumed:
 				j.resume(next.Foreground)
 			case len(reported) < cap(reported): // a flood is merged, as the kernel does
+				j.askedToStop = j.askedToStop || isStop(next.Signal)
 				reported <- next.Signal
 			}
 		}
-		if j.stopped && !j.gatewayStopped {
+		// A stopped gateway cannot kill the tree when the Mission ends. Without a
+		// terminal nobody would notice, so there the command cannot cause that alone.
+		if j.stopped && !j.gatewayStopped && (j.tty.exists() || j.askedToStop) {
 			j.gatewayStopped, j.moved, j.innerForeground = true, false, j.tty.foreground()
 			if err := send(j.gateway, event{Kind: eventStopped}); err != nil {
 				return Exit{}, err
@@ -117,7 +122,7 @@ func (j *job) reap() {
 // resume continues the command, unless what continued the gateway did so too.
 func (j *job) resume(foreground bool) {
 	j.reap()
-	j.gatewayStopped = false
+	j.gatewayStopped, j.askedToStop = false, false
 	if foreground && j.innerForeground != 0 {
 		j.tty.giveTo(j.innerForeground)
 	}

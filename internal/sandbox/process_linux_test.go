@@ -203,7 +203,7 @@ func (s *session) awaitStop() {
 
 func TestGatewayStopsAndContinuesWithTheCommand(t *testing.T) {
 	h := newHost(t)
-	s := h.start(h.gateway("sh", "-c", "kill -STOP $$; echo continued"))
+	s := h.startOnTerminal(h.gateway("sh", "-c", "kill -STOP $$; echo continued"))
 	s.awaitStop()
 	must(t, s.cmd.Process.Signal(unix.SIGCONT))
 	if got := s.awaitEnd(); got != "continued" {
@@ -214,7 +214,7 @@ func TestGatewayStopsAndContinuesWithTheCommand(t *testing.T) {
 func TestStoppedGatewayWakesWhenTheCommandMoves(t *testing.T) {
 	h := newHost(t)
 	for sig, want := range map[string]int{"CONT": 7, "KILL": 137} {
-		s := h.start(h.gateway("sh", "-c", "exec 3<&0; (read go <&3; kill -"+sig+" $$) & kill -STOP $$; exit 7"))
+		s := h.startOnTerminal(h.gateway("sh", "-c", "exec 3<&0; (read go <&3; kill -"+sig+" $$) & kill -STOP $$; exit 7"))
 		s.awaitStop()
 		s.send("\n")
 		if output := s.awaitEnd(); s.cmd.ProcessState.ExitCode() != want {

@@ -59,7 +59,7 @@ func (w witness) record(sig syscall.Signal) {
 // saw reports whether the supervisor also received sig, and uses up that sighting.
 func (w witness) saw(sig syscall.Signal) bool {
 	// The gateway may stop before it reports these, and stay stopped for hours.
-	stops := sig == syscall.SIGTSTP || sig == syscall.SIGTTIN || sig == syscall.SIGTTOU
+	stops := isStop(sig)
 	for {
 		if len(w[sig]) == 0 {
 			time.Sleep(witnessDelay)
@@ -73,4 +73,8 @@ func (w witness) saw(sig syscall.Signal) bool {
 			return false
 		}
 	}
+}
+
+func isStop(sig syscall.Signal) bool {
+	return sig == syscall.SIGTSTP || sig == syscall.SIGTTIN || sig == syscall.SIGTTOU
 }
