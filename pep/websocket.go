@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -77,24 +78,25 @@ func (x *exchange) relayWebSocket(permit *permits.Permit, response *http.Respons
 		return x.failure(errClientGone)
 	}
 
+	var directions sync.WaitGroup
 	ended := make(chan error, 2)
-	go func() {
+	directions.Go(func() {
 		ended <- x.pump(buffered, errClientGone, func(chunk []byte) error {
 			if err := permit.ChargeStream(context.WithoutCancel(x.ctx), len(chunk)); err != nil {
 				return err
 			}
 			return x.forward(server, chunk, &x.sent, errUpstreamBroke)
 		})
-	}()
-	go func() {
+	})
+	directions.Go(func() {
 		ended <- x.pump(server, errUpstreamBroke, func(chunk []byte) error { return x.forward(client, chunk, &x.received, errClientGone) })
 		hangUp()
-	}()
+	})
 	if err = <-ended; err != nil {
 		hangUp()
 	}
 	defer time.AfterFunc(closingWait, hangUp).Stop()
-	<-ended
+	directions.Wait()
 	return err
 }
 

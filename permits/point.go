@@ -75,7 +75,7 @@ func (a *Authority) Lease(ctx context.Context, options PointOptions) (*Point, er
 		permitKey: sync.OnceValues(a.loadPermitKey),
 		self:      store.Gateway{ID: evidence.NewID("gw_"), Lease: cmp.Or(options.Lease, defaultLease)},
 	}
-	p.snapshot.init()
+	p.makeMaps()
 	if p.revision, err = a.store.Revision(); err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ type alias struct {
 	sandbox     string
 }
 
-func (s *snapshot) init() {
+func (s *snapshot) makeMaps() {
 	s.sessions, s.aliases, s.sequences = map[string]*Session{}, map[alias]string{}, map[string]*atomic.Uint64{}
 }
 
@@ -85,7 +85,7 @@ func (p *Point) identify(claim Claim) (*Session, error) {
 		return nil, err
 	case bearer == nil:
 		return nil, mission.Refuse(mission.TokenInvalid, "the proxy password is no Mission's token").WithStatus(407)
-	case resident == nil, bearer.descendsFrom(resident), claim.Sandbox == "" && resident.state.Ended():
+	case resident == nil, bearer.state.Ended(), bearer.descendsFrom(resident), claim.Sandbox == "" && resident.state.Ended():
 		return bearer, nil
 	}
 	return nil, mission.Refuse(mission.MissionReferenceConflict, "the token is another Mission's than the one that this sandbox runs under")

@@ -61,7 +61,10 @@ func addrWithPort(defaultPort uint16) func(string) (netip.AddrPort, error) {
 			return both, nil
 		}
 		addr, err := parseAddr(text)
-		return netip.AddrPortFrom(addr, defaultPort), err
+		if !addr.IsValid() {
+			return netip.AddrPort{}, err
+		}
+		return netip.AddrPortFrom(addr, defaultPort), nil
 	}
 }
 

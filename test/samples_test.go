@@ -1,0 +1,95 @@
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func manualPages(t *testing.T) map[string]string {
+	t.Helper()
+	paths, err := filepath.Glob("../docs/*.md")
+	must(t, err)
+	pages := map[string]string{}
+	for _, path := range append(paths, "../README.md") {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		pages[path] = string(content)
+	}
+	return pages
+}
+
+func TestEveryExampleMissionIsAdmittedUnderTheExampleConfig(t *testing.T) {
+	w := newWorld(t)
+	paths, err := filepath.Glob("../configs/missions/*")
+	if len(paths) == 0 {
+		t.Fatal("there are no examples", err)
+	}
+	copyIn := func(path string) string {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		return w.write(filepath.Base(path), string(content))
+	}
+	for _, path := range paths {
+		w.cli("mission", "create", "--config", copyIn("../configs/gateway.yaml"), copyIn(path))
+	}
+}
+
+// A YAML sample in the manual starts with a comment that names its file.
+var yamlSample = regexp.MustCompile("(?s)```yaml\n(?:# (\\S+)\n)?(.*?)```")
+
+func TestEverySampleInTheManualLoads(t *testing.T) {
+	w := newWorld(t)
+	// Samples may refer to these.
+	w.write("corp-ca.pem", string(w.upstream.ca.PEM()))
+	w.write("capabilities/none.yaml", "")
+	loaded := 0
+	for page, text := range manualPages(t) {
+		for _, sample := range yamlSample.FindAllStringSubmatch(text, -1) {
+			switch name := sample[1]; {
+			case name == "gateway.yaml":
+				w.cli("registry", "list", "--config", w.write("sample.yaml", sample[2]))
+			case strings.HasPrefix(name, "templates/capabilities/"):
+				w.write(name, sample[2])
+				w.cli("registry", "list")
+			case strings.HasSuffix(name, ".yaml"):
+				w.cli("mission", "check", "--config=", w.write("sample.yaml", sample[2]))
+			default:
+				t.Errorf("%s has a sample that does not name its file:\n%s", page, sample[0])
+			}
+			loaded++
+		}
+	}
+	if loaded == 0 {
+		t.Error("no sample was found")
+	}
+}
+
+var (
+	shellSample = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	invocation  = regexp.MustCompile(`(?m)(?:^|\$\()egress-pep ([^#|>)\n]*)`)
+	localLink   = regexp.MustCompile(`\]\(([^):#]+)[^):]*\)`)
+)
+
+func TestTheManualsCommandsAndLinksExist(t *testing.T) {
+	w := newWorld(t)
+	for page, text := range manualPages(t) {
+		for _, sample := range shellSample.FindAllStringSubmatch(text, -1) {
+			for _, call := range invocation.FindAllStringSubmatch(strings.ReplaceAll(sample[1], "\\\n", ""), -1) {
+				// With --help, the flags are checked and nothing is done.
+				own, _, _ := strings.Cut(call[1], " -- ")
+				usage := w.cli(words(own, "--help")...)
+				if strings.Contains(usage, "Available Commands:") {
+					t.Errorf("%s: %q is not a command", page, call[0])
+				}
+			}
+		}
+		for _, link := range localLink.FindAllStringSubmatch(text, -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+}
