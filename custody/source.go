@@ -25,12 +25,22 @@ const (
 	retryPause = time.Second
 )
 
-var errNoUsername = errors.New("the secret is not user:password; set the credential's username")
-
 type secretSource struct {
 	Source
+	// learn, if set, hears each value before it is used.
+	learn func(value string)
+	// multiline is for a document, such as a PEM key, which is never sent as it is.
+	multiline bool
+	// expiry, if set, finds when a command's output stops being valid.
+	expiry func(output string) time.Time
+
 	running singleflight.Group
 	output  atomic.Pointer[commandOutput]
+}
+
+// source returns a reader of a secret, whose values are scrubbed from responses.
+func (e *entry) source(kind string, from Source) *secretSource {
+	return &secretSource{Source: from, learn: func(value string) { e.known.learn(kind, value) }}
 }
 
 type commandOutput struct {
@@ -61,8 +71,13 @@ func (s *secretSource) read(ctx context.Context) (text string, err error) {
 		return "", err
 	case text == "":
 		return "", fmt.Errorf("%s is empty or not set; put the secret there", origin)
-	case len(text) > maxSecretBytes, strings.ContainsFunc(text, unicode.IsControl):
-		return "", fmt.Errorf("%s is not one line of at most 64 KiB; put only the secret there", origin)
+	case len(text) > maxSecretBytes:
+		return "", fmt.Errorf("%s is larger than 64 KiB; put only the secret there", origin)
+	case s.multiline:
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return "", fmt.Errorf("%s is not one line; put only the secret there", origin)
+	case s.learn != nil:
+		s.learn(text)
 	}
 	return text, nil
 }
@@ -112,7 +127,14 @@ func (s *secretSource) run() *commandOutput {
 		return &commandOutput{err: err, goodTill: time.Now().Add(retryPause)}
 	}
 	// Round drops the monotonic reading, which stands still in sleep.
-	return &commandOutput{text: stdout.content.String(), goodTill: time.Now().Add(s.Refresh).Round(0)}
+	now := time.Now().Round(0)
+	output := &commandOutput{text: stdout.content.String(), goodTill: now.Add(s.Refresh)}
+	if s.expiry != nil {
+		if expires := s.expiry(output.text); !expires.IsZero() {
+			output.goodTill = now.Add(min(s.Refresh, max(retryPause, expires.Sub(now)/2)))
+		}
+	}
+	return output
 }
 
 type cappedBuffer struct{ content bytes.Buffer }

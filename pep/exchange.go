@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -25,10 +26,11 @@ type exchange struct {
 	conn       *clientConn
 	evaluation *permits.Evaluation
 
-	claim   permits.Claim
-	session *permits.Session
-	target  mission.URL
-	head    head
+	claim    permits.Claim
+	session  *permits.Session
+	target   mission.URL
+	head     head
+	scrubber *custody.Scrubber
 	// early is what a client sent behind its CONNECT.
 	early []byte
 	// cleanups run last first, when the exchange closes.

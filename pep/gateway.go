@@ -9,6 +9,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"path/filepath"
@@ -54,8 +55,8 @@ type Gateway struct {
 	tunnels     *goproxy.ProxyHttpServer
 	interceptor *tls.Config
 	upstreamTLS func() *tls.Config
-	// upstreams maps each *permits.Session to its *upstream.
-	upstreams sync.Map
+	// pools maps each poolKey to its *http.Transport.
+	pools sync.Map
 
 	// closing ends when Shutdown begins. handling is read-locked by each request,
 	// and write-locked for good once none may start.
@@ -95,7 +96,6 @@ func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
 		g.notifier.Close()
 		return nil, errors.Join(err, g.authority.Close())
 	}
-	g.vault = custody.NewVault(g.config.Credentials, g.logger)
 	g.dialer = dnsguard.NewDialer(g.config.Upstream)
 	// Another process may be serving this config.
 	listen := g.config.Listen
@@ -107,6 +107,13 @@ func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
 		}
 	}
 	g.upstreamTLS = sync.OnceValue(g.newUpstreamTLS)
+	g.vault = custody.NewVault(custody.VaultOptions{
+		Credentials: g.config.Credentials, KeysDir: g.config.KeysDir(options.StateDir), TLS: g.upstreamTLS, Logger: g.logger,
+		// The operator named the token endpoint exactly.
+		Dial: func(ctx context.Context, to mission.Origin) (net.Conn, error) {
+			return g.dialer.Dial(ctx, to.Host, to.Port, true)
+		},
+	})
 	g.closing, g.beginClosing = context.WithCancel(context.Background())
 	g.startServer()
 	return g, nil
@@ -136,6 +143,7 @@ func (g *Gateway) Shutdown(ctx context.Context) (err error) {
 		err = g.point.Close()
 		g.handling.Lock()
 		g.loops.Wait()
+		g.vault.Close()
 		g.notifier.Close()
 		err = errors.Join(err, g.authority.Close())
 	})

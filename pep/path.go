@@ -58,6 +58,9 @@ func (g *Gateway) handle(x *exchange) error {
 	if err := permit.Receive(x.ctx); err != nil {
 		return err
 	}
+	if err := x.scrubber.Scrub(response); err != nil {
+		return err
+	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return x.relayWebSocket(permit, response)
 	}
@@ -83,6 +86,7 @@ func (g *Gateway) readAction(x *exchange) (action permits.Action, err error) {
 		return action, err
 	}
 	action = permits.Action{Method: x.head.method, URL: x.target, Header: x.head.header, Trailer: trailer, Body: body}
+	x.scrubber = g.vault.Scrubber(x.target.Host, len(coverage.Credentials) > 0)
 	if ours := coverage.Credentials; len(ours) > 0 {
 		g.vault.StripFields(ours, action.Header)
 		g.vault.StripFields(ours, action.Trailer)
@@ -92,10 +96,10 @@ func (g *Gateway) readAction(x *exchange) (action permits.Action, err error) {
 }
 
 // fetchCredential comes before Spend, so that a missing secret costs no budget.
-// It returns nil for a grant without one.
+// It comes after the decision, so that nothing is minted for a refused request.
 func (g *Gateway) fetchCredential(x *exchange, permit *permits.Permit) (*custody.Injection, error) {
 	if permit.Credential == "" {
-		return nil, nil
+		return &custody.Injection{}, nil
 	}
 	if err := x.session.Check(); err != nil {
 		return nil, err

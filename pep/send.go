@@ -22,22 +22,33 @@ import (
 
 // send makes the upstream request from the permit alone, and follows no redirect.
 func (g *Gateway) send(x *exchange, permit *permits.Permit, credential *custody.Injection) (*http.Response, error) {
+	response, err := g.attempt(x, permit, credential)
+	if err != nil || !credential.Observe(response) {
+		return response, err
+	}
+	// The upstream did not act, and wants its nonce in the proof. That is still the
+	// same action, under the same permit, and it is answered once.
+	_ = response.Body.Close()
+	if response, err = g.attempt(x, permit, credential); err == nil {
+		credential.Observe(response)
+	}
+	return response, err
+}
+
+func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custody.Injection) (*http.Response, error) {
 	ctx := context.WithValue(x.ctx, destinationKey{}, destination{permit.Action.URL.Origin, permit.ExactHost})
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
 		x.left.Store(true)
 		x.sent.Store(permit.Action.Body.Size)
 	}})
 	out := x.outbound(permit.Action).WithContext(ctx)
-	if credential != nil {
-		credential.Apply(out)
+	x.scrubber.Restrict(out)
+	if err := credential.Apply(out, permit.Action.Body.SHA256); err != nil {
+		return nil, err
 	}
-	connections := g.upstreamOf(x.session)
-	transport := connections.pooled
-	if permit.Write() && !preventReplay(out) {
-		transport = connections.singleUse
-	}
+	key := poolKey{session: x.session, certificate: credential.Certificate(), singleUse: permit.Write() && !preventReplay(out)}
 	x.progress()
-	response, err := transport.RoundTrip(out)
+	response, err := g.pool(key).RoundTrip(out)
 	if err != nil {
 		return nil, x.failure(g.upstreamFault(x.target.Origin, err))
 	}

@@ -21,12 +21,14 @@ const (
 	maxResponseHeadBytes  = 1 << 20
 )
 
-// upstream is one session's connections. Sessions share none, so that cutting
-// one can close its sockets, which is the only sure way to stop its bytes.
-type upstream struct {
-	pooled *http.Transport
+// poolKey is what two requests must have in common to share a connection.
+type poolKey struct {
+	// Cutting a session closes its sockets, which is the only sure way to stop its bytes.
+	session *permits.Session
+	// certificate is the client identity that the connection has, or nil.
+	certificate *tls.Certificate
 	// singleUse is for writes that net/http would repeat on a reused connection.
-	singleUse *http.Transport
+	singleUse bool
 }
 
 // destination is what the dialer needs to know of a permitted request.
@@ -49,24 +51,27 @@ func (g *Gateway) newUpstreamTLS() *tls.Config {
 	return config
 }
 
-func (g *Gateway) upstreamOf(session *permits.Session) *upstream {
-	if known, ok := g.upstreams.Load(session); ok {
-		return known.(*upstream)
+func (g *Gateway) pool(key poolKey) *http.Transport {
+	transport, known := g.pools.Load(key)
+	if !known {
+		if transport, known = g.pools.LoadOrStore(key, g.newTransport(key)); !known {
+			key.session.OnCut(func() { g.pools.Delete(key) })
+		}
 	}
-	fresh := &upstream{pooled: g.newTransport(session), singleUse: g.newTransport(session)}
-	fresh.singleUse.DisableKeepAlives = true
-	known, raced := g.upstreams.LoadOrStore(session, fresh)
-	if !raced {
-		session.OnCut(func() { g.upstreams.Delete(session) })
-	}
-	return known.(*upstream)
+	return transport.(*http.Transport)
 }
 
-// newTransport follows no proxy variable, and changes no content coding.
-func (g *Gateway) newTransport(session *permits.Session) *http.Transport {
+// newTransport follows no proxy variable, changes no content coding, and resumes no
+// TLS session, which could carry an identity from one pool to another.
+func (g *Gateway) newTransport(key poolKey) *http.Transport {
+	config := g.upstreamTLS().Clone()
+	if key.certificate != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return key.certificate, nil }
+	}
 	return &http.Transport{
-		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return g.dial(ctx, session) },
-		TLSClientConfig:        g.upstreamTLS().Clone(),
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return g.dial(ctx, key.session) },
+		TLSClientConfig:        config,
+		DisableKeepAlives:      key.singleUse,
 		TLSHandshakeTimeout:    upstreamHandshakeWait,
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,

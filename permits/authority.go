@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"sync"
 	"time"
@@ -197,4 +198,13 @@ func (a *Authority) Advertise(ctx context.Context, address string) error {
 // Advertised returns the address that was last given to Advertise, or "".
 func (a *Authority) Advertised(context.Context) (string, error) {
 	return a.store.Setting(store.ProxyAddress)
+}
+
+// Leases returns the lease of each gateway that a revocation would wait for.
+func (a *Authority) Leases(context.Context) (leases []time.Duration, err error) {
+	gateways, err := a.store.GatewaysBehind(math.MaxInt64)
+	for _, gateway := range gateways {
+		leases = append(leases, gateway.Lease)
+	}
+	return leases, err
 }

@@ -73,7 +73,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	flags.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
 	root.AddCommand(
 		a.demoCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
-		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.caCommand(),
+		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.scopeCommand(), a.caCommand(),
 	)
 	return root
 }

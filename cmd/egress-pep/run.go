@@ -142,9 +142,9 @@ func (c *confinement) sandboxOptions(f *runFlags, argv []string) (sandbox.Option
 	if isThere(f.missionFile, os.FileMode.IsRegular) {
 		options.ReadOnly = append(options.ReadOnly, f.missionFile)
 	}
-	for _, credential := range loaded.Credentials {
-		if name := credential.Source.Env; name != "" {
-			options.Placeholders[name] = placeholder
+	for _, source := range loaded.SecretSources() {
+		if source.Env != "" {
+			options.Placeholders[source.Env] = placeholder
 		}
 	}
 	return options, nil

@@ -62,7 +62,7 @@ func TestMistakesAreRefusedWithoutRepeatingASecret(t *testing.T) {
 		credential + "env: A, file: a}":                "exactly one source",
 		credential + "env: A, format: Bearer hunter2}": "{secret}",
 		credential + "env: A, header: Host}":           "can carry a credential",
-		credential + "env: A, username: u}":            "type: basic",
+		credential + "env: A, username: u}":            "username: unknown key",
 		credential + "env: A, refresh: 1m}":            "command only",
 		credential + "command: []}":                    "command is empty",
 	} {

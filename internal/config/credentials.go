@@ -19,7 +19,7 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// No error in this file repeats a value: a secret may have been pasted there.
+// No error about a credential repeats a value: a secret may have been pasted there.
 
 const defaultRefresh = 5 * time.Minute
 
@@ -34,38 +34,78 @@ func (c *Config) readCredentials(n yamlfile.Node) error {
 }
 
 func (c *Config) readCredential(n yamlfile.Node) (custody.Credential, error) {
-	cred := custody.Credential{Type: custody.Bearer, Source: custody.Source{Dir: c.dir(), Refresh: -1}}
-	err := n.Decode(yamlfile.Fields{
-		"type":         yamlfile.Into(&cred.Type, yamlfile.OneOf(custody.Bearer, custody.Basic)),
-		"hosts":        yamlfile.ListInto(&cred.Hosts, yamlfile.Parsed(parseAudience)),
-		"allow_http":   yamlfile.Into(&cred.AllowHTTP, yamlfile.Node.Bool),
-		"env":          yamlfile.Into(&cred.Source.Env, yamlfile.Parsed(parseVariable)),
-		"file":         yamlfile.Into(&cred.Source.File, yamlfile.Parsed(c.parsePath)),
-		"command":      yamlfile.Into(&cred.Source.Command, readCommand),
-		"refresh":      yamlfile.Into(&cred.Source.Refresh, yamlfile.Duration(0, 24*time.Hour)),
-		"header":       yamlfile.Into(&cred.Header, yamlfile.Parsed(parseHeaderName)),
-		"format":       yamlfile.Into(&cred.Format, yamlfile.Parsed(parseFormat)),
-		"username":     yamlfile.Into(&cred.Username, yamlfile.Node.Text),
-		"drop_headers": yamlfile.ListInto(&cred.DropHeaders, yamlfile.Parsed(parseHeaderName)),
-		"drop_query":   yamlfile.ListInto(&cred.DropQuery, yamlfile.Node.Text),
-	})
+	d := &credentialDraft{config: c, Credential: custody.Credential{Type: custody.Bearer}}
+	readType := yamlfile.Into(&d.Type, yamlfile.OneOf(slices.Sorted(maps.Keys(credentialTypes))...))
+	// The type comes first, wherever it is written, since it decides the other keys.
+	entries, err := n.Entries()
+	if at := slices.IndexFunc(entries, func(e yamlfile.Entry) bool { return e.Name == "type" }); at >= 0 {
+		err = readType(entries[at].Value)
+	}
 	if err != nil {
-		return cred, err
+		return d.Credential, err
 	}
-	sources := slices.DeleteFunc([]bool{cred.Source.Env != "", cred.Source.File != "", cred.Source.Command != nil}, func(set bool) bool { return !set })
-	switch {
-	case len(cred.Hosts) == 0:
-		err = n.Fail("the credential has no hosts", "list where it may go, as hosts: [api.example.com]")
-	case len(sources) != 1:
-		err = n.Fail("the credential needs exactly one source", "set one of env, file and command")
-	case cred.Source.Refresh >= 0 && cred.Source.Command == nil:
-		err = n.Fail("refresh applies to a command only", "remove it, since a file is read on each use")
-	case cred.Username != "" && (cred.Type != custody.Basic || strings.Contains(cred.Username, ":")):
-		err = n.Fail("username goes with type: basic, and has no colon", "correct it, or remove it")
-	case cred.Source.Refresh < 0:
-		cred.Source.Refresh = defaultRefresh
+	fields, finishSource := c.sourceFields(&d.Source)
+	maps.Copy(fields, yamlfile.Fields{
+		"type":         readType,
+		"hosts":        yamlfile.ListInto(&d.Hosts, yamlfile.Parsed(parseAudience)),
+		"allow_http":   yamlfile.Into(&d.AllowHTTP, yamlfile.Node.Bool),
+		"drop_headers": yamlfile.ListInto(&d.DropHeaders, yamlfile.Parsed(parseHeaderName)),
+		"drop_query":   yamlfile.ListInto(&d.DropQuery, yamlfile.Node.Text),
+	})
+	kind := credentialTypes[d.Type]
+	for _, group := range kind.keys {
+		maps.Copy(fields, group(d))
 	}
-	return cred, err
+	if err := n.Decode(fields); err != nil {
+		return d.Credential, err
+	}
+	if len(d.Hosts) == 0 {
+		return d.Credential, n.Fail("the credential has no hosts", "list where it may go, as hosts: [api.example.com]")
+	}
+	if err := finishSource(); err != nil {
+		return d.Credential, n.Wrap(err)
+	}
+	err = kind.finish(d)
+	return d.Credential, n.Wrap(err)
+}
+
+var errOneSource = errors.New("it needs exactly one source; set one of env, file and command")
+
+// sourceFields returns the keys that say where a secret is, and their final check.
+func (c *Config) sourceFields(source *custody.Source) (_ yamlfile.Fields, finish func() error) {
+	refresh := time.Duration(-1)
+	return yamlfile.Fields{
+			"env":     yamlfile.Into(&source.Env, yamlfile.Parsed(parseVariable)),
+			"file":    yamlfile.Into(&source.File, yamlfile.Parsed(c.parsePath)),
+			"command": yamlfile.Into(&source.Command, readCommand),
+			"refresh": yamlfile.Into(&refresh, yamlfile.Duration(0, 24*time.Hour)),
+		}, func() error {
+			switch hasCommand := source.Command != nil; {
+			case (source.Env != "" && source.File != "") || (hasCommand && source.Env+source.File != ""):
+				return errOneSource
+			case refresh >= 0 && !hasCommand:
+				return errors.New("refresh applies to a command only; remove it, since a file is read on each use")
+			case refresh < 0:
+				refresh = defaultRefresh
+			}
+			source.Dir, source.Refresh = c.dir(), refresh
+			return nil
+		}
+}
+
+// readSource reads a credential's second secret, such as {file: refresh-token}.
+func (c *Config) readSource(n yamlfile.Node) (source custody.Source, err error) {
+	if !n.IsMapping() {
+		return source, n.Fail("expected where the value is, not the value", "write {env: NAME}, {file: PATH} or {command: LINE}")
+	}
+	fields, finish := c.sourceFields(&source)
+	if err := n.Decode(fields); err != nil {
+		return source, err
+	}
+	if err = finish(); !source.IsSet() {
+		err = errOneSource
+	}
+	return source, n.Wrap(err)
 }
 
 func parseAudience(text string) (audience custody.Audience, err error) {

@@ -35,11 +35,19 @@ func (c *Config) OpenCA(stateDir string, logger *zap.Logger) (*custody.CA, error
 	return custody.OpenCA(custody.CAOptions{KeysDir: c.KeysDir(stateDir), CertFile: c.caCert, KeyFile: c.caKeyFile, Logger: logger})
 }
 
+// SecretSources lists every place that a credential reads a secret from.
+func (c *Config) SecretSources() (sources []custody.Source) {
+	for _, credential := range c.Credentials {
+		sources = append(sources, credential.Sources()...)
+	}
+	return sources
+}
+
 // SecretPaths lists the files and directories that an agent must not read.
 func (c *Config) SecretPaths(stateDir string) []string {
 	paths := []string{stateDir, c.keysDir, c.caKeyFile}
-	for _, credential := range c.Credentials {
-		paths = append(paths, credential.Source.File)
+	for _, source := range c.SecretSources() {
+		paths = append(paths, source.File)
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
@@ -49,8 +57,11 @@ func (c *Config) SecretPaths(stateDir string) []string {
 func (c *Config) TrustedPaths() []string {
 	paths := append([]string{c.Path, c.CapabilitiesDir, c.caCert, registry.ProjectDir}, c.rootFiles...)
 	words := slices.Clone(c.notifyCommand)
+	for _, source := range c.SecretSources() {
+		words = append(words, source.Command...)
+	}
 	for _, credential := range c.Credentials {
-		words = append(words, credential.Source.Command...)
+		paths = append(paths, credential.CertFile)
 	}
 	words = append(words, strings.FieldsFunc(strings.Join(words, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()", r) })...)
 	for _, word := range words {

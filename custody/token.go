@@ -1,0 +1,175 @@
+package custody
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	// mintWait leaves part of a permit's life for the send.
+	mintWait = 20 * time.Second
+	// assumedLifetime is for a token that comes without one.
+	assumedLifetime = 5 * time.Minute
+	// rejectionPause keeps an agent that can provoke 401s from minting in a loop.
+	rejectionPause = 10 * time.Second
+)
+
+// token is an access token, with its times on the wall clock, which runs through sleep.
+type token struct {
+	value string
+	// A new one is fetched from renewAt on, and this one is not sent from staleAt on.
+	renewAt, staleAt time.Time
+}
+
+func newToken(value string, asked, expires time.Time) (*token, error) {
+	asked = asked.Round(0)
+	if expires.IsZero() {
+		expires = asked.Add(assumedLifetime)
+	}
+	life := expires.Round(0).Sub(asked)
+	switch {
+	case value == "" || len(value) > maxSecretBytes || strings.ContainsFunc(value, unicode.IsControl):
+		return nil, errors.New("the token endpoint gave no usable token")
+	case life <= 0:
+		return nil, errors.New("the token endpoint gave a token that has expired; check this machine's clock")
+	}
+	return &token{value, asked.Add(life - min(life/4, 5*time.Minute)), asked.Add(life - min(life/10, 30*time.Second))}, nil
+}
+
+// tokenCache mints only when a request asks, and once for however many do.
+type tokenCache struct {
+	*entry
+	mint func(ctx context.Context) (*token, error)
+
+	// mu guards the rest.
+	mu      sync.Mutex
+	current *token
+	// flight is the last attempt to mint, which may be under way.
+	flight     *mintFlight
+	rejectedAt time.Time
+}
+
+type mintFlight struct {
+	done chan struct{}
+	// These are set before done closes, under the cache's mu.
+	token   *token
+	err     error
+	endedAt time.Time
+}
+
+func (c *tokenCache) get(ctx context.Context) (*token, error) {
+	current, flight := c.currentOrFlight(time.Now())
+	if current != nil {
+		return current, nil
+	}
+	select {
+	case <-flight.done:
+		return flight.token, flight.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// currentOrFlight starts a renewal if one is due. It returns the current token
+// while that is good, so that a renewal ahead of expiry delays no request.
+func (c *tokenCache) currentOrFlight(now time.Time) (*token, *mintFlight) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil && !now.Before(c.current.staleAt) {
+		c.current = nil
+	}
+	last := c.flight
+	busy := last != nil && (last.endedAt.IsZero() || (last.err != nil && now.Sub(last.endedAt) < retryPause))
+	if !busy && (c.current == nil || !now.Before(c.current.renewAt)) {
+		flight := &mintFlight{done: make(chan struct{})}
+		c.flight = flight
+		c.vault.minting.Go(func() { c.fly(flight) })
+	}
+	return c.current, c.flight
+}
+
+// fly is bound to no request: the token is for all of them.
+func (c *tokenCache) fly(flight *mintFlight) {
+	defer close(flight.done)
+	ctx, cancel := context.WithTimeout(context.Background(), mintWait)
+	defer cancel()
+	minted, err := c.mint(ctx)
+	if err == nil {
+		c.known.learn("access token", minted.value)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	flight.token, flight.err, flight.endedAt = minted, err, time.Now()
+	if err == nil {
+		c.current = minted
+	} else if c.current != nil {
+		c.warn("cannot renew a token; the old one is used while it lasts", err)
+	}
+}
+
+// dropIfRejected has the next request mint, if the upstream no longer takes the
+// token. This request is not repeated: its permit is spent.
+func (c *tokenCache) dropIfRejected(sent *token, response *http.Response) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if response.StatusCode == http.StatusUnauthorized && c.current == sent && time.Since(c.rejectedAt) > rejectionPause {
+		c.current, c.rejectedAt = nil, time.Now()
+	}
+}
+
+// asBearer sends a token like a static secret.
+func (c *tokenCache) asBearer(sent *token) *Injection {
+	injection := c.inHeader("Bearer", sent.value)
+	injection.observe = func(response *http.Response) bool {
+		c.dropIfRejected(sent, response)
+		return false
+	}
+	return injection
+}
+
+// tokenClient reaches the credential's token endpoint, and nothing else.
+func (e *entry) tokenClient(certificate *tls.Certificate) *http.Client {
+	config := e.vault.options.TLS().Clone()
+	if certificate != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
+	}
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			TLSClientConfig: config, DisableKeepAlives: true, MaxResponseHeaderBytes: maxSecretBytes,
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				endpoint, err := mission.ParseURL(e.TokenURL)
+				if err != nil {
+					return nil, err
+				}
+				return e.vault.options.Dial(ctx, endpoint.Origin)
+			},
+		},
+	}
+}
+
+// unreachable explains a failed token request. It leaves out the error's own text
+// unless that is known not to quote the server, which may echo a secret.
+func unreachable(err error) error {
+	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
+		return fmt.Errorf("cannot reach the token endpoint: %s", refusal.Detail)
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return errors.New("the token endpoint's certificate cannot be verified; add its CA to upstream.ca_files")
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok && failure.Timeout() {
+		return fmt.Errorf("the token endpoint did not answer in %s", mintWait)
+	}
+	return errors.New("the token endpoint broke off, or gave no valid answer; check its URL and any client certificate")
+}
