@@ -17,12 +17,13 @@ const (
 	typeCrash    = "log_crash"
 	typeOutage   = "log_outage"
 	typeBreak    = "log_break"
+	typeRotation = "log_key_rotation"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000000Z"
 
 var (
-	ownTypes   = []string{typeRepeated, typeCrash, typeOutage, typeBreak}
+	ownTypes   = []string{typeRepeated, typeCrash, typeOutage, typeBreak, typeRotation}
 	ownMembers = []string{"v", "seq", "time", "event_type", "mission_id", "kid", "prev", "mac"}
 )
 

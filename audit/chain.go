@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -33,6 +34,7 @@ type tip struct {
 	head   mark
 	file   uint64
 	offset int64
+	keyID  string // the head's MAC key; "" if the next record follows none
 }
 
 // extend writes records and fsyncs them. If only the fsync fails they are
@@ -88,6 +90,7 @@ func (c *chain) place(bodies []body) (*os.File, error) {
 
 // reconcile makes sure that the log either holds the checkpointed record or
 // says that it does not. Only then may the returned head replace the checkpoint.
+// It also looks for writers that died, which would cost too much at every write.
 func (c *chain) reconcile(anchored mark) (mark, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -99,7 +102,10 @@ func (c *chain) reconcile(anchored mark) (mark, error) {
 		return mark{}, err
 	}
 	defer unlock()
-	_, err = c.findTip(anchored)
+	at, err := c.findTip(anchored)
+	if err == nil {
+		_, err = c.recordCrash(at, nil)
+	}
 	return c.durable, err
 }
 
@@ -117,8 +123,13 @@ func (c *chain) lock() (unlock func(), err error) {
 }
 
 // seal fills the buffer with the lines for a tip, and returns the head they make.
+// Whoever first uses a new key records the rotation, so none goes unrecorded if
+// the process that made the key dies, or belongs to another log.
 func (c *chain) seal(at tip, bodies ...body) mark {
 	head, keyID := at.head, c.keys.set.CurrentMAC
+	if at.keyID != "" && at.keyID != keyID {
+		bodies = append([]body{rotationBody(time.Now(), at.keyID, c.keys.set)}, bodies...)
+	}
 	c.buffer = c.buffer[:0]
 	for _, b := range bodies {
 		head.Seq++

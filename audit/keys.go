@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"hash"
 	"io/fs"
+	"maps"
+	"os"
 	"path/filepath"
 
 	"github.com/egress-pep/egress-pep/internal/keyfile"
@@ -46,6 +48,7 @@ type keyring struct {
 	path string
 	set  keySet
 	macs map[string]hash.Hash
+	read fs.FileInfo // the file as refresh last read it
 }
 
 // openKeyring makes keys only for a log that has no history: new keys would
@@ -59,6 +62,19 @@ func openKeyring(dir string, hasHistory bool) (*keyring, error) {
 }
 
 func (k *keyring) reload() error { return k.adopt(keyfile.Load(k.path)) }
+
+// refresh picks up a rotation, for the price of a stat. The keys in hand still
+// serve if the file cannot be read. Each rotation makes the file longer, so a
+// reused inode and a coarse clock cannot hide one.
+func (k *keyring) refresh() {
+	info, err := os.Stat(k.path)
+	if err != nil || (os.SameFile(info, k.read) && info.Size() == k.read.Size() && info.ModTime().Equal(k.read.ModTime())) {
+		return
+	}
+	if k.reload() == nil {
+		k.read = info
+	}
+}
 
 func (k *keyring) adopt(content []byte, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
@@ -88,7 +104,11 @@ func (s keySet) valid() bool {
 	return s.Version == 1 && s.MAC[s.CurrentMAC] != nil && s.Signing[s.CurrentSigning].Public != nil
 }
 
-func generateKeys() ([]byte, error) {
+func generateKeys() ([]byte, error) { return keySet{}.successor() }
+
+// successor returns a key file with new current keys, in which those of s can
+// only verify signatures. MAC keys have no public part, so they stay whole.
+func (s keySet) successor() ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -99,13 +119,18 @@ func generateKeys() ([]byte, error) {
 		return nil, err
 	}
 	macID, signingID := newKeyID(), newKeyID()
-	return json.MarshalIndent(keySet{
+	next := keySet{
 		Version:        1,
 		CurrentMAC:     macID,
 		CurrentSigning: signingID,
 		MAC:            map[string][]byte{macID: randomBytes(macKeyBytes)},
 		Signing:        map[string]signingKey{signingID: {Public: public, Private: private}},
-	}, "", "  ")
+	}
+	maps.Copy(next.MAC, s.MAC)
+	for id, retired := range s.Signing {
+		next.Signing[id] = signingKey{Public: retired.Public}
+	}
+	return json.MarshalIndent(next, "", "  ")
 }
 
 func newKeyID() string { return hex.EncodeToString(randomBytes(keyIDChars / 2)) }

@@ -4,10 +4,12 @@ import "time"
 
 // Sizes. docs/audit-chain.md lists them.
 const (
-	maxLineBytes    = 1 << 20 // not counting the newline
-	maxLabelBytes   = 256     // an event type, a Mission id or a likeness
-	maxQueueBytes   = 8 << 20
-	maxListedBreaks = 100
+	maxLineBytes     = 1 << 20 // not counting the newline
+	maxLabelBytes    = 256     // an event type, a Mission id or a likeness
+	maxQueueBytes    = 8 << 20
+	maxListedBreaks  = 100
+	maxListedWriters = 1000    // in one log_crash
+	maxKeyFileBytes  = 1 << 20 // what keyfile.Load accepts
 )
 
 // Waits. docs/audit-chain.md lists them.

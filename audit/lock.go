@@ -12,10 +12,20 @@ import (
 	"github.com/egress-pep/egress-pep/internal/nostop"
 )
 
-// lockDir takes a flock on the directory itself: readers then create nothing,
+// lockDir is flockDir, and delays Ctrl-Z for as long as the lock is held.
+func lockDir(ctx context.Context, dir string, mode int, wait time.Duration) (unlock func(), err error) {
+	return flockDir(ctx, dir, mode, wait, nostop.Hold)
+}
+
+// lockInnerDir is for one who holds a lockDir already, since delays must not nest.
+func lockInnerDir(ctx context.Context, dir string, wait time.Duration) (unlock func(), err error) {
+	return flockDir(ctx, dir, syscall.LOCK_EX, wait, func() func() { return func() {} })
+}
+
+// flockDir takes a flock on the directory itself: readers then create nothing,
 // and there is no lock file whose removal would let two writers in. It polls
 // because a blocking flock can be neither bounded nor cancelled.
-func lockDir(ctx context.Context, dir string, mode int, wait time.Duration) (unlock func(), err error) {
+func flockDir(ctx context.Context, dir string, mode int, wait time.Duration, hold func() (release func())) (unlock func(), err error) {
 	handle, err := os.Open(dir)
 	if err != nil {
 		return nil, err
@@ -25,7 +35,7 @@ func lockDir(ctx context.Context, dir string, mode int, wait time.Duration) (unl
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 2*time.Millisecond) {
 		// Taken before the last try, so that time spent stopped does not count as a refusal.
 		expired := time.Now().After(deadline)
-		release := nostop.Hold()
+		release := hold()
 		err := syscall.Flock(fd, mode|syscall.LOCK_NB)
 		if err == nil {
 			return func() {

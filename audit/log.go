@@ -16,10 +16,11 @@ var errCommitSlow = errors.New("audit record did not reach the disk in time; che
 // be closed. It delays Ctrl-Z while it has the directory's lock, so it must not
 // be called by one who is delaying Ctrl-Z already.
 type Log struct {
-	queue   *queue
-	repeats *repeats
-	writer  *writer
-	sealer  *sealer
+	queue    *queue
+	repeats  *repeats
+	writer   *writer
+	sealer   *sealer
+	presence *presence
 
 	stop    context.CancelFunc // ends the workers
 	workers sync.WaitGroup
@@ -44,12 +45,17 @@ func open(o Options, t tuning) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the audit log: %w", err)
 	}
+	present, err := c.announce()
+	if err != nil {
+		return nil, fmt.Errorf("open the audit log: %w", err)
+	}
 	q := newQueue()
 	l := &Log{
-		queue:   q,
-		repeats: &repeats{missions: map[string]*missionTally{}},
-		writer:  &writer{queue: q, chain: c, logger: o.Logger},
-		sealer:  &sealer{options: o, chain: c, keys: &keyring{path: c.keys.path, set: c.keys.set}},
+		presence: present,
+		queue:    q,
+		repeats:  &repeats{missions: map[string]*missionTally{}},
+		writer:   &writer{queue: q, chain: c, logger: o.Logger},
+		sealer:   &sealer{options: o, chain: c, keys: &keyring{path: c.keys.path, set: c.keys.set}},
 	}
 	l.close = sync.OnceValue(l.shutDown)
 	ctx, stop := context.WithCancel(context.Background())
@@ -156,7 +162,8 @@ func (l *Log) summarize(context.Context) {
 }
 
 // Close writes what is queued or counted, and saves a checkpoint, so the Anchor
-// must still be usable. Later calls return the same result.
+// must still be usable. Later calls return the same result. A process that ends
+// without it is recorded as a crash.
 func (l *Log) Close() error { return l.close() }
 
 func (l *Log) shutDown() error {
@@ -170,7 +177,8 @@ func (l *Log) shutDown() error {
 	if l.writer.cause != nil {
 		lost = fmt.Errorf("audit log closed with %d records unwritten: %w; free space or mend the cause", len(l.writer.owed), l.writer.cause)
 	}
-	return errors.Join(lost, l.sealer.seal(context.Background()))
+	// A writer that lost records leaves as a crashed one does, so that the chain will say so.
+	return errors.Join(lost, l.sealer.seal(context.Background()), l.presence.leave(lost == nil))
 }
 
 func every(ctx context.Context, interval time.Duration, do func(context.Context)) {

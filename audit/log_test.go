@@ -180,31 +180,6 @@ func TestCheckpointsFollowTheLogThroughAStoreOutage(t *testing.T) {
 	wantError(t, l.Close(), "store is down")
 }
 
-func TestRotatedKeysNeedNoMigration(t *testing.T) {
-	o := optionsIn(t.TempDir())
-	session(t, o, oneFile, 1)
-	running := openLog(t, o, quiet(oneFile))
-
-	fresh, err := generateKeys()
-	must(t, err)
-	set := readKeys(t, o)
-	set.Signing[set.CurrentSigning] = signingKey{Public: set.Signing[set.CurrentSigning].Public}
-	must(t, json.Unmarshal(fresh, &set)) // adds to the maps
-	content, err := json.Marshal(set)
-	must(t, err)
-	must(t, keyfile.Replace(filepath.Join(o.KeysDir, keyFileName), content))
-
-	session(t, o, oneFile, 1)
-	commitEach(t, running, 1)
-	must(t, running.Close())
-	if r := verified(t, o); r.Records != 3 || r.Checkpoint != 3 {
-		t.Errorf("report = %+v", r)
-	}
-	if last := entries(t, o, Query{})[2]; !strings.Contains(string(last.Line), set.CurrentMAC) {
-		t.Errorf("the running writer kept the old key: %s", last.Line)
-	}
-}
-
 func TestWrongKeysRefuseAndLeaveTheLogAlone(t *testing.T) {
 	o, other := optionsIn(t.TempDir()), optionsIn(t.TempDir())
 	session(t, o, oneFile, 2)

@@ -2,8 +2,10 @@ package audit
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"time"
 
@@ -12,22 +14,55 @@ import (
 	"github.com/egress-pep/egress-pep/internal/keyfile"
 )
 
-// recordCrash replaces a torn line with a record of it. It writes over the
-// line before it truncates, so that a second crash cannot erase the first.
+// crash is the members of a log_crash record.
+type crash struct {
+	Writers    []deadWriter `json:"writers,omitempty"`
+	TornBytes  int          `json:"torn_bytes,omitempty"`
+	TornSHA256 string       `json:"torn_sha256,omitempty"`
+}
+
+// recordCrash records the writers that have died, if any, in place of the torn
+// line, if any. Their files go last: a second crash may repeat the record, but
+// cannot lose it.
 func (c *chain) recordCrash(at tip, torn []byte) (tip, error) {
+	dead, err := findDeadWriters(c.dir)
+	if err != nil || len(dead)+len(torn) == 0 {
+		return at, err
+	}
+	found := crash{Writers: dead[:min(len(dead), maxListedWriters)], TornBytes: len(torn)}
+	if len(torn) > 0 {
+		found.TornSHA256 = fmt.Sprintf("%x", sha256.Sum256(torn))
+	}
+	object, err := json.Marshal(found)
+	if err != nil {
+		return tip{}, err
+	}
+	if at, err = c.writeOwn(at, newBody(time.Now(), typeCrash, "", object[1:len(object)-1])); err != nil {
+		return tip{}, err
+	}
+	c.logger.Warn("a process ended without closing the audit log; the crash is recorded", zap.Uint64("seq", at.head.Seq))
+	return at, forgetWriters(c.dir, found.Writers)
+}
+
+// writeOwn writes and fsyncs the log's own records while the lock is held. It
+// writes over a torn line before it truncates, so that a second crash cannot
+// erase the first.
+func (c *chain) writeOwn(at tip, bodies ...body) (tip, error) {
 	file, err := c.openAt(at)
 	if err != nil {
 		return tip{}, err
 	}
-	members := fmt.Appendf(nil, `"torn_bytes":%d,"torn_sha256":"%x"`, len(torn), sha256.Sum256(torn))
-	head := c.seal(at, newBody(time.Now(), typeCrash, "", members))
-	if _, err = file.WriteAt(c.buffer, at.offset); err == nil {
-		err = file.Truncate(head.End)
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return tip{}, errors.Join(err, file.Close())
 	}
-	if err := errors.Join(err, syncAndClose(file)); err != nil {
+	head := c.seal(at, bodies...)
+	if _, err = file.WriteAt(c.buffer, at.offset); err == nil {
+		size = head.End
+	}
+	if err := errors.Join(err, file.Truncate(size), syncAndClose(file)); err != nil {
 		return tip{}, err
 	}
-	c.logger.Warn("audit log ended in a torn line; the crash is recorded", zap.Uint64("seq", head.Seq))
 	return c.advance(head), nil
 }
 
@@ -75,7 +110,7 @@ func (c *chain) lastPossibleSeq(file uint64) (uint64, error) {
 
 func (c *chain) advance(head mark) tip {
 	c.seen, c.durable = head, head
-	return tip{head: head, file: head.File, offset: head.End}
+	return tip{head: head, file: head.File, offset: head.End, keyID: c.keys.set.CurrentMAC}
 }
 
 // outageBody records that writes failed. Until it can be written it is also the

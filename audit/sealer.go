@@ -37,8 +37,7 @@ func (s *sealer) seal(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Picks up a rotation. Keys in hand still serve if the file cannot be read.
-	_ = s.keys.reload()
+	s.keys.refresh()
 	anchored, err := parseCheckpoint(s.keys, s.options.Name, stored)
 	if err != nil {
 		return err
@@ -47,6 +46,8 @@ func (s *sealer) seal(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Again, so that no retired key signs for a record that follows its retirement.
+	s.keys.refresh()
 	signed, err := signCheckpoint(s.keys, s.options.Name, head, time.Now())
 	if err != nil {
 		return err

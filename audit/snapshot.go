@@ -12,12 +12,29 @@ import (
 // take back a failed write, and replace a torn line, only under the lock, so a
 // reader needs it just long enough to see where the whole lines end.
 type snapshot struct {
-	files     []uint64
-	newestEnd int64
-	tornBytes int
+	files       []uint64
+	newestEnd   int64
+	tornBytes   int
+	deadWriters int
 }
 
+// takeSnapshot is for readers, which have no use for deadWriters.
 func takeSnapshot(ctx context.Context, dir string) (snapshot, error) {
+	return underReadLock(ctx, dir, findEnd)
+}
+
+// takeFullSnapshot sees the records and the dead writers at one moment, so that
+// a crash counts as recorded or as unrecorded, and never as both.
+func takeFullSnapshot(ctx context.Context, dir string) (snapshot, error) {
+	return underReadLock(ctx, dir, func(dir string) (snapshot, error) {
+		view, endErr := findEnd(dir)
+		dead, err := findDeadWriters(dir)
+		view.deadWriters = len(dead)
+		return view, errors.Join(endErr, err)
+	})
+}
+
+func underReadLock(ctx context.Context, dir string, look func(dir string) (snapshot, error)) (snapshot, error) {
 	unlock, err := lockDir(ctx, dir, syscall.LOCK_SH, standard.lockWait)
 	if errors.Is(err, fs.ErrNotExist) {
 		return snapshot{}, nil
@@ -26,6 +43,10 @@ func takeSnapshot(ctx context.Context, dir string) (snapshot, error) {
 		return snapshot{}, err
 	}
 	defer unlock()
+	return look(dir)
+}
+
+func findEnd(dir string) (snapshot, error) {
 	files, err := listFiles(dir)
 	if err != nil || len(files) == 0 {
 		return snapshot{}, err

@@ -18,6 +18,7 @@ func (d damage) Error() string { return string(d) }
 // findTip checks the end of the log against what this process saw before and
 // against a checkpoint, and records any crash or break. The lock must be held.
 func (c *chain) findTip(anchored mark) (tip, error) {
+	c.keys.refresh()
 	files, err := listFiles(c.dir)
 	if err != nil {
 		return tip{}, err
@@ -48,18 +49,19 @@ func (c *chain) readTip(files []uint64) (at tip, torn []byte, err error) {
 	if len(files) == 0 {
 		return at, nil, nil
 	}
-	at.file = files[len(files)-1]
-	if at.head, torn, err = c.readHead(at.file); err != nil {
+	if at, torn, err = c.readEnd(files[len(files)-1]); err != nil {
 		return tip{}, nil, err
 	}
-	if at.offset = at.head.End; at.offset > 0 {
+	if at.offset > 0 {
 		return at, torn, nil
 	}
 	// A crash or a full disk can leave the newest file without a record.
 	if len(files) > 1 {
-		if at.head, _, err = c.readHead(files[len(files)-2]); err != nil {
+		before, _, err := c.readEnd(files[len(files)-2])
+		if err != nil {
 			return tip{}, nil, err
 		}
+		at.head, at.keyID = before.head, before.keyID
 	}
 	if at.head.Seq+1 != at.file {
 		return at, nil, damage(fmt.Sprintf("the records before %d were missing", at.file))
@@ -67,36 +69,37 @@ func (c *chain) readTip(files []uint64) (at tip, torn []byte, err error) {
 	return at, torn, nil
 }
 
-// readHead authenticates a file's last record. For a file without one it
-// returns the mark of an empty log.
-func (c *chain) readHead(file uint64) (head mark, torn []byte, err error) {
+// readEnd authenticates a file's last record. For a file without one, the head
+// is that of an empty log.
+func (c *chain) readEnd(file uint64) (at tip, torn []byte, err error) {
 	path := filePath(c.dir, file)
 	t, err := readTail(path)
 	if errors.Is(err, errTooLong) {
-		return mark{}, nil, damagedEnd(path, err)
+		return tip{}, nil, damagedEnd(path, err)
 	}
 	if err != nil || t.last == nil {
-		return mark{MAC: genesis}, t.torn, err
+		return tip{head: mark{MAC: genesis}, file: file}, t.torn, err
 	}
 	r, err := c.keys.authenticate(t.last)
 	if errors.Is(err, errUnknownKey) {
 		// Another process may have rotated the keys.
 		if err := c.keys.reload(); err != nil {
-			return mark{}, nil, err
+			return tip{}, nil, err
 		}
 		r, err = c.keys.authenticate(t.last)
 	}
 	if errors.Is(err, errUnknownKey) || errors.Is(err, errVersion) {
 		// More likely this process's fault than the log's, so it must not mark the log for good.
-		return mark{}, nil, fmt.Errorf("cannot continue %s: %w; mend that, or move the file away to carry on with a recorded break", path, err)
+		return tip{}, nil, fmt.Errorf("cannot continue %s: %w; mend that, or move the file away to carry on with a recorded break", path, err)
 	}
 	if err != nil {
-		return mark{}, nil, damagedEnd(path, err)
+		return tip{}, nil, damagedEnd(path, err)
 	}
 	if r.Seq < file {
-		return mark{}, nil, damagedEnd(path, errors.New("the record belongs in an earlier file"))
+		return tip{}, nil, damagedEnd(path, errors.New("the record belongs in an earlier file"))
 	}
-	return mark{Seq: r.Seq, MAC: r.mac, File: file, End: t.end}, t.torn, nil
+	head := mark{Seq: r.Seq, MAC: r.mac, File: file, End: t.end}
+	return tip{head: head, file: file, offset: t.end, keyID: r.keyID}, t.torn, nil
 }
 
 func damagedEnd(path string, cause error) damage {

@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,8 +15,12 @@ type Report struct {
 	// Checkpoint is the seq of the anchored checkpoint, or 0 without one. A cut
 	// after that record would not show.
 	Checkpoint uint64 `json:"checkpoint"`
-	// Crashes counts the torn lines that writers have recorded.
+	// SignedCheckpoint is that checkpoint as the Anchor holds it.
+	SignedCheckpoint string `json:"signed_checkpoint,omitempty"`
+	// Crashes counts the writers that the log records as having died.
 	Crashes int `json:"crashes"`
+	// UnrecordedCrashes counts those that the next writer will record.
+	UnrecordedCrashes int `json:"unrecorded_crashes"`
 	// TornBytes is the length of a torn last line that no writer has met yet.
 	TornBytes int `json:"torn_bytes"`
 	Files     int `json:"files"`
@@ -50,7 +56,12 @@ func (e *BrokenError) Error() string {
 // It returns the first fault as a [*BrokenError], but reads on, so that an old
 // fault hides no new one: the Report is then complete too. Any other error
 // means that the log could not be checked.
-func Verify(ctx context.Context, o Options) (Report, error) {
+func Verify(ctx context.Context, o Options) (Report, error) { return VerifyEach(ctx, o, nil) }
+
+// VerifyEach is [Verify], and passes each the records that come before the first
+// fault, in order. An error from each ends it. A cut or replaced log shows only
+// at its end, so rely on the records only once VerifyEach has returned nil.
+func VerifyEach(ctx context.Context, o Options, each func(Entry) error) (Report, error) {
 	if err := o.check(); err != nil {
 		return Report{}, err
 	}
@@ -59,18 +70,21 @@ func Verify(ctx context.Context, o Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	view, err := takeSnapshot(ctx, o.Dir)
+	view, err := takeFullSnapshot(ctx, o.Dir)
 	if err != nil || (stored == "" && len(view.files) == 0) {
-		return Report{}, err
+		return Report{UnrecordedCrashes: view.deadWriters}, err
 	}
 	keys, err := openKeyring(o.KeysDir, true)
 	if err != nil {
 		return Report{}, err
 	}
-	v := verifier{keys: keys, path: o.Dir, next: 1, prev: genesis}
+	v := verifier{keys: keys, path: o.Dir, next: 1, prev: genesis, each: each, usedKeys: map[string]bool{}}
 	if v.anchored, err = parseCheckpoint(keys, o.Name, stored); err != nil {
 		v.report.Breaks = []BrokenError{{File: o.Dir, Reason: err.Error()}}
+	} else {
+		v.report.SignedCheckpoint = stored
 	}
+	v.report.UnrecordedCrashes = max(view.deadWriters, min(1, view.tornBytes))
 	v.report.Checkpoint, v.report.Files, v.report.TornBytes = v.anchored.Seq, len(view.files), view.tornBytes
 	if err := v.checkFiles(ctx, o.Dir, view); err != nil {
 		return v.report, err
@@ -87,6 +101,10 @@ type verifier struct {
 	keys     *keyring
 	anchored mark
 	report   Report
+	each     func(Entry) error
+
+	keyID    string // the MAC key of the last good record
+	usedKeys map[string]bool
 
 	file uint64
 	path string
@@ -100,8 +118,7 @@ func (v *verifier) checkFiles(ctx context.Context, dir string, view snapshot) er
 	for _, file := range view.files {
 		v.file, v.path, v.line = file, filePath(dir, file), 0
 		err := lines.scan(v.path, 0, view.end(file), func(l line) error {
-			v.checkLine(l)
-			return ctx.Err()
+			return cmp.Or(v.checkLine(l), ctx.Err())
 		})
 		if err != nil {
 			return err
@@ -113,7 +130,7 @@ func (v *verifier) checkFiles(ctx context.Context, dir string, view snapshot) er
 	return nil
 }
 
-func (v *verifier) checkLine(l line) {
+func (v *verifier) checkLine(l line) error {
 	v.line++
 	r, err := v.keys.authenticate(l.text)
 	if l.flaw != nil {
@@ -122,13 +139,28 @@ func (v *verifier) checkLine(l line) {
 	if err != nil {
 		v.fault(err.Error())
 		v.next, v.prev = v.next+1, ""
-		return
+		return nil // a fault goes into the report, and the check reads on
 	}
 	v.report.Records++
 	v.checkPlace(r)
 	v.next = r.Seq
+	v.checkKey(r)
 	v.checkContent(r)
 	v.next, v.prev = r.Seq+1, r.mac
+	if v.each == nil || len(v.report.Breaks) > 0 {
+		return nil
+	}
+	r.Line = bytes.Clone(r.Line)
+	return v.each(r.Entry)
+}
+
+// checkKey keeps a retired key that has leaked from adding to the log.
+func (v *verifier) checkKey(r record) {
+	if r.keyID != v.keyID && v.usedKeys[r.keyID] {
+		v.fault(fmt.Sprintf("the record is under the key %s, which had been retired: it was forged or moved", r.keyID))
+		return
+	}
+	v.keyID, v.usedKeys[r.keyID] = r.keyID, true
 }
 
 func (v *verifier) checkPlace(r record) {
@@ -149,7 +181,9 @@ func (v *verifier) checkPlace(r record) {
 func (v *verifier) checkContent(r record) {
 	switch r.Type {
 	case typeCrash:
-		v.report.Crashes++
+		var members crash
+		_ = json.Unmarshal(r.Line, &members) // the crash stands without its writers
+		v.report.Crashes += max(1, len(members.Writers))
 	case typeBreak:
 		var members struct{ Reason string }
 		_ = json.Unmarshal(r.Line, &members) // the break stands without its reason
