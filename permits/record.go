@@ -1,6 +1,7 @@
 package permits
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,23 +15,21 @@ import (
 
 const maxRecordedNames = 32
 
+// MissionFile returns the bytes that were approved, which policy_view_id and
+// file_digest cover.
+func (a *Authority) MissionFile(_ context.Context, id string) ([]byte, error) {
+	if _, err := findMission(a.store.Reader, id); err != nil {
+		return nil, err
+	}
+	return a.store.MissionFile(id)
+}
+
 func (p *Point) missionRef(row store.Mission) (*evidence.MissionRef, error) {
 	file, err := p.store.MissionFile(row.ID)
 	if err != nil {
 		return nil, err
 	}
-	type pair = map[string]string
-	view, err := evidence.DigestTyped(evidence.PolicyView, p.authority.issuer, struct {
-		MissionID     string `json:"mission_id"`
-		AuthorityHash string `json:"authority_hash"`
-		PolicyVersion string `json:"policy_version"`
-		Compiler      pair   `json:"compiler"`
-		Artifact      pair   `json:"artifact"`
-	}{
-		row.ID, row.AuthorityHash, "1",
-		pair{"profile": "egress-pep", "version": "1"},
-		pair{"digest": evidence.DigestBytes(file), "encoding": "application/yaml"},
-	})
+	view, err := evidence.DigestTyped(evidence.PolicyView, p.authority.issuer, evidence.NewView(row.ID, row.AuthorityHash, file))
 	return &evidence.MissionRef{ID: row.ID, Issuer: p.authority.issuer, AuthorityHash: row.AuthorityHash, PolicyViewID: view}, err
 }
 
@@ -49,7 +48,9 @@ func (e *Evaluation) audience() string {
 }
 
 func (e *Evaluation) header(role string) evidence.Header {
-	header := evidence.Header{Audience: e.audience(), Emitter: evidence.Emitter{ID: e.point.self.ID, Role: role}, EvaluationID: e.id}
+	// A request with no readable destination was addressed to the gateway alone.
+	audience := cmp.Or(e.audience(), e.point.authority.issuer)
+	header := evidence.Header{Audience: audience, Emitter: evidence.Emitter{ID: e.point.self.ID, Role: role}, EvaluationID: e.id}
 	if e.session != nil {
 		header.Sequence = e.session.sequence.Add(1)
 	}
@@ -79,6 +80,10 @@ func (e *Evaluation) decision(verdict string) evidence.Decision {
 		EvidenceID: evidence.NewID("evd_"), Attempt: e.attempt("pdp", verdict),
 		ActionClass: "consequential_read", ClassSource: "default", MissionStateVersion: e.session.row.Version,
 		Taint: evidence.TaintState{Tainted: e.session.family.Load().TaintedBy != "", Granularity: "session"},
+	}
+	if record.Resource.ID == "" {
+		// A decision always has a resource, even where the destination did not parse.
+		record.Resource = evidence.Entity{Type: "gateway", ID: record.Audience}
 	}
 	if e.write || !mission.IsReadMethod(e.method) {
 		record.ActionClass = "consequential_write"

@@ -22,7 +22,9 @@ import (
 )
 
 func (a *app) auditCommand() *cobra.Command {
-	return group("audit", "Read and verify the audit log", a.auditShowCommand(), a.auditVerifyCommand(), a.auditCapabilitiesCommand())
+	return group("audit", "Read, verify and export the audit log",
+		a.auditShowCommand(), a.auditVerifyCommand(), a.auditExportCommand(),
+		a.auditKeysCommand(), a.auditRotateKeysCommand(), a.auditCapabilitiesCommand())
 }
 
 func (a *app) auditShowCommand() *cobra.Command {
@@ -64,49 +66,15 @@ func (a *app) printEntry(w io.Writer, entry audit.Entry) {
 		visible.Short(cmp.Or(entry.MissionID, "-")), oneLine(evidence.Summarize(entry.Type, entry.Line)))
 }
 
-func (a *app) auditVerifyCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "verify",
-		Short: "Check that no record was edited, dropped, reordered or cut off",
-		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			// A mistyped directory must not pass as an intact, empty log.
-			_, stateDir, err := a.locate()
-			if err != nil {
-				return err
-			}
-			if !isThere(filepath.Join(stateDir, store.FileName), os.FileMode.IsRegular) {
-				return fmt.Errorf("%s has no store, so there is no checkpoint to verify a log against; check --state-dir", stateDir)
-			}
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
-				report, err := audit.Verify(command.Context(), authority.AuditOptions())
-				if _, broken := errors.AsType[*audit.BrokenError](err); err != nil && !broken {
-					return err
-				}
-				return a.printReport(report, err == nil)
-			})
-		},
+// withExistingAuthority creates no state directory, so that a mistyped one cannot
+// pass as an intact, empty log, or be given keys of its own.
+func (a *app) withExistingAuthority(ctx context.Context, use func(*permits.Authority) error) error {
+	_, stateDir, err := a.locate()
+	if err != nil {
+		return err
 	}
-}
-
-func (a *app) printReport(report audit.Report, intact bool) error {
-	out := struct {
-		OK bool `json:"ok"`
-		audit.Report
-	}{intact, report}
-	err := a.print(out, func(w io.Writer) {
-		for _, fault := range report.Breaks {
-			fmt.Fprintf(w, "broken: %s\n", visible.Message(fault.Error()))
-		}
-		if intact {
-			fmt.Fprintf(w, "ok: %s in an unbroken chain, with a signed checkpoint at record %d\n", visible.Count(int64(report.Records), "record"), report.Checkpoint)
-		}
-		if report.Crashes > 0 || report.TornBytes > 0 {
-			fmt.Fprintln(w, "A writer died in mid-record; nothing that it had acknowledged is lost.")
-		}
-	})
-	if err == nil && !intact {
-		return errReported
+	if !isThere(filepath.Join(stateDir, store.FileName), os.FileMode.IsRegular) {
+		return fmt.Errorf("%s has no store, and so no checkpoint of an audit log; check --state-dir", stateDir)
 	}
-	return err
+	return a.withAuthority(ctx, use)
 }

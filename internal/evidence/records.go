@@ -21,6 +21,14 @@ const (
 	TypeApproval      = "approval"
 )
 
+// The values of event_type that the log writes about itself, and that bear on
+// every Mission.
+const (
+	TypeCrash       = "log_crash"
+	TypeOutage      = "log_outage"
+	TypeKeyRotation = "log_key_rotation"
+)
+
 // The values of decision.
 const (
 	Permit = "permit"

@@ -35,6 +35,14 @@ func Summarize(eventType string, line []byte) string {
 		return summarize(line, func(r Admission) string {
 			return join(fmt.Sprintf("%s (%s)", eventType, r.Occasion), r.Reason, "legs "+r.Legs.String())
 		})
+	case TypeCrash:
+		return summarize(line, summarizeCrash)
+	case TypeKeyRotation:
+		return summarize(line, func(r struct {
+			SigningKey string `json:"signing_key"`
+		}) string {
+			return "audit keys rotated; the signing key is now " + r.SigningKey
+		})
 	case TypeTaint:
 		return summarize(line, func(r Taint) string { return "tainted by " + r.Cause })
 	case TypeTrust:
@@ -55,6 +63,22 @@ func Summarize(eventType string, line []byte) string {
 		}
 		return join(eventType, r.Reason)
 	})
+}
+
+type crash struct {
+	Writers   []struct{ PID int }
+	TornBytes int `json:"torn_bytes"`
+}
+
+func summarizeCrash(r crash) string {
+	var losses []string
+	for _, writer := range r.Writers {
+		losses = append(losses, fmt.Sprintf("process %d ended without closing the log", writer.PID))
+	}
+	if r.TornBytes > 0 {
+		losses = append(losses, "a line was torn after "+visible.Count(int64(r.TornBytes), "byte"))
+	}
+	return join(TypeCrash, strings.Join(losses, "; "))
 }
 
 func summarize[T any](line []byte, words func(T) string) string {

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/bundle"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+func (a *app) auditKeysCommand() *cobra.Command {
+	var asPEM bool
+	command := &cobra.Command{
+		Use:   "keys",
+		Short: "Print the public keys that verify bundles, as a JWK Set, the current one first",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if asPEM && a.json {
+				return usagef("--pem and --json ask for different forms; give one")
+			}
+			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+				keys, err := audit.SigningKeys(authority.AuditOptions().KeysDir)
+				if err != nil {
+					return err
+				}
+				return a.printPublicKeys(keys, asPEM)
+			})
+		},
+	}
+	command.Flags().BoolVar(&asPEM, "pem", false, "print PEM instead")
+	return command
+}
+
+func (a *app) printPublicKeys(keys bundle.Keys, asPEM bool) error {
+	if asPEM {
+		text, err := keys.PEM()
+		if err == nil {
+			_, err = a.stdout.Write(text)
+		}
+		return err
+	}
+	set, err := keys.JWKSet()
+	if err != nil {
+		return err
+	}
+	return a.printJSON(set)
+}
+
+func (a *app) auditRotateKeysCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rotate-keys",
+		Short: "Replace the log's MAC and signing keys",
+		Long: `Replace the log's MAC and signing keys. Running gateways use the new ones from their
+next record. Old records and bundles still verify; the old private signing key is deleted.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+				id, err := audit.RotateKeys(command.Context(), authority.AuditOptions())
+				if err != nil {
+					return err
+				}
+				return a.print(map[string]string{"key_id": id}, func(w io.Writer) {
+					fmt.Fprintf(w, "The signing key is now %s. Back up the key file, and give reviewers the new output of `egress-pep audit keys`.\n", id)
+				})
+			})
+		},
+	}
+}

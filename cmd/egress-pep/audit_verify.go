@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/bundle"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+const maxPublicKeyFileBytes = 4 << 20
+
+func (a *app) auditVerifyCommand() *cobra.Command {
+	var keyFile string
+	command := &cobra.Command{
+		Use:   "verify [BUNDLE --key FILE]",
+		Short: "Check that no record of the log, or of a bundle, was edited, dropped, reordered or cut off",
+		Long: `Check that no record was edited, dropped, reordered or cut off.
+
+Without an argument, this checks the state directory's log. With a BUNDLE from
+"audit export" ("-" for standard input), it needs only the public keys from
+"audit keys", and reads no state directory or config.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			switch {
+			case len(args) == 0 && command.Flags().Changed("key"):
+				return usagef("--key is for a bundle; name one, or leave --key out to verify the log")
+			case len(args) == 0:
+				return a.verifyLog(command.Context())
+			case keyFile == "":
+				return usagef("a bundle cannot vouch for itself; get the output of `egress-pep audit keys` from the gateway's operator, and name it with --key")
+			}
+			return a.verifyBundle(args[0], keyFile)
+		},
+	}
+	command.Flags().StringVar(&keyFile, "key", "", "the `file` of public keys to trust: a JWK Set, a JWK or PEM")
+	return command
+}
+
+func (a *app) verifyLog(ctx context.Context) error {
+	return a.withExistingAuthority(ctx, func(authority *permits.Authority) error {
+		report, err := audit.Verify(ctx, authority.AuditOptions())
+		if _, broken := errors.AsType[*audit.BrokenError](err); err != nil && !broken {
+			return err
+		}
+		out := struct {
+			OK bool `json:"ok"`
+			audit.Report
+		}{err == nil, report}
+		return verdictOf(out.OK, a.print(out, func(w io.Writer) { describeLog(w, report) }))
+	})
+}
+
+func describeLog(w io.Writer, report audit.Report) {
+	for _, fault := range report.Breaks {
+		fmt.Fprintf(w, "broken: %s\n", visible.Message(fault.Error()))
+	}
+	switch records := visible.Count(int64(report.Records), "record"); {
+	case len(report.Breaks) > 0:
+	case report.Checkpoint == 0:
+		fmt.Fprintf(w, "ok: %s in an unbroken chain, but the store has no checkpoint, so a cut would not show\n", records)
+	default:
+		fmt.Fprintf(w, "ok: %s in an unbroken chain, with a signed checkpoint at record %d\n", records, report.Checkpoint)
+	}
+	if report.Crashes > 0 {
+		fmt.Fprintf(w, "The log records that %s crashed. %s\n", visible.Count(int64(report.Crashes), "writer"), afterCrash)
+	}
+	if report.UnrecordedCrashes > 0 {
+		fmt.Fprintf(w, "%s crashed, which the next writer will record. %s\n", visible.Count(int64(report.UnrecordedCrashes), "writer"), afterCrash)
+	}
+}
+
+const afterCrash = "A crash loses no decision on a write, but may lose the last reads, refusals and outcomes."
+
+func (a *app) verifyBundle(path, keyFile string) error {
+	keys, err := readPublicKeys(keyFile)
+	if err != nil {
+		return usagef("cannot use the key file %s: %w", keyFile, err)
+	}
+	file := a.stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return usagef("cannot read the bundle: %w", err)
+		}
+		defer file.Close()
+	}
+	report, err := bundle.Verify(file, keys)
+	if err != nil {
+		return usagef("cannot read the bundle: %w", err)
+	}
+	out := struct {
+		OK bool `json:"ok"`
+		*bundle.Summary
+		Breaks []bundle.Fault `json:"breaks,omitempty"`
+	}{OK: len(report.Faults) == 0, Breaks: report.Faults}
+	if out.OK {
+		out.Summary = &report.Summary
+	}
+	return verdictOf(out.OK, a.print(out, func(w io.Writer) {
+		for _, fault := range report.Faults {
+			fmt.Fprintf(w, "broken: %s\n", visible.Message(fault.String()))
+		}
+		if out.OK {
+			describeBundle(w, "ok:", report.Summary)
+		}
+	}))
+}
+
+func readPublicKeys(path string) (bundle.Keys, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxPublicKeyFileBytes))
+	if err != nil {
+		return nil, err
+	}
+	return bundle.ParseKeys(content)
+}
+
+func describeBundle(w io.Writer, lead string, s bundle.Summary) {
+	whose := "the Mission " + visible.Short(s.MissionID)
+	if s.Missions > 1 {
+		whose += " and " + visible.Count(int64(s.Missions-1), "descendant")
+	}
+	fmt.Fprintf(w, "%s %s of %s, signed by the key %s\n", lead, visible.Count(s.Records, "record"), whose, visible.Short(s.KeyID))
+	fmt.Fprintf(w, "The bundle covers the log up to record %d, as of %s; the checkpoint is at record %d.\n", s.Head, s.ExportedAt.Format(time.RFC3339), s.Checkpoint)
+	if s.Crashes > 0 {
+		fmt.Fprintf(w, "It has %s. %s\n", visible.Count(int64(s.Crashes), "log_crash record"), afterCrash)
+	}
+}
+
+// verdictOf fails a verification whose faults have been printed.
+func verdictOf(intact bool, printErr error) error {
+	if printErr == nil && !intact {
+		return errReported
+	}
+	return printErr
+}
