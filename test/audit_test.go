@@ -73,21 +73,26 @@ func TestVerifyFindsTampering(t *testing.T) {
 	log := w.logFile()
 	original := w.read(log)
 	lines := slices.Collect(strings.Lines(original))
-	swapped := slices.Clone(lines)
-	swapped[2], swapped[3] = swapped[3], swapped[2]
-	for name, content := range map[string]string{
-		"edited":    strings.Replace(original, "chat.test", "chat.best", 1),
-		"dropped":   strings.Join(slices.Delete(slices.Clone(lines), 3, 4), ""),
-		"reordered": strings.Join(swapped, ""),
-		"cut":       strings.Join(lines[:len(lines)-1], ""),
+	replaced := func(count int, with ...string) string {
+		return strings.Join(slices.Replace(slices.Clone(lines), 3, 3+count, with...), "")
+	}
+	for content, fault := range map[string]string{
+		replaced(1, strings.Replace(lines[3], `"time":"2`, `"time":"1`, 1)): "line 4, record 4: the MAC does not match",
+		replaced(1):                     "line 4, record 4: record 4 is missing here",
+		replaced(2, lines[4], lines[3]): "record 4 is here instead: it is out of order",
+		replaced(1, lines[3], lines[3]): "line 5, record 5: record 4 is here instead",
+		replaced(0, "{}\n"):             "line 4, record 4: the line is not a record",
+		replaced(len(lines) - 3):        fmt.Sprintf("records 4 to %d are checkpointed but missing: the log was cut", len(lines)),
+		original[:len(original)-20]:     fmt.Sprintf("record %d is checkpointed but missing", len(lines)),
 	} {
 		w.write(log, content)
-		if out := w.try("audit", "verify"); out.status != 1 || !strings.Contains(out.stdout, "broken") {
-			t.Errorf("a log that was %s gave %s", name, out)
-		}
+		w.expect(1, words("audit verify"), "broken", fault)
 	}
 	must(t, os.RemoveAll(filepath.Join(w.stateDir, "audit")))
-	w.expect(1, words("audit verify --json"), `"ok": false`)
+	w.expect(1, words("audit verify --json"), `"ok": false`, "the log was deleted")
+	// A later writer does not cover the deletion up.
+	w.create(notifyMission)
+	w.expect(1, words("audit verify"), "was deleted")
 	w.expect(1, words("audit verify --state-dir mistyped"), "no store")
 }
 
