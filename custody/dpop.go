@@ -157,7 +157,10 @@ func (t provingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		body, err := io.ReadAll(io.LimitReader(response.Body, maxSecretBytes))
 		_ = response.Body.Close() // it has been read
-		if response.Body = io.NopCloser(bytes.NewReader(body)); err != nil || !bytes.Contains(body, []byte(nonceChallenge)) {
+		if err != nil {
+			return nil, err
+		}
+		if response.Body = io.NopCloser(bytes.NewReader(body)); !bytes.Contains(body, []byte(nonceChallenge)) {
 			return response, nil
 		}
 	}

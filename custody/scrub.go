@@ -33,7 +33,7 @@ func (k *knownSecrets) learn(kind, value string) {
 	if k.values == nil {
 		k.values = map[string][]string{}
 	}
-	kept := append(k.values[kind], value)
+	kept := slices.Concat(k.values[kind], []string{value})
 	k.values[kind] = kept[max(0, len(kept)-keptValues):]
 	var forms []string
 	for _, values := range k.values {

@@ -88,7 +88,7 @@ func (u *upstream) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{*leaf}, NextProtos: []string{"h2", "http/1.1"}}
+	config := &tls.Config{Certificates: []tls.Certificate{*leaf}, NextProtos: []string{"h2", "http/1.1"}, ClientAuth: tls.RequestClientCert}
 	if name == http1Host {
 		config.NextProtos = config.NextProtos[1:]
 	}

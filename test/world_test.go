@@ -203,7 +203,9 @@ func (w *world) launch(command *exec.Cmd) *process {
 		return out
 	})
 	w.t.Cleanup(func() {
-		_ = command.Process.Kill()
+		if command.Process != nil {
+			_ = command.Process.Kill()
+		}
 		p.wait()
 	})
 	return p

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 )
 
 // Secrets returns the matchers that apply now. It is asked for each chunk, so that
@@ -29,7 +30,7 @@ type stream struct {
 func (s *stream) push(chunk []byte, last bool) []byte {
 	data := chunk
 	if len(s.held) > 0 {
-		data = append(s.held, chunk...)
+		data = slices.Concat(s.held, chunk)
 	}
 	cut := len(data)
 	s.spans = append(s.spans[:0], span{0, s.covered})
