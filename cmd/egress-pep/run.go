@@ -81,6 +81,9 @@ func (a *app) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox
 		exit, err = c.run(ctx, f, argv)
 		return errors.Join(err, c.finish(ctx))
 	})
+	for _, path := range c.secretFiles.replaced() {
+		a.notef("warning: %s was replaced during the run, so the command could read it; keep it in a directory of its own, which is hidden whole", path)
+	}
 	if err == nil && !f.quiet {
 		a.printSummary(tally.summary(c.ending, c.killed, c.removedEnv))
 	}
@@ -97,9 +100,10 @@ type confinement struct {
 	missionID string
 	served    map[uint16]bool
 
-	ending     mission.Record
-	killed     bool
-	removedEnv []string
+	ending      mission.Record
+	killed      bool
+	removedEnv  []string
+	secretFiles secretFiles
 }
 
 func (c *confinement) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox.Exit, err error) {
@@ -147,12 +151,14 @@ func (c *confinement) sandboxOptions(f *runFlags, argv []string) (sandbox.Option
 			options.Placeholders[source.Env] = placeholder
 		}
 	}
-	return options, nil
-}
-
-func isThere(path string, kind func(os.FileMode) bool) bool {
-	info, err := os.Stat(path)
-	return err == nil && kind(info.Mode())
+	workDir, err := os.Getwd()
+	if err != nil {
+		return options, err
+	}
+	c.secretFiles = findSecretFiles(loaded, workDir, f.hide)
+	programs, err := guardCommandPath(loaded.CommandWords(), workDir)
+	options.Private, options.ReadOnly = append(options.Private, c.secretFiles.dirs...), append(options.ReadOnly, programs...)
+	return options, err
 }
 
 func (c *confinement) listeners() pep.Listeners {

@@ -49,22 +49,31 @@ func (c *Config) SecretPaths(stateDir string) []string {
 	for _, source := range c.SecretSources() {
 		paths = append(paths, source.File)
 	}
+	// A webhook's URL is often its secret.
+	if info, err := os.Stat(c.Path); err == nil && info.Mode().IsRegular() && c.Notify != nil && c.notifyCommand == nil {
+		paths = append(paths, c.Path)
+	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+// CommandWords returns the words of every command that the gateway may run, any of
+// which could name a program or a script.
+func (c *Config) CommandWords() []string {
+	words := slices.Clone(c.notifyCommand)
+	for _, source := range c.SecretSources() {
+		words = append(words, source.Command...)
+	}
+	return append(words, strings.FieldsFunc(strings.Join(words, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()`", r) })...)
 }
 
 // TrustedPaths lists what an agent must not change, because the gateway obeys it.
 // That includes the scripts which its commands name, since they run unconfined.
 func (c *Config) TrustedPaths() []string {
 	paths := append([]string{c.Path, c.CapabilitiesDir, c.caCert, registry.ProjectDir}, c.rootFiles...)
-	words := slices.Clone(c.notifyCommand)
-	for _, source := range c.SecretSources() {
-		words = append(words, source.Command...)
-	}
 	for _, credential := range c.Credentials {
 		paths = append(paths, credential.CertFile)
 	}
-	words = append(words, strings.FieldsFunc(strings.Join(words, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()", r) })...)
-	for _, word := range words {
+	for _, word := range c.CommandWords() {
 		path, _ := c.parsePath(word) // "" if it fails
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			paths = append(paths, path)
