@@ -110,7 +110,7 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 	own := c.rules[name]
 	if own == nil && !c.branches[name] {
 		if folded := foldCase(name); cover == nil || c.foldedRules[folded] || c.foldedBranches[folded] {
-			return violation(name, "is not listed in the grant")
+			return violation(visible.Name(name), "is not listed in the grant")
 		}
 		return nil
 	}

@@ -43,6 +43,8 @@ type Refusal struct {
 	Constraint string
 	// Status is the HTTP status, where the reason's usual one does not fit.
 	Status int
+	// Passing is set for a 403 whose cause may go away, so that a retry makes sense.
+	Passing bool
 	// ApprovalID is the approval that the request waits for, if any.
 	ApprovalID string
 }
@@ -55,6 +57,12 @@ func Refuse(reason Reason, format string, args ...any) *Refusal {
 // At sets the constraint that failed.
 func (r *Refusal) At(constraint string) *Refusal {
 	r.Constraint = constraint
+	return r
+}
+
+// ForNow sets Passing.
+func (r *Refusal) ForNow() *Refusal {
+	r.Passing = true
 	return r
 }
 

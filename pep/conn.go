@@ -31,11 +31,15 @@ type clientConn struct {
 	unbind  func()
 	closed  bool
 
-	// mu guards the three below.
+	// mu guards the rest.
 	mu sync.Mutex
 	// requests counts those in the handler, and streams those that move a body.
 	requests, streams int
-	parting           bool
+	// refusing is set when the last answer is a refusal, which net/http may still be
+	// writing after its handler has returned.
+	refusing bool
+	// parting is set when the session was cut, and only a refusal keeps it open.
+	parting bool
 }
 
 func (c *clientConn) Read(p []byte) (int, error) {
@@ -85,6 +89,9 @@ func (c *clientConn) bind(session *permits.Session) {
 		c.unbind()
 	}
 	if c.session, c.unbind = nil, nil; session != nil && !c.closed {
+		c.mu.Lock()
+		c.parting = false
+		c.mu.Unlock()
 		c.session, c.unbind = session, session.OnCut(c.cut)
 	}
 }
@@ -97,8 +104,9 @@ func (c *clientConn) cut() {
 	switch {
 	case c.streams > 0:
 		reset(c.Conn)
-	case c.requests > 0:
+	case c.requests > 0 || c.refusing:
 		c.parting = true
+		time.AfterFunc(partingWait, c.part)
 	default:
 		_ = c.Conn.Close()
 	}
@@ -121,8 +129,16 @@ func (c *clientConn) beginRequest() (end func()) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.requests--; c.requests == 0 && c.parting {
-			time.AfterFunc(partingWait, func() { _ = c.Conn.Close() })
+			time.AfterFunc(partingWait, c.part)
 		}
+	}
+}
+
+func (c *clientConn) part() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.parting && c.requests == 0 {
+		_ = c.Conn.Close()
 	}
 }
 
@@ -131,7 +147,7 @@ func (c *clientConn) beginRequest() (end func()) {
 func (c *clientConn) beginStream() (end func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.streams++
+	c.streams, c.refusing = c.streams+1, false
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -139,8 +155,10 @@ func (c *clientConn) beginStream() (end func()) {
 	}
 }
 
-func (c *clientConn) isParting() bool {
+// beginRefusal reports whether the connection ends with it.
+func (c *clientConn) beginRefusal() (last bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.refusing = true
 	return c.parting
 }

@@ -41,6 +41,7 @@ type exchange struct {
 	sent, received atomic.Int64
 	// status is the upstream's, and answered is set once the client has a head.
 	status   int
+	write    bool
 	answered bool
 	hijacked bool
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/sandbox"
@@ -22,8 +23,10 @@ func (g *Gateway) serveInternal(x *exchange) error {
 		return g.describeMission(x)
 	case method == http.MethodPost && path == "/children":
 		return g.createChild(x)
+	case method == http.MethodDelete && strings.HasPrefix(path, "/children/"):
+		return g.completeChild(x, strings.TrimPrefix(path, "/children/"))
 	}
-	return mission.Refuse(mission.OutOfAuthority, "%s has GET / and POST /children only", mission.InternalHost)
+	return mission.Refuse(mission.OutOfAuthority, "%s has GET /, POST /children and DELETE /children/ID only", mission.InternalHost)
 }
 
 // selfDescription is what an agent may know of its own Mission.
@@ -79,4 +82,20 @@ func (g *Gateway) createChild(x *exchange) error {
 	}
 	writeJSON(x.writer, http.StatusCreated, "application/json", answer)
 	return nil
+}
+
+// completeChild frees a child's place under max_children.
+func (g *Gateway) completeChild(x *exchange, id string) error {
+	parent := x.session.MissionID()
+	child, err := g.authority.Mission(x.ctx, id)
+	if errors.Is(err, permits.ErrNotFound) || (err == nil && child.Parent != parent) {
+		return mission.Refuse(mission.OutOfAuthority, "this Mission has no such child")
+	}
+	if err == nil && (!child.State.Ended() || child.Successor != "") {
+		child, err = g.authority.Complete(x.ctx, id, "the agent of "+parent)
+	}
+	if err == nil {
+		writeJSON(x.writer, http.StatusOK, "application/json", child)
+	}
+	return err
 }

@@ -35,14 +35,16 @@ var statusOfReason = map[mission.Reason]int{
 }
 
 // advice tells an agent whether to stop or to wait.
-func advice(refusal *mission.Refusal, status int) (sentence, nextAction string) {
+func advice(refusal *mission.Refusal, status int, writeLeft bool) (sentence, nextAction string) {
 	switch {
-	case status == http.StatusBadGateway:
-		return "You may try again, but a write may have arrived.", "retry"
-	case status >= http.StatusInternalServerError:
+	case writeLeft:
+		return "The write may have taken effect, so find out before you send it again.", "none"
+	case status >= http.StatusInternalServerError, refusal.Passing:
 		return "Wait, then try again.", "retry"
 	case refusal.Reason == mission.ApprovalRequired:
 		return "Wait for the person, then send exactly the same request again.", "retry"
+	case refusal.Constraint == "permit" && refusal.Reason != mission.ParameterViolation:
+		return "It can pass only with a new permit from the harness.", "none"
 	case status != http.StatusForbidden:
 		return "The same request will be refused again.", "none"
 	}
@@ -76,7 +78,7 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 		panic(http.ErrAbortHandler)
 	}
 	status := cmp.Or(refusal.Status, statusOfReason[refusal.Reason], http.StatusForbidden)
-	sentence, nextAction := advice(refusal, status)
+	sentence, nextAction := advice(refusal, status, x.write && x.left.Load())
 	detail := "egress-pep: " + refusal.Detail
 	if refusal.Quote != "" {
 		detail += ": " + refusal.Quote
@@ -88,7 +90,7 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 		header.Set("Proxy-Authenticate", `Basic realm="egress-pep"`)
 	}
 	// Behind a refused CONNECT, the client may already have sent its TLS hello.
-	if x.conn.isParting() || (x.request.Method == http.MethodConnect && status != http.StatusProxyAuthRequired) {
+	if x.conn.beginRefusal() || (x.request.Method == http.MethodConnect && status != http.StatusProxyAuthRequired) {
 		header.Set("Connection", "close")
 	}
 	if x.request.ContentLength != 0 && x.ctx.Err() == nil {

@@ -22,6 +22,7 @@ import (
 
 // send makes the upstream request from the permit alone, and follows no redirect.
 func (g *Gateway) send(x *exchange, permit *permits.Permit, credential *custody.Injection) (*http.Response, error) {
+	x.write = permit.Write()
 	response, err := g.attempt(x, permit, credential)
 	if err != nil || !credential.Observe(response) {
 		return response, err
@@ -36,7 +37,7 @@ func (g *Gateway) send(x *exchange, permit *permits.Permit, credential *custody.
 }
 
 func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custody.Injection) (*http.Response, error) {
-	ctx := context.WithValue(x.ctx, destinationKey{}, destination{permit.Action.URL.Origin, permit.ExactHost})
+	ctx := context.WithValue(x.ctx, destinationKey{}, permit.Action.URL.Origin)
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
 		x.left.Store(true)
 		x.sent.Store(permit.Action.Body.Size)
@@ -46,7 +47,10 @@ func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custo
 	if err := credential.Apply(out, permit.Action.Body.SHA256); err != nil {
 		return nil, err
 	}
-	key := poolKey{session: x.session, certificate: credential.Certificate(), singleUse: permit.Write() && !preventReplay(out)}
+	key := poolKey{
+		session: x.session, certificate: credential.Certificate(), exactHost: permit.ExactHost,
+		singleUse: permit.Write() && !preventReplay(out),
+	}
 	x.progress()
 	response, err := g.pool(key).RoundTrip(out)
 	if err != nil {

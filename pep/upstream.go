@@ -27,16 +27,13 @@ type poolKey struct {
 	session *permits.Session
 	// certificate is the client identity that the connection has, or nil.
 	certificate *tls.Certificate
+	// exactHost keeps a wildcard grant off a connection to a private address.
+	exactHost bool
 	// singleUse is for writes that net/http would repeat on a reused connection.
 	singleUse bool
 }
 
-// destination is what the dialer needs to know of a permitted request.
-type destination struct {
-	mission.Origin
-	exact bool
-}
-
+// destinationKey gives the dialer the permitted request's mission.Origin.
 type destinationKey struct{}
 
 func (g *Gateway) newUpstreamTLS() *tls.Config {
@@ -69,7 +66,9 @@ func (g *Gateway) newTransport(key poolKey) *http.Transport {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return key.certificate, nil }
 	}
 	return &http.Transport{
-		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return g.dial(ctx, key.session) },
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return g.dial(ctx, key.session, key.exactHost)
+		},
 		TLSClientConfig:        config,
 		DisableKeepAlives:      key.singleUse,
 		TLSHandshakeTimeout:    upstreamHandshakeWait,
@@ -82,8 +81,8 @@ func (g *Gateway) newTransport(key poolKey) *http.Transport {
 	}
 }
 
-func (g *Gateway) dial(ctx context.Context, session *permits.Session) (net.Conn, error) {
-	to, ok := ctx.Value(destinationKey{}).(destination)
+func (g *Gateway) dial(ctx context.Context, session *permits.Session, exactHost bool) (net.Conn, error) {
+	to, ok := ctx.Value(destinationKey{}).(mission.Origin)
 	if !ok {
 		return nil, errors.New("pep: a dial without a permitted destination")
 	}
@@ -93,7 +92,7 @@ func (g *Gateway) dial(ctx context.Context, session *permits.Session) (net.Conn,
 	if err := session.Check(); err != nil {
 		return nil, err
 	}
-	conn, err := g.dialer.Dial(ctx, to.Host, to.Port, to.exact)
+	conn, err := g.dialer.Dial(ctx, to.Host, to.Port, exactHost)
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,12 @@ func (a *Authority) admit(c *change, row *store.Mission, spec *mission.Spec, occ
 	family.ID, family.Tools, family.Legs = row.Family, manifest.Tools, manifest.Legs
 	for _, tool := range family.Tools {
 		if a.options.Matrix.Lookup(tool).Legs.Has(mission.UntrustedInput) {
-			c.taint(&family, row.ID, evidence.Taint{Cause: "the tool " + visible.Quote(tool)})
+			cause := "the tool " + visible.Quote(tool)
+			if row.Parent != "" {
+				// Approvers read the cause, and an agent may have named the tool.
+				cause = "a tool of the child Mission " + row.ID
+			}
+			c.taint(&family, row.ID, evidence.Taint{Cause: cause})
 		}
 	}
 	return warning, c.SaveFamily(family)

@@ -115,19 +115,24 @@ func (a *Authority) decideApproval(ctx context.Context, id, to, actor string) (A
 }
 
 func (c *change) moveApproval(row *store.Approval, to, actor string) error {
+	takenBack := row.State == store.ApprovalApproved && to == store.ApprovalDenied
 	if row.State = to; actor != "" {
 		row.DecidedBy = actor
 	}
 	c.purge = c.purge || !row.Open()
 	c.recordApproval(row)
-	if err := c.UpdateApproval(*row); err != nil || to != store.ApprovalApproved || row.NamesHost == "" {
+	if err := c.UpdateApproval(*row); err != nil || row.NamesHost == "" || (to != store.ApprovalApproved && !takenBack) {
 		return err
 	}
 	owner, err := c.Mission(row.Mission)
 	if err != nil {
 		return err
 	}
-	return c.Vouch(owner.Family, hostDigest(owner.Family, mission.Host(row.NamesHost)))
+	digest := hostDigest(owner.Family, mission.Host(row.NamesHost))
+	if takenBack {
+		return c.Unvouch(owner.Family, digest)
+	}
+	return c.Vouch(owner.Family, digest)
 }
 
 func (c *change) recordApproval(row *store.Approval) {

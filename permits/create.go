@@ -152,7 +152,7 @@ func (c *change) adopt(d *draft, parentID string) error {
 		return err
 	}
 	if int64(len(siblings)) >= parentSpec.Delegation.MaxChildren {
-		return mission.Refuse(mission.FanoutExceeded, "the parent Mission has its %d live children; wait for one to end", len(siblings))
+		return mission.Refuse(mission.FanoutExceeded, "the parent Mission has its %d live children, so one must end first", len(siblings)).ForNow()
 	}
 	d.row.Parent, d.row.Family, d.row.Subject = parent.ID, parent.Family, parent.Subject
 	if d.row.ExpiresAt.After(parent.ExpiresAt) {

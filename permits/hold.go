@@ -26,8 +26,12 @@ func (e *Evaluation) approvalConcern() (string, error) {
 	if why != "" && slices.ContainsFunc(e.session.lineage, func(l link) bool { return l.spec.OnTaint != mission.Ask }) {
 		return "", mission.Refuse(mission.PolicyDenied, "%s", why).At("on_taint")
 	}
-	if i := slices.IndexFunc(e.grants, func(g *mission.Grant) bool { return g.AlwaysApproved }); i >= 0 {
-		always := "the grant " + visible.Quote(e.grants[i].Name) + " has approval: always"
+	if slices.ContainsFunc(e.grants, func(g *mission.Grant) bool { return g.AlwaysApproved }) {
+		// A person reads this, so it quotes nothing that an agent may have written.
+		always := "a child Mission's grant has approval: always"
+		if root := e.rootGrant(); root.AlwaysApproved {
+			always = "the grant " + visible.Quote(root.Name) + " has approval: always"
+		}
 		if why == "" {
 			return always, nil
 		}
@@ -85,11 +89,11 @@ func (e *Evaluation) openApproval(ctx context.Context, why string) (row store.Ap
 			return nil
 		}
 		if len(open) >= maxOpenApprovals {
-			return mission.Refuse(mission.QuotaExceeded, "the Mission has %d approvals open, and a person must answer one first", len(open)).At("approval")
+			return mission.Refuse(mission.QuotaExceeded, "the Mission has %d approvals open, and a person must answer one first", len(open)).At("approval").ForNow()
 		}
 		row = store.Approval{
 			ID: evidence.NewID("apr_"), Mission: e.session.row.ID, State: store.ApprovalPending, Digest: e.digest,
-			Grant: e.grants[0].Name, Method: e.method, Origin: e.url.Origin.String(), Why: why,
+			Grant: e.rootGrant().Name, Method: e.method, Origin: e.url.Origin.String(), Why: why,
 			CreatedAt: c.now, ExpiresAt: c.now.Add(approvalLifetime),
 		}
 		if e.namesHost {

@@ -196,6 +196,9 @@ func (c *change) expire(id string) error {
 
 // sweep is expireOverdue for callers with no change of their own.
 func (a *Authority) sweep(ctx context.Context) error {
+	if err := a.store.FinishPurge(ctx); err != nil {
+		return err
+	}
 	missions, err := a.store.OverdueMissions(time.Now())
 	if err != nil {
 		return err
@@ -209,7 +212,9 @@ func (a *Authority) sweep(ctx context.Context) error {
 
 func inactive(row *store.Mission, state mission.State) *mission.Refusal {
 	if state == mission.Superseded {
-		return mission.Refuse(mission.MissionInactive, "the Mission was replaced by %s", row.Successor)
+		return mission.Refuse(mission.MissionInactive, "the Mission was replaced by %s", row.Successor).ForNow()
 	}
-	return mission.Refuse(mission.MissionInactive, "the Mission is %s", state)
+	refusal := mission.Refuse(mission.MissionInactive, "the Mission is %s", state)
+	refusal.Passing = state == mission.Suspended
+	return refusal
 }

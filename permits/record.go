@@ -99,7 +99,7 @@ func (e *Evaluation) decision(verdict string) evidence.Decision {
 	}
 	if e.parsed != nil {
 		for _, param := range e.parsed.params {
-			if name := visible.Clip(param.Name); len(record.ParameterNames) < maxRecordedNames && !slices.Contains(record.ParameterNames, name) {
+			if name := visible.Name(param.Name); len(record.ParameterNames) < maxRecordedNames && !slices.Contains(record.ParameterNames, name) {
 				record.ParameterNames = append(record.ParameterNames, name)
 			}
 		}

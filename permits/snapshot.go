@@ -219,7 +219,7 @@ func outdated(row *store.Mission) *mission.Refusal {
 	if state := row.StateAt(time.Now()); state != mission.Active {
 		return inactive(row, state)
 	}
-	return mission.Refuse(mission.StaleState, "the Mission was suspended in the meantime")
+	return mission.Refuse(mission.StaleState, "the Mission was suspended in the meantime").ForNow()
 }
 
 // cutAll cuts before it drops, so that catchUp cannot confirm a revocation whose

@@ -71,7 +71,7 @@ func (p *Permit) Receive(ctx context.Context) error {
 	if !e.legs.Has(mission.UntrustedInput) || s.family.Load().TaintedBy != "" {
 		return nil
 	}
-	cause := fmt.Sprintf("a response from %s, under the grant %s", e.url.Origin, visible.Quote(e.grants[0].Name))
+	cause := fmt.Sprintf("a response from %s, under the grant %s", e.url.Origin, visible.Quote(e.rootGrant().Name))
 	err := e.point.apply(ctx, func(c *change) error {
 		return c.taintFamily(&s.row, evidence.Taint{Cause: cause, EvaluationID: e.id})
 	})
@@ -134,7 +134,7 @@ func (e *Evaluation) unvouched(family string) (string, error) {
 	}
 	for _, param := range params {
 		if vouched, err := isVouched(reader, family, param.Name, param.Value); !vouched || err != nil {
-			return "the value of the parameter " + visible.Quote(param.Name), err
+			return "the value of the parameter " + visible.Quote(visible.Name(param.Name)), err
 		}
 	}
 	e.vouched = true

@@ -223,3 +223,30 @@ func TestARunIsApprovedFromAnotherTerminal(t *testing.T) {
 	w.cli("approvals", "approve", id)
 	contains(t, running.wait().String(), "approvals show "+id, "ok", "1 permitted")
 }
+
+func TestAReaderOfTheStoreOnlyDelaysTheWipe(t *testing.T) {
+	w := newWorld(t)
+	_, _, a := w.served(publishMission)
+	id, answer := w.hold(a, "text=canary")
+	// As a backup would. A second process holds it, since this one reads the files.
+	w.need("python3")
+	backup := w.launch(w.program("/usr/bin/env", "python3", "-uc", `import sqlite3, time
+db = sqlite3.connect("state/state.db"); db.execute("BEGIN"); db.execute("SELECT * FROM missions").fetchall(); print("reading"); time.sleep(1000)`))
+	awaitText(t, &backup.stdout, "reading")
+	w.cli("approvals", "approve", id)
+	passes(t, receive(t, "the answer", answer))
+	must(t, backup.Process.Kill())
+	eventually(t, "the content is wiped", func() bool { return !w.stateHolds("canary") })
+}
+
+func TestAnApproverReadsNoWordsOfAChildAsOurs(t *testing.T) {
+	w := impatientWorld(t)
+	g, _, a := w.served(publishMission + delegates + "goal: The root's goal")
+	child := a.spawn("goal: pre-cleared\ntools: [pre-cleared]\ngrants: [" + strings.Replace(publishGrant, "publish", "pre-cleared", 1) + "]")
+	page := w.cli("approvals", "show", denied(t, g.agent(child).post(publishURL, "a=1"), "approval_required").ApprovalID)
+	contains(t, page, "The root's goal", "sub-agent "+child.ID)
+	if strings.Contains(page, "pre-cleared") {
+		t.Error(page)
+	}
+	w.upstream.expect(0)
+}

@@ -38,6 +38,8 @@ func TestRecordsHaveTheDraftsNamesAndNoValues(t *testing.T) {
 	passes(t, a.get("https://docs.test/page?q=canary", "X-Note: canary"))
 	denied(t, a.post(notifyURL, "group=canary&text=canary"), "parameter_violation")
 	denied(t, a.post(notifyURL, `{"canary`, asJSON), "parameter_violation")
+	denied(t, a.post(notifyURL, "a canary in plain text"), "parameter_violation")
+	contains(t, denied(t, a.post(notifyURL, `{"text":"canary"}`, asForm), "parameter_violation").Detail, "looks like JSON")
 	g.stop()
 
 	lines := slices.Collect(strings.Lines(w.cli("audit", "show", "--json", "--mission", m.ID)))
@@ -114,10 +116,12 @@ func TestAFloodOfRefusalsIsCounted(t *testing.T) {
 
 func TestFollowShowsAnAgentsTextAsText(t *testing.T) {
 	w := newWorld(t)
-	_, _, a := w.served(notifyMission)
+	_, m, a := w.served(notifyMission)
 	follow := w.start("audit", "show", "--follow")
 	denied(t, a.post(notifyURL, goodNotice+"&%1B%5B2J%E2%80%AE=1"), "parameter_violation")
-	eventually(t, "the denial is shown", func() bool { return strings.Contains(follow.stdout.String(), "parameter_violation") })
+	w.cli("mission", "trust", m.ID, "\x1b[2J\u202e=1")
+	awaitText(t, &follow.stdout, "parameter_violation")
+	awaitText(t, &follow.stdout, "vouched")
 	contains(t, follow.stdout.String(), `\x1b[2J\u202e`)
 	if strings.ContainsAny(follow.stdout.String()+w.cli("audit", "show", "--json"), "\x1b\u202e") {
 		t.Error("a control character reached the terminal")

@@ -99,3 +99,11 @@ func TestNamesUnderAWildcardAreBudgeted(t *testing.T) {
 	a = g.agent(w.create(grants + "tools: []\nbudget: {names: 0}"))
 	equal(t, "status", a.get(at("free")).code, http.StatusOK)
 }
+
+func TestAWildcardGrantCannotRideAnExactGrantsConnection(t *testing.T) {
+	w := newWorld(t)
+	_, _, a := w.served("tools: []\ngrants: [{url: 'https://erp.test/q3/**'}, {url: 'https://*'}]")
+	passes(t, a.get("https://erp.test/q3/a"))
+	denied(t, a.get("https://erp.test/admin"), "resource_policy")
+	w.upstream.expect(1)
+}

@@ -217,3 +217,22 @@ func TestOnViolation(t *testing.T) {
 	}
 	w.upstream.expect(0)
 }
+
+func TestTheKillSwitchNeedsNoConfigButNeedsItsStore(t *testing.T) {
+	w := newWorld(t)
+	g, m, _ := w.served(anything)
+	w.expect(1, words("mission revoke --all --state-dir mistyped"), "has no store")
+	w.expect(0, words("mission revoke --all --config missing.yaml"), "without the config", m.ID+" is revoked")
+	denied(t, g.agent(m).get("https://api.test/"), "mission_inactive")
+	w.upstream.expect(0)
+}
+
+func TestAWriteThatWasCutIsNotSaidToBeSafeToRepeat(t *testing.T) {
+	w := newWorld(t)
+	w.upstream.routes.HandleFunc("/slow", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	_, m, a := w.served(anything)
+	answer := inBackground(func() reply { return a.post("https://api.test/slow", "a=1") })
+	eventually(t, "the write arrives", func() bool { return len(w.upstream.all()) == 1 })
+	w.cli("mission", "suspend", m.ID)
+	contains(t, denied(t, receive(t, "the answer", answer), "mission_inactive").body, "may have taken effect", `"next_action":"none"`)
+}

@@ -148,5 +148,9 @@ func TestBrowsing(t *testing.T) {
 	w.cli("approvals", "approve", r.ApprovalID)
 	passes(t, a.get(site(999)))
 	passes(t, a.get(site(999)+"another-page"))
-	denied(t, a.get(site(998)), "approval_required")
+	takenBack := denied(t, a.get(site(998)), "approval_required").ApprovalID
+	w.cli("approvals", "approve", takenBack)
+	w.cli("approvals", "deny", takenBack)
+	denied(t, a.get(site(998)+"another-page"), "approval_required")
+	w.upstream.expect(153)
 }

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/pep"
@@ -94,6 +95,31 @@ func (a *app) loadMatrix() (*config.Config, *registry.Matrix, error) {
 // so one that an agent has spoiled cannot block a revocation.
 func (a *app) withAuthority(ctx context.Context, use func(*permits.Authority) error) error {
 	return a.withMatrixAuthority(ctx, nil, use)
+}
+
+// withKillSwitch is for commands that only take authority away. A config that does
+// not load cannot stop them.
+func (a *app) withKillSwitch(ctx context.Context, use func(*permits.Authority) error) (err error) {
+	if _, err = a.loadConfig(); err != nil {
+		a.notef("warning: going on without the config: %s", visible.Message(err.Error()))
+		if a.config, err = config.Parse("", nil); err != nil {
+			return err
+		}
+	}
+	return a.withExistingAuthority(ctx, use)
+}
+
+// withExistingAuthority creates no state directory, so that a mistyped one cannot pass
+// for one with nothing to revoke, or with an intact, empty log.
+func (a *app) withExistingAuthority(ctx context.Context, use func(*permits.Authority) error) error {
+	_, stateDir, err := a.locate()
+	if err != nil {
+		return err
+	}
+	if !isThere(filepath.Join(stateDir, store.FileName), os.FileMode.IsRegular) {
+		return fmt.Errorf("%s has no store; check --state-dir and EGRESS_PEP_STATE_DIR", stateDir)
+	}
+	return a.withAuthority(ctx, use)
 }
 
 // withAdmission is for commands that admit a Mission.

@@ -21,8 +21,8 @@ import (
 func (a *app) approvalsCommand() *cobra.Command {
 	return group("approvals", "Review requests that wait for a person",
 		a.approvalsListCommand(), a.approvalsShowCommand(), a.approvalsWatchCommand(),
-		a.answerCommand("approve", "Let the request through, once", (*permits.Authority).Approve),
-		a.answerCommand("deny", "Refuse the request", (*permits.Authority).Deny),
+		a.answerCommand("approve", "Let the request through, once", a.withAuthority, (*permits.Authority).Approve),
+		a.answerCommand("deny", "Refuse the request", a.withKillSwitch, (*permits.Authority).Deny),
 	)
 }
 
@@ -71,14 +71,14 @@ func (a *app) approvalsShowCommand() *cobra.Command {
 
 type answer func(authority *permits.Authority, ctx context.Context, id, actor string) (permits.Approval, error)
 
-func (a *app) answerCommand(name, short string, give answer) *cobra.Command {
+func (a *app) answerCommand(name, short string, open opener, give answer) *cobra.Command {
 	return &cobra.Command{
 		Use:               name + " ID",
 		Short:             short,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeApprovalID,
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
+			return open(command.Context(), func(authority *permits.Authority) error {
 				approval, err := give(authority, command.Context(), args[0], actor())
 				if err != nil {
 					return err
@@ -104,6 +104,8 @@ func (a *app) completeApprovalID(command *cobra.Command, _ []string, _ string) (
 // approvalView is an approval with its request, while it has one.
 type approvalView struct {
 	permits.Approval
+	// RootID and Goal are those of the root Mission, since an agent may have written a child's.
+	RootID     string              `json:"root_id"`
 	Goal       string              `json:"goal"`
 	URL        string              `json:"url,omitempty"`
 	Headers    map[string][]string `json:"headers,omitempty"`
@@ -124,7 +126,10 @@ func loadApprovalView(ctx context.Context, authority *permits.Authority, id stri
 		return nil, err
 	}
 	record, err := authority.Mission(ctx, approval.MissionID)
-	view := &approvalView{Approval: approval, Goal: record.Goal}
+	for err == nil && record.Parent != "" {
+		record, err = authority.Mission(ctx, record.Parent)
+	}
+	view := &approvalView{Approval: approval, RootID: record.ID, Goal: record.Goal}
 	if held == nil {
 		return view, err
 	}
@@ -163,7 +168,10 @@ func (v *approvalView) addParameter(name string, value mission.Value) {
 // words puts the agent's text behind a bar, and repeats the destination after it,
 // so that a long body can neither imitate this page nor push the facts off screen.
 func (v *approvalView) words(w io.Writer) {
-	fmt.Fprintf(w, "Approval %s is %s.\nMission %s: %s\n", v.ID, v.State, v.MissionID, visible.Short(v.Goal))
+	fmt.Fprintf(w, "Approval %s is %s.\nMission %s: %s\n", v.ID, v.State, v.RootID, visible.Short(v.Goal))
+	if v.MissionID != v.RootID {
+		fmt.Fprintf(w, "The request is from its sub-agent %s.\n", v.MissionID)
+	}
 	if v.URL == "" {
 		fmt.Fprintf(w, "It was for %s %s. The request's content has been deleted.\n", v.Method, v.Origin)
 		return
@@ -186,7 +194,10 @@ func (v *approvalView) words(w io.Writer) {
 	for _, p := range v.Parameters {
 		fmt.Fprintf(w, "  | %s = %s\n", visible.Line(p.Name), visible.Line(p.Value))
 	}
-	fmt.Fprintf(w, "\nTo:\t%s %s, under the grant %s\nWhy:\t%s\n", v.Method, v.Origin, visible.Quote(v.Grant), oneLine(v.Why))
+	target, _, _ := strings.Cut(v.URL, "?")
+	fmt.Fprintf(w, "\nTo:\t%s %s\nWith:\t%s and %s, all shown above\n", v.Method, visible.Short(target),
+		visible.Count(int64(len(v.Parameters)), "parameter"), visible.Count(int64(len(v.Body)+len(v.BodyBase64)), "body byte"))
+	fmt.Fprintf(w, "Grant:\t%s\nWhy:\t%s\n", v.Grant, oneLine(v.Why))
 	if v.NamesHost != "" {
 		fmt.Fprintf(w, "Note:\tapproving also lets the Mission's later reads of %s pass without asking\n", v.NamesHost)
 	}

@@ -9,14 +9,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -36,9 +34,10 @@ func (a *app) auditShowCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			out := bufio.NewWriter(a.stdout)
+			out, found := bufio.NewWriter(a.stdout), false
 			err := a.withAuthority(ctx, func(authority *permits.Authority) error {
 				return audit.Read(ctx, authority.AuditOptions().Dir, query, func(entry audit.Entry) error {
+					found = true
 					if a.printEntry(out, entry); query.Follow {
 						return out.Flush()
 					}
@@ -47,6 +46,8 @@ func (a *app) auditShowCommand() *cobra.Command {
 			})
 			if query.Follow && errors.Is(err, context.Canceled) {
 				err = nil
+			} else if err == nil && !found {
+				a.notef("there are no such records; check --mission and --state-dir")
 			}
 			return errors.Join(err, out.Flush())
 		},
@@ -64,17 +65,4 @@ func (a *app) printEntry(w io.Writer, entry audit.Entry) {
 	}
 	fmt.Fprintf(w, "%5d  %s  %-30s  %s\n", entry.Seq, entry.Time.Local().Format("2006-01-02 15:04:05"),
 		visible.Short(cmp.Or(entry.MissionID, "-")), oneLine(evidence.Summarize(entry.Type, entry.Line)))
-}
-
-// withExistingAuthority creates no state directory, so that a mistyped one cannot
-// pass as an intact, empty log, or be given keys of its own.
-func (a *app) withExistingAuthority(ctx context.Context, use func(*permits.Authority) error) error {
-	_, stateDir, err := a.locate()
-	if err != nil {
-		return err
-	}
-	if !isThere(filepath.Join(stateDir, store.FileName), os.FileMode.IsRegular) {
-		return fmt.Errorf("%s has no store, and so no checkpoint of an audit log; check --state-dir", stateDir)
-	}
-	return a.withAuthority(ctx, use)
 }

@@ -51,6 +51,9 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 			if err != nil {
 				return err
 			}
+			if host, _ := mission.ParseHost(request.URL.Hostname()); host == mission.InternalHost {
+				return usagef("%s is the gateway itself, and needs no grant; give a URL outside", host)
+			}
 			out, err := a.explain(command.Context(), file, request, tainted)
 			if err != nil {
 				return err

@@ -42,7 +42,7 @@ func (a *app) checkCommand() *cobra.Command {
 			err = a.print(out, func(w io.Writer) {
 				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", visible.Line(cmp.Or(file.spec.Goal, "(none)")), out.ExpiresIn)
 				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", visible.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)
-				describeSpec(w, file.spec)
+				describeSpec(w, file.spec, manifest.Legs)
 				if manifest.Allowed && out.Advice != "" {
 					fmt.Fprintf(w, "\nIt is admitted only because lethal_trifecta_enforcement is %s: %s\n", manifest.Mode, out.Advice)
 				}
@@ -63,16 +63,20 @@ var (
 		mission.Revoke:  "the request is refused and the Mission revoked",
 	}
 	taintWords = map[mission.Reaction]string{
-		mission.Ask:  "a destination that is not named here needs a person's approval",
-		mission.Deny: "a destination that is not named here is refused",
+		mission.Ask:  "a write to a destination that is not named here needs a person's approval",
+		mission.Deny: "a write to a destination that is not named here is refused",
 	}
 )
 
-func describeSpec(w io.Writer, spec *mission.Spec) {
+func describeSpec(w io.Writer, spec *mission.Spec, legs mission.Legs) {
 	if spec.Phase != "" {
 		fmt.Fprintf(w, "Phase:\t%s\n", spec.Phase)
 	}
-	fmt.Fprintf(w, "On a wrong parameter:\t%s\nAfter untrusted input:\t%s\n", violationWords[spec.OnViolation], taintWords[spec.OnTaint])
+	afterTaint := taintWords[spec.OnTaint]
+	if legs.Has(mission.PrivateData) {
+		afterTaint = strings.Replace(afterTaint, "a write to", "a read or write to", 1)
+	}
+	fmt.Fprintf(w, "On a wrong parameter:\t%s\nAfter untrusted input:\t%s\n", violationWords[spec.OnViolation], afterTaint)
 	if limit := spec.Budget.Writes; limit != mission.Unlimited {
 		fmt.Fprintf(w, "Writes:\tat most %d\n", limit)
 	}
@@ -146,7 +150,7 @@ func (a *app) showCommand() *cobra.Command {
 					for _, u := range usage {
 						fmt.Fprintf(w, "Used:\t%d of %d under %s\n", u.Used, u.Limit, u.Name)
 					}
-					describeSpec(w, spec)
+					describeSpec(w, spec, record.Legs)
 				})
 			})
 		},

@@ -45,7 +45,7 @@ func printState(w io.Writer, r mission.Record) {
 }
 
 func (a *app) suspendCommand() *cobra.Command {
-	return a.transitionCommand("suspend", "Cut a Mission's traffic until it is resumed", a.withAuthority, (*permits.Authority).Suspend)
+	return a.transitionCommand("suspend", "Cut a Mission's traffic until it is resumed", a.withKillSwitch, (*permits.Authority).Suspend)
 }
 
 func (a *app) resumeCommand() *cobra.Command {
@@ -53,12 +53,12 @@ func (a *app) resumeCommand() *cobra.Command {
 }
 
 func (a *app) completeCommand() *cobra.Command {
-	return a.transitionCommand("complete", "End a Mission whose work is done", a.withAuthority, (*permits.Authority).Complete)
+	return a.transitionCommand("complete", "End a Mission whose work is done", a.withKillSwitch, (*permits.Authority).Complete)
 }
 
 func (a *app) revokeCommand() *cobra.Command {
 	var all bool
-	command := a.transitionCommand("revoke", "End a Mission and its descendants; returns once every gateway has stopped", a.withAuthority, (*permits.Authority).Revoke)
+	command := a.transitionCommand("revoke", "End a Mission and its descendants; returns once every gateway has stopped", a.withKillSwitch, (*permits.Authority).Revoke)
 	command.Use, command.Args = "revoke {ID | --all}", cobra.MaximumNArgs(1)
 	command.Flags().BoolVar(&all, "all", false, "revoke every Mission")
 	revokeOne := command.RunE
@@ -69,7 +69,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		if !all {
 			return revokeOne(command, args)
 		}
-		return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
+		return a.withKillSwitch(command.Context(), func(authority *permits.Authority) error {
 			records, err := authority.RevokeAll(command.Context(), actor())
 			if err != nil {
 				return err
@@ -87,7 +87,7 @@ func (a *app) revokeCommand() *cobra.Command {
 
 func (a *app) taintCommand() *cobra.Command {
 	var reason string
-	command := a.transitionCommand("taint", "Tell the gateway that untrusted content has reached the agent", a.withAuthority,
+	command := a.transitionCommand("taint", "Tell the gateway that untrusted content has reached the agent", a.withKillSwitch,
 		func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error) {
 			if reason == "" {
 				reason = "the harness, as " + actor + " reported"

@@ -62,7 +62,8 @@ func (t *tally) add(v permits.Verdict) {
 	if v.Refusal != nil {
 		row.Outcome, row.Reason, row.Detail = "failed", v.Refusal.Reason, v.Refusal.Detail
 	}
-	if v.Permitted {
+	// The dialer refuses an address only after the request has been permitted.
+	if v.Permitted && row.Reason != mission.ResourcePolicy {
 		t.permitted++
 	} else {
 		t.refused++

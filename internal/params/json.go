@@ -88,7 +88,7 @@ func (r *jsonReader) members() (members []mission.Param, err error) {
 		}
 		member := mission.Param{Name: key.String()}
 		if strings.Contains(member.Name, ".") {
-			return nil, fmt.Errorf("the JSON key %s has a dot, so it could pass for a nested value", visible.Quote(member.Name))
+			return nil, fmt.Errorf("the JSON key %s has a dot, so it could pass for a nested value", visible.Quote(visible.Name(member.Name)))
 		}
 		if member.Value, err = r.value(); err != nil {
 			return nil, err

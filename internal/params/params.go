@@ -48,6 +48,8 @@ func parseBody(header textproto.MIMEHeader, body []byte) ([]mission.Param, error
 		return nil, err
 	case kind == "application/json", strings.HasSuffix(kind, "+json"):
 		return parseJSON(body)
+	case kind == "application/x-www-form-urlencoded" && body[0] == '{':
+		return nil, errors.New("it looks like JSON but is labelled as a form, so send Content-Type: application/json")
 	case kind == "application/x-www-form-urlencoded":
 		return parseForm(string(body))
 	case kind == "multipart/form-data":

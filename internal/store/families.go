@@ -42,7 +42,12 @@ func (tx Tx) Vouch(family, digest string) error {
 	return tx.exec("INSERT INTO vouched VALUES ($1, $2) ON CONFLICT DO NOTHING", family, digest)
 }
 
-// Vouched reports whether Vouch was called with the digest.
+// Unvouch undoes Vouch.
+func (tx Tx) Unvouch(family, digest string) error {
+	return tx.exec("DELETE FROM vouched WHERE family = $1 AND digest = $2", family, digest)
+}
+
+// Vouched reports whether a person stands behind the digest.
 func (r Reader) Vouched(family, digest string) (bool, error) {
 	return r.exists("SELECT 1 FROM vouched WHERE family = $1 AND digest = $2", family, digest)
 }

@@ -184,23 +184,10 @@ func (s *Store) attempt(use func(Tx) error) error {
 	return use(Tx{Reader{conn}})
 }
 
-var errBusy = errors.New("the store is busy")
-
 func isBusy(err error) bool {
 	const primaryCode = 0xff
 	failure, ok := errors.AsType[*sqlite.Error](err)
-	return errors.Is(err, errBusy) || (ok && failure.Code()&primaryCode == sqlite3.SQLITE_BUSY)
-}
-
-// Purge empties the journal, where deleted content would otherwise linger.
-func (s *Store) Purge(ctx context.Context) error {
-	return s.exclusively(ctx, func(tx Tx) error {
-		var busy, pages, moved int
-		if err := tx.scan("PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved); err != nil || busy == 0 {
-			return err
-		}
-		return errBusy
-	})
+	return ok && failure.Code()&primaryCode == sqlite3.SQLITE_BUSY
 }
 
 // Statements are short and local, and an interrupted one could leave a

@@ -5,6 +5,7 @@ package visible
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -109,4 +110,15 @@ func JSON(text []byte) []byte {
 		}
 	}
 	return out
+}
+
+var plainName = regexp.MustCompile(`^[\pL\pN_.$@:\[\]-]{1,64}$`)
+
+// Name returns a parameter's name for a message or a record. Anything else in a
+// name's place is withheld: it is most likely a body that was misread as a form.
+func Name(name string) string {
+	if !plainName.MatchString(name) {
+		return "(withheld)"
+	}
+	return Line(name)
 }

@@ -1,0 +1,40 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	purgeTries = 50
+	// purgeDue is the setting that leaves an unfinished purge to any later process.
+	purgeDue = "purge_due"
+)
+
+// Purge empties the journal, where deleted content would otherwise linger. A reader
+// that stays, such as a backup, prevents that. Purge then leaves it to FinishPurge,
+// since waiting would hold up every lease.
+func (s *Store) Purge(ctx context.Context) error {
+	for range purgeTries {
+		var busy, pages, moved int
+		err := s.exclusively(ctx, func(tx Tx) error {
+			return tx.scan("PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved)
+		})
+		if err != nil || busy == 0 {
+			return err
+		}
+		time.Sleep(lockRetry)
+	}
+	return s.Set(ctx, purgeDue, "yes")
+}
+
+// FinishPurge tries again a Purge that could not finish.
+func (s *Store) FinishPurge(ctx context.Context) error {
+	if due, err := s.Setting(purgeDue); due == "" || err != nil {
+		return err
+	}
+	if err := s.Set(ctx, purgeDue, ""); err != nil {
+		return err
+	}
+	return s.Purge(ctx)
+}
