@@ -1,0 +1,81 @@
+// Package wire reads the bodies that are neither JSON values nor forms, a git
+// push and a GraphQL call, into parameters that a grant's rules can judge. It
+// knows the formats, and no service: that knowledge comes from a profile.
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Format reads the requests of one grant. It is safe for concurrent use.
+type Format interface {
+	// Read fails with a *mission.Refusal: OutOfAuthority for another operation
+	// than the grant's, and ParameterViolation for a wrong value or a body that
+	// does not parse. Errors of Request.Ask and of the body's storage pass through.
+	Read(ctx context.Context, r Request) (Reading, error)
+}
+
+// Request is what a Format sees of a request.
+type Request struct {
+	Query  string
+	Header map[string][]string
+	// Body is the whole body, which may be huge. Its offset is left alone.
+	Body *io.SectionReader
+	// MaxBytes is the most that may be read into memory.
+	MaxBytes int64
+	// Ask posts a JSON body of the gateway's own to the request's URL, with the
+	// grant's credential, and returns the 200 answer. It is nil when nothing may be sent.
+	Ask func(ctx context.Context, body []byte) ([]byte, error)
+}
+
+// Reading is what a request says.
+type Reading struct {
+	Params []mission.Param
+	// Probe is set for git's empty push, which passes without rules or charges.
+	Probe bool
+}
+
+// Compile checks a grant's wire key, given as JSON in which every scalar is a string.
+func Compile(config []byte) (Format, error) {
+	var head struct {
+		Format string `json:"format"`
+	}
+	if err := json.Unmarshal(config, &head); err != nil {
+		return nil, errors.New("wire must be a mapping with a format")
+	}
+	switch head.Format {
+	case "git-receive-pack":
+		return receivePack{}, decodeConfig(config, &head)
+	}
+	return nil, fmt.Errorf("wire format %q is unknown: use git-receive-pack or graphql", head.Format)
+}
+
+func decodeConfig[T any](config []byte, into *T) error {
+	if err := json.Unmarshal(config, into, json.RejectUnknownMembers(true)); err != nil {
+		return fmt.Errorf("wire has an unknown key, or a value of the wrong shape: %w", err)
+	}
+	return nil
+}
+
+// fromStart returns a reader with an offset of its own, since several grants read one body.
+func fromStart(body *io.SectionReader) *io.SectionReader {
+	if body == nil {
+		return io.NewSectionReader(nil, 0, 0)
+	}
+	return io.NewSectionReader(body, 0, body.Size())
+}
+
+func violation(format string, args ...any) *mission.Refusal {
+	return mission.Refuse(mission.ParameterViolation, format, args...)
+}
+
+func text(value string) mission.Value {
+	return mission.Value{Kind: mission.Text, Text: value, Size: len(value)}
+}
