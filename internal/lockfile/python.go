@@ -1,0 +1,111 @@
+package lockfile
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+const (
+	pythonNamePattern    = `[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?`
+	pythonVersionPattern = `[0-9][\w.!+]*`
+)
+
+var (
+	pythonName    = regexp.MustCompile(`^` + pythonNamePattern + `$`)
+	pythonVersion = regexp.MustCompile(`^` + pythonVersionPattern + `$`)
+	separators    = regexp.MustCompile(`[-_.]+`)
+	plainRelease  = regexp.MustCompile(`^\d+(\.\d+)*$`)
+
+	// NAME[EXTRAS]==VERSION, and then perhaps a marker or hashes.
+	pinnedRequirement = regexp.MustCompile(`^(` + pythonNamePattern + `)\s*(?:\[[^\]]*\])?\s*===?\s*(` + pythonVersionPattern + `)\s*(?:;.*|\s--hash.*)?$`)
+	// Lines that ask the index for nothing: settings, paths and addresses.
+	notFromIndex = regexp.MustCompile(`^(?:-[eif]|--(?:editable|index-url|extra-index-url|no-index|find-links|trusted-host|no-binary|only-binary|prefer-binary|require-hashes|pre|use-feature)\b|[./]|[a-z+]+://|[\w.-]+\s*(?:\[[^\]]*\])?\s*@)`)
+	comment      = regexp.MustCompile(`(?:^|\s)#.*`)
+)
+
+func parsePython(path string, data []byte) ([]string, error) {
+	switch name := filepath.Base(path); {
+	case strings.HasSuffix(name, ".txt"):
+		return parseRequirements(string(data))
+	case name == "uv.lock", name == "poetry.lock", strings.HasPrefix(name, "pylock.") && strings.HasSuffix(name, ".toml"):
+		return parsePythonTOML(data)
+	default:
+		return nil, errors.New("the lockfile's name is not that of a known format; give uv.lock, poetry.lock, pylock.toml, or pinned requirements in a .txt file")
+	}
+}
+
+// parseRequirements follows no -r or -c, which would let the file choose what
+// else is read.
+func parseRequirements(text string) ([]string, error) {
+	var (
+		entries []string
+		joined  strings.Builder
+		number  int
+	)
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff") + "\n\n") {
+		number++
+		line, continues := strings.CutSuffix(comment.ReplaceAllString(strings.TrimRight(line, "\r\n"), ""), `\`)
+		joined.WriteString(line)
+		if continues {
+			continue
+		}
+		requirement := strings.TrimSpace(joined.String())
+		joined.Reset()
+		if pin := pinnedRequirement.FindStringSubmatch(requirement); pin != nil {
+			entries = append(entries, pythonEntries(pin[1], pin[2])...)
+		} else if requirement != "" && !notFromIndex.MatchString(requirement) {
+			return nil, fmt.Errorf("line %d is not pinned as NAME==VERSION; list every package in one file, as pip freeze does", number)
+		}
+	}
+	return entries, nil
+}
+
+type pythonPackage struct {
+	Name    string `toml:"name"`
+	Version string `toml:"version"`
+	Source  struct {
+		Editable string `toml:"editable"`
+		Virtual  string `toml:"virtual"`
+	} `toml:"source"` // uv lists the project itself, with one of these
+}
+
+func parsePythonTOML(data []byte) ([]string, error) {
+	var lock struct {
+		Package  []pythonPackage `toml:"package"`  // uv and Poetry
+		Packages []pythonPackage `toml:"packages"` // pylock.toml
+	}
+	if err := toml.Unmarshal(data, &lock); err != nil {
+		return nil, errors.New("the lockfile is not TOML with a list of packages; generate it again")
+	}
+	var entries []string
+	for _, pkg := range slices.Concat(lock.Package, lock.Packages) {
+		local := pkg.Source.Editable != "" || pkg.Source.Virtual != ""
+		if !local && pythonName.MatchString(pkg.Name) && pythonVersion.MatchString(pkg.Version) {
+			entries = append(entries, pythonEntries(pkg.Name, pkg.Version)...)
+		}
+	}
+	return entries, nil
+}
+
+// pythonEntries gives the normalised NAME for the index page, and NAME@VERSION
+// for the files. Since ==1.2 also selects 1.2.0, it spells a release both ways.
+func pythonEntries(name, version string) []string {
+	name = separators.ReplaceAllString(strings.ToLower(name), "-")
+	entries := []string{name, name + "@" + version}
+	if !plainRelease.MatchString(version) {
+		return entries
+	}
+	for strings.HasSuffix(version, ".0") {
+		version = strings.TrimSuffix(version, ".0")
+	}
+	for ; strings.Count(version, ".") < 3; version += ".0" {
+		entries = append(entries, name+"@"+version)
+	}
+	return entries
+}
