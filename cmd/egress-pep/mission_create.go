@@ -22,7 +22,7 @@ import (
 
 func (a *app) missionCommand() *cobra.Command {
 	return group("mission", "Create, inspect and end Missions",
-		a.createCommand(), a.checkCommand(), a.listCommand(), a.showCommand(),
+		a.initCommand(), a.createCommand(), a.checkCommand(), a.listCommand(), a.showCommand(),
 		a.suspendCommand(), a.resumeCommand(), a.revokeCommand(), a.completeCommand(), a.replaceCommand(),
 		a.taintCommand(), a.trustCommand(),
 	)

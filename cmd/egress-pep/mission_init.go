@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/starter"
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	var (
+		options starter.Options
+		output  string
+	)
+	command := &cobra.Command{
+		Use:   "init",
+		Short: "Write a Mission for the repository at hand",
+		Long: `Write a commented Mission for a coding agent: one model, the origin repository, and downloads for its lockfiles.
+Registries come from your own npm, pip and go settings, never from the repository's. No file is overwritten.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if err := options.Check(); err != nil {
+				return usageError{err}
+			}
+			if options.Dir, err = os.Getwd(); err != nil {
+				return err
+			}
+			if options.MissionDir, err = filepath.Abs(filepath.Dir(output)); err != nil {
+				return err
+			}
+			draft, err := starter.Write(command.Context(), options)
+			if err != nil {
+				return err
+			}
+			return a.deliverStarter(draft, output)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVarP(&output, "output", "o", "mission.yaml", "the `file` to create, or - to print")
+	flags.UintVar(&options.Issue, "issue", 0, "the `number` of the issue to fix and comment on")
+	flags.StringVar(&options.Branch, "branch", "", "the `name` of the branch to push (default agent/fix-ISSUE, or agent/work)")
+	flags.StringVar(&options.Model, "model", "", "the `provider`, anthropic or openai (default: the one whose key is set)")
+	flags.StringArrayVar(&options.Channels, "slack", nil, "the ID of a Slack `channel` to post to; may be repeated")
+	return command
+}
+
+func (a *app) deliverStarter(draft starter.Draft, output string) error {
+	text := draft.Text
+	if output != "-" {
+		if err := createStarterFile(output, text); err != nil {
+			return err
+		}
+		text = fmt.Sprintf("Wrote %s. Review it, and see what it allows with: egress-pep mission check %[1]s\n", visible.Line(output))
+	}
+	if len(draft.Incomplete) > 0 {
+		a.notef("commented out until you fill them in: %s", strings.Join(draft.Incomplete, ", "))
+	}
+	return a.print(draft, func(w io.Writer) { fmt.Fprint(w, text) })
+}
+
+func createStarterFile(path, text string) error {
+	// O_EXCL also refuses a link, which the repository may have put there.
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return usagef("%s exists already; name another file with -o, or print with -o -", visible.Quote(path))
+	}
+	if err != nil {
+		return usagef("%w; name another file with -o", err)
+	}
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/lockfile"
+)
+
+// ecosystem is a package profile, and how to find its inputs.
+type ecosystem struct {
+	profile   string
+	urlInput  string
+	lockfiles []string // in order of preference
+	ask       func(context.Context, *programs) (settings, error)
+}
+
+// settings are what a client says of its registry.
+type settings struct {
+	url  string
+	more []input
+	hint string
+}
+
+var ecosystems = []ecosystem{
+	{"npm", "registry", []string{"npm-shrinkwrap.json", "package-lock.json"}, askNPM},
+	{"pypi", "index", []string{"pylock.toml", "uv.lock", "poetry.lock", "requirements.txt"}, askPip},
+	{"gomod", "proxy", []string{"go.sum"}, askGo},
+}
+
+var (
+	registryURL = regexp.MustCompile(`^https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*$`)
+	hostName    = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9-]+)+$`)
+)
+
+// findLockfile prefers the working directory to the repository's root.
+func (e ecosystem) findLockfile(dirs ...string) (path string, found bool) {
+	for _, dir := range dirs {
+		for _, name := range e.lockfiles {
+			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+				return filepath.Join(dir, name), true
+			}
+		}
+	}
+	return "", false
+}
+
+func (e ecosystem) entry(ctx context.Context, p *programs, lockPath, missionDir string) entry {
+	out := entry{profile: e.profile}
+	learnt, hadLogin, err := e.learn(ctx, p)
+	if err != nil {
+		learnt = settings{url: "URL"}
+		out.lacks(fmt.Sprintf("fill in %s, since %v", e.urlInput, err))
+	}
+	out.with = append([]input{{e.urlInput, scalar(learnt.url)}}, learnt.more...)
+	if learnt.hint != "" {
+		out.comments = append(out.comments, learnt.hint)
+	}
+	if hadLogin {
+		out.comments = append(out.comments, "Your client's URL holds a login, which is left out: put it in the config, and name it here as credential.")
+	}
+	if _, err := lockfile.Read(e.profile, lockPath); err != nil {
+		out.lacks(fmt.Sprintf("%s: %v", filepath.Base(lockPath), err))
+	}
+	if relative, err := filepath.Rel(missionDir, lockPath); err == nil {
+		lockPath = relative
+	}
+	out.with = append(out.with, input{"lockfile", scalar(lockPath)})
+	return out
+}
+
+func (e ecosystem) learn(ctx context.Context, p *programs) (learnt settings, hadLogin bool, err error) {
+	if within(p.repository, os.Getenv("HOME")) {
+		return learnt, false, errors.New("your own settings are inside the repository")
+	}
+	if learnt, err = e.ask(ctx, p); err != nil {
+		return learnt, false, err
+	}
+	// A password with a bare "/" in it would be read as a host and a path.
+	address, err := url.Parse(learnt.url)
+	if err == nil && (address.Port() == "" || !strings.Contains(address.Path, "@")) {
+		learnt.url = address.Scheme + "://" + address.Host + strings.TrimRight(address.Path, "/")
+		if registryURL.MatchString(learnt.url) {
+			return learnt, address.User != nil || address.RawQuery != "", nil
+		}
+	}
+	return settings{}, false, errors.New("your client's setting is not a plain HTTP URL")
+}
+
+func askNPM(ctx context.Context, p *programs) (settings, error) {
+	// --global keeps npm from looking for a project above its directory.
+	answer, err := p.ask(ctx, "npm", "config", "get", "registry", "--global")
+	return settings{url: answer}, err
+}
+
+// pipQuestion prints the index in effect and, if it is pip's default, the host of
+// its files. "pip config" knows neither.
+const pipQuestion = `
+from pip._internal.commands import create_command
+from pip._internal.models.index import PyPI
+index = create_command("install").parse_args([])[0].index_url
+print(index)
+if index.rstrip("/") == PyPI.simple_url.rstrip("/"):
+    print(PyPI.file_storage_domain)
+`
+
+func askPip(ctx context.Context, p *programs) (settings, error) {
+	answer, err := p.ask(ctx, "python3", "-E", "-c", pipQuestion)
+	index, filesHost, _ := strings.Cut(answer, "\n")
+	if hostName.MatchString(filesHost) {
+		return settings{url: index, more: []input{{"files", scalar("https://" + filesHost)}}}, err
+	}
+	return settings{url: index, hint: "If this index links to files elsewhere, add files: URL."}, err
+}
+
+func askGo(ctx context.Context, p *programs) (settings, error) {
+	answer, err := p.ask(ctx, "go", "env", "GOPROXY", "GOSUMDB")
+	proxies, database, _ := strings.Cut(answer, "\n")
+	learnt := settings{url: before(proxies, ",|")}
+	if !strings.Contains(learnt.url, ":/") && !slices.Contains([]string{"off", "direct"}, learnt.url) {
+		learnt.url = "https://" + learnt.url // as go reads it
+	}
+	if name := before(database, "+ "); hostName.MatchString(name) {
+		learnt.more = []input{{"sumdb", scalar(name)}}
+	}
+	return learnt, err
+}
+
+func before(text, anyOf string) string {
+	if at := strings.IndexAny(text, anyOf); at >= 0 {
+		return text[:at]
+	}
+	return text
+}

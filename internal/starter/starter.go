@@ -1,0 +1,131 @@
+// Package starter drafts a Mission for the repository at hand.
+//
+// The repository is untrusted, since an agent may have worked in it. It says
+// which profiles are needed; the user's own clients say where the registries are.
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Options are the user's choices. All but Dir may be left out.
+type Options struct {
+	// Dir is the working directory.
+	Dir string
+	// MissionDir is where the file will be, to which lockfiles' paths are relative.
+	MissionDir string
+	Issue      uint
+	Branch     string
+	// Model is "anthropic" or "openai".
+	Model    string
+	Channels []string
+}
+
+// Draft is a Mission file.
+type Draft struct {
+	Text string `json:"text"`
+	// Incomplete lists the profiles that are commented out, for the user to fill in.
+	Incomplete []string `json:"incomplete"`
+}
+
+var (
+	branchName = regexp.MustCompile(`^\w[\w-]*([./]\w[\w-]*)*$`)
+	channelID  = regexp.MustCompile(`^[CG][A-Z0-9]+$`)
+)
+
+// Check reports a choice that no Mission can hold.
+func (o Options) Check() error {
+	if o.Model != "" && o.Model != "anthropic" && o.Model != "openai" {
+		return errors.New("--model names no profile; use anthropic or openai")
+	}
+	if o.Branch != "" && !branchName.MatchString(o.Branch) {
+		return errors.New("--branch is not a plain branch name; use one like agent/fix-42")
+	}
+	for _, channel := range o.Channels {
+		if !channelID.MatchString(channel) {
+			return errors.New("--slack is not a channel's ID; copy it from the channel's details, such as C0123456789")
+		}
+	}
+	return nil
+}
+
+// Write drafts the Mission, for options that passed Check.
+func Write(ctx context.Context, options Options) (Draft, error) {
+	dir := resolved(options.Dir)
+	root := repositoryRoot(dir)
+	clients, err := newPrograms(root)
+	if err != nil {
+		return Draft{}, err
+	}
+	defer func() { _ = os.RemoveAll(clients.dir) }()
+
+	entries := []entry{modelEntry(options.Model), githubEntry(ctx, clients, options)}
+	if len(options.Channels) > 0 {
+		channels := "[" + strings.Join(options.Channels, ", ") + "]"
+		entries = append(entries, entry{profile: "slack", with: []input{{"channels", channels}}})
+	}
+	for _, e := range ecosystems {
+		if path, found := e.findLockfile(dir, root); found {
+			entries = append(entries, e.entry(ctx, clients, path, resolved(cmp.Or(options.MissionDir, dir))))
+		}
+	}
+	return render(options.Issue, entries), nil
+}
+
+// repositoryRoot does not ask git, whose answer the repository's config can change.
+func repositoryRoot(dir string) string {
+	for above := dir; ; above = filepath.Dir(above) {
+		if _, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
+			return above
+		}
+		if above == filepath.Dir(above) {
+			return dir
+		}
+	}
+}
+
+func modelEntry(model string) entry {
+	switch {
+	case model != "":
+		return entry{profile: model}
+	case os.Getenv("ANTHROPIC_API_KEY") != "":
+		return entry{profile: "anthropic"}
+	case os.Getenv("OPENAI_API_KEY") != "":
+		return entry{profile: "openai"}
+	}
+	return entry{profile: "anthropic", gaps: []string{"choose anthropic or openai, and set ANTHROPIC_API_KEY or OPENAI_API_KEY"}}
+}
+
+const preamble = `# Review this file, then: egress-pep run --mission FILE -- YOUR-AGENT
+# What it does not grant is refused. "egress-pep mission check FILE" says what it does.
+goal: %s
+expires_in: 2h
+tools: [fs.read, fs.write]
+# The agent reads private code and strangers' text, and can write to the places below.
+accept_trifecta: true
+grants:
+`
+
+func render(issue uint, entries []entry) Draft {
+	goal := "Make one change, and open a pull request"
+	if issue != 0 {
+		goal = fmt.Sprintf("Fix issue %d, and open a pull request", issue)
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, preamble, goal)
+	incomplete := []string{}
+	for _, e := range entries {
+		e.writeTo(&text)
+		if len(e.gaps) > 0 {
+			incomplete = append(incomplete, e.profile)
+		}
+	}
+	return Draft{Text: text.String(), Incomplete: incomplete}
+}
