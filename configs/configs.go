@@ -6,9 +6,9 @@ import (
 	"io/fs"
 )
 
-//go:embed capabilities missions gateway.yaml
+//go:embed capabilities missions profiles gateway.yaml
 var files embed.FS
 
-// Files returns the bundled capability files under capabilities/, the example
-// Missions under missions/, and the annotated gateway.yaml.
+// Files returns the bundled capability files under capabilities/, the profiles
+// under profiles/, the example Missions under missions/, and the annotated gateway.yaml.
 func Files() fs.FS { return files }

@@ -16,6 +16,7 @@ dns:
 lease: 2s # how long the gateway decides without hearing from its store
 keys_dir: "" # by default, keys/ in the state directory
 capabilities_dir: "" # your own rows for the capability matrix
+profiles_dir: "" # your own service profiles
 
 upstream:
   ca_files: [] # trusted beside the system's roots

@@ -81,7 +81,8 @@ func (a Audience) String() string {
 
 // Source is where a secret is read. At most one of Env, File and Command is set.
 type Source struct {
-	Env     string
+	// Env lists variables, of which the first that is set counts.
+	Env     []string
 	File    string
 	Command []string
 	// Dir is where Command runs, and Refresh how long its output is reused.
@@ -90,7 +91,7 @@ type Source struct {
 }
 
 // IsSet reports a Source that names a place.
-func (s Source) IsSet() bool { return s.Env != "" || s.File != "" || len(s.Command) > 0 }
+func (s Source) IsSet() bool { return len(s.Env) > 0 || s.File != "" || len(s.Command) > 0 }
 
 // Sources lists every place that the credential reads a secret from.
 func (c *Credential) Sources() []Source {

@@ -55,8 +55,8 @@ func newDPoP(e *entry) *dpop {
 	return d
 }
 
-func (d *dpop) prepare(ctx context.Context) (*Injection, error) {
-	current, err := d.tokens.get(ctx)
+func (d *dpop) prepare(ctx context.Context, use Use) (*Injection, error) {
+	current, err := d.tokens.get(ctx, use.Live)
 	if err != nil {
 		return nil, err
 	}

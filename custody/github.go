@@ -9,7 +9,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"regexp"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -18,25 +22,45 @@ import (
 // gitHubApp sends the installation tokens of a GitHub App.
 type gitHubApp struct {
 	*entry
-	tokens *tokenCache
+	// tokens maps a repository, or "" for the config's own list, to its *tokenCache.
+	tokens sync.Map
 }
 
 func newGitHubApp(e *entry) *gitHubApp {
 	e.secret.multiline = true
-	app := &gitHubApp{entry: e}
-	app.tokens = &tokenCache{entry: e, mint: app.mint}
-	return app
+	return &gitHubApp{entry: e}
+}
+
+// tokensFor never widens the config's own list of repositories.
+func (a *gitHubApp) tokensFor(repository string) (*tokenCache, error) {
+	repositories := a.Repositories
+	if repository != "" {
+		// An installation has one owner.
+		repository = path.Base(repository)
+		if repositories != nil && !slices.ContainsFunc(repositories, func(r string) bool { return strings.EqualFold(r, repository) }) {
+			return nil, fmt.Errorf("the repository %s is not among the credential's repositories; add it there", repository)
+		}
+		repositories = []string{repository}
+	}
+	tokens, _ := a.tokens.LoadOrStore(repository, &tokenCache{entry: a.entry, kind: repository, mint: func(ctx context.Context) (*token, error) {
+		return a.mint(ctx, repositories)
+	}})
+	return tokens.(*tokenCache), nil
 }
 
 // gitPath is git's smart HTTP and LFS, which take Basic where the API takes Bearer.
 var gitPath = regexp.MustCompile(`^/[^/]+/[^/]+/(info/refs|git-upload-pack|git-receive-pack|info/lfs/.*)$`)
 
-func (a *gitHubApp) prepare(ctx context.Context) (*Injection, error) {
-	current, err := a.tokens.get(ctx)
+func (a *gitHubApp) prepare(ctx context.Context, use Use) (*Injection, error) {
+	tokens, err := a.tokensFor(use.Repository)
 	if err != nil {
 		return nil, err
 	}
-	injection := a.tokens.asBearer(current)
+	current, err := tokens.get(ctx, use.Live)
+	if err != nil {
+		return nil, err
+	}
+	injection := tokens.asBearer(current, use)
 	asBearer := injection.apply
 	injection.apply = func(r *http.Request, body [sha256.Size]byte) error {
 		if gitPath.MatchString(r.URL.Path) {
@@ -47,8 +71,8 @@ func (a *gitHubApp) prepare(ctx context.Context) (*Injection, error) {
 	return injection, nil
 }
 
-func (a *gitHubApp) mint(ctx context.Context) (*token, error) {
-	request, err := a.tokenRequest(ctx)
+func (a *gitHubApp) mint(ctx context.Context, repositories []string) (*token, error) {
+	request, err := a.tokenRequest(ctx, repositories)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +94,7 @@ func (a *gitHubApp) mint(ctx context.Context) (*token, error) {
 	return newToken(answer.Token, asked, answer.ExpiresAt)
 }
 
-func (a *gitHubApp) tokenRequest(ctx context.Context) (*http.Request, error) {
+func (a *gitHubApp) tokenRequest(ctx context.Context, repositories []string) (*http.Request, error) {
 	keyPEM, err := a.secret.read(ctx)
 	if err != nil {
 		return nil, err
@@ -91,7 +115,7 @@ func (a *gitHubApp) tokenRequest(ctx context.Context) (*http.Request, error) {
 	body, err := json.Marshal(struct {
 		Repositories []string          `json:"repositories,omitempty"`
 		Permissions  map[string]string `json:"permissions,omitempty"`
-	}{a.Repositories, a.Permissions})
+	}{repositories, a.Permissions})
 	if err != nil {
 		return nil, err
 	}

@@ -27,14 +27,14 @@ type identity struct {
 	bearer provider
 }
 
-func (m *mutualTLS) prepare(ctx context.Context) (injection *Injection, err error) {
+func (m *mutualTLS) prepare(ctx context.Context, use Use) (injection *Injection, err error) {
 	id, err := m.load()
 	if err != nil {
 		return nil, err
 	}
 	if id.bearer == nil {
 		injection = &Injection{}
-	} else if injection, err = id.bearer.prepare(ctx); err != nil {
+	} else if injection, err = id.bearer.prepare(ctx, use); err != nil {
 		return nil, err
 	}
 	injection.certificate = &id.certificate

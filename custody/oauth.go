@@ -108,10 +108,10 @@ func newOAuthBearer(client *oauthClient, certificate *tls.Certificate) oauthBear
 	}}}
 }
 
-func (o oauthBearer) prepare(ctx context.Context) (*Injection, error) {
-	current, err := o.tokens.get(ctx)
+func (o oauthBearer) prepare(ctx context.Context, use Use) (*Injection, error) {
+	current, err := o.tokens.get(ctx, use.Live)
 	if err != nil {
 		return nil, err
 	}
-	return o.tokens.asBearer(current), nil
+	return o.tokens.asBearer(current, use), nil
 }

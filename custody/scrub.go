@@ -48,25 +48,27 @@ func (k *knownSecrets) learn(kind, value string) {
 type Scrubber struct {
 	entries []*entry
 	dropped []string
+	sent    *scrub.Matcher
 }
 
 // Scrubber covers the credentials that may go to a host, whichever grant the request
 // has: a secret that the host was sent under one could be read back under another.
-// credentialed says that this grant has one, and so that cookies are dropped.
-func (v *Vault) Scrubber(host mission.Host, credentialed bool) *Scrubber {
-	s := &Scrubber{}
+// credentialed says that this grant has one, and so that cookies are dropped. decoded
+// asks for a plain response even where there is no secret to look for.
+func (v *Vault) Scrubber(host mission.Host, sent *Injection, credentialed, decoded bool) *Scrubber {
+	s := &Scrubber{sent: sent.secrets}
 	for _, e := range v.entries {
 		if slices.ContainsFunc(e.Hosts, func(a Audience) bool { return a.Host.Matches(host) }) {
 			s.entries = append(s.entries, e)
 			// An earlier process may have sent it. A command is not run just for this.
 			if _, isStatic := e.provider.(static); isStatic && e.known.matcher.Load() == nil && e.Source.Command == nil {
-				_, _ = e.provider.prepare(context.Background()) // a missing secret cannot leak
+				_, _ = e.provider.prepare(context.Background(), Use{}) // a missing secret cannot leak
 			}
 		}
 	}
 	if credentialed {
 		s.dropped = []string{"Set-Cookie", "Set-Cookie2"}
-	} else if s.entries == nil {
+	} else if s.entries == nil && !decoded {
 		return nil
 	}
 	return s
@@ -86,9 +88,11 @@ func (s *Scrubber) Scrub(r *http.Response) error {
 	}
 	var matchers []*scrub.Matcher
 	secrets := scrub.Secrets(func() []*scrub.Matcher {
-		matchers = matchers[:0]
+		if matchers = matchers[:0]; s.sent != nil {
+			matchers = append(matchers, s.sent)
+		}
 		for _, e := range s.entries {
-			if matcher := e.known.matcher.Load(); matcher != nil {
+			if matcher := e.known.matcher.Load(); matcher != nil && matcher != s.sent {
 				matchers = append(matchers, matcher)
 			}
 		}

@@ -75,7 +75,7 @@ func (s *sigV4) keys(ctx context.Context) (keys aws.Credentials, err error) {
 	return keys, err
 }
 
-func (s *sigV4) prepare(ctx context.Context) (*Injection, error) {
+func (s *sigV4) prepare(ctx context.Context, _ Use) (*Injection, error) {
 	keys, err := s.keys(ctx)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package custody
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,8 +55,11 @@ type commandOutput struct {
 func (s *secretSource) read(ctx context.Context) (text string, err error) {
 	var origin string
 	switch {
-	case s.Env != "":
-		origin, text = "the variable "+s.Env, os.Getenv(s.Env)
+	case len(s.Env) > 0:
+		origin = "the variable " + strings.Join(s.Env, " or ")
+		for _, name := range s.Env {
+			text = cmp.Or(text, os.Getenv(name))
+		}
 	case s.File != "":
 		origin = "the file " + s.File
 		text, err = readSecretFile(s.File)

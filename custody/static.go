@@ -8,18 +8,20 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/scrub"
 )
 
 // static sends the secret itself, as Bearer or Basic.
 type static struct{ *entry }
 
-func (s static) prepare(ctx context.Context) (*Injection, error) {
+func (s static) prepare(ctx context.Context, use Use) (*Injection, error) {
 	secret, err := s.secret.read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if s.Type != Basic {
-		return s.inHeader("Bearer", secret), nil
+		return s.bearer(secret, use), nil
 	}
 	user, password := s.Username, secret
 	if user == "" {
@@ -27,14 +29,30 @@ func (s static) prepare(ctx context.Context) (*Injection, error) {
 		if user, password, paired = strings.Cut(secret, ":"); !paired {
 			return nil, errors.New("the secret is not user:password; set the credential's username")
 		}
-		// Some services put the key in the name, beside a dummy password.
-		if len(password) >= len(user) || len(password) >= 8 {
+		// Some services put the key in the name, beside a password that is a fixed word.
+		isDummy := len(password) < scrub.MinBytes || password == "x-oauth-basic" || password == "api_token"
+		if !isDummy {
 			s.known.learn("password", password)
-		} else {
-			s.known.learn("password", user)
+		}
+		if isDummy || len(user) >= shortestKey {
+			s.known.learn("user", user)
 		}
 	}
 	return s.inHeader("Basic", s.basic(user, password)), nil
+}
+
+// shortestKey is the length from which a user name is taken for an API key.
+const shortestKey = 20
+
+func (e *entry) bearer(token string, use Use) *Injection {
+	if use.BasicUser == "" {
+		return e.inHeader("Bearer", token)
+	}
+	field := "Basic " + e.basic(use.BasicUser, token)
+	return &Injection{apply: func(r *http.Request, _ [sha256.Size]byte) error {
+		r.Header.Set("Authorization", field)
+		return nil
+	}}
 }
 
 // basic returns the Basic form of a pair, which is as secret as the password.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -50,6 +51,8 @@ func newToken(value string, asked, expires time.Time) (*token, error) {
 // tokenCache mints only when a request asks, and once for however many do.
 type tokenCache struct {
 	*entry
+	// kind tells apart the caches of one credential.
+	kind string
 	mint func(ctx context.Context) (*token, error)
 
 	// mu guards the rest.
@@ -62,14 +65,16 @@ type tokenCache struct {
 
 type mintFlight struct {
 	done chan struct{}
+	// askers says, for each request that waits, whether its Mission is still active.
+	askers []func() error
 	// These are set before done closes, under the cache's mu.
 	token   *token
 	err     error
 	endedAt time.Time
 }
 
-func (c *tokenCache) get(ctx context.Context) (*token, error) {
-	current, flight := c.currentOrFlight(time.Now())
+func (c *tokenCache) get(ctx context.Context, live func() error) (*token, error) {
+	current, flight := c.currentOrFlight(time.Now(), live)
 	if current != nil {
 		return current, nil
 	}
@@ -83,30 +88,44 @@ func (c *tokenCache) get(ctx context.Context) (*token, error) {
 
 // currentOrFlight starts a renewal if one is due. It returns the current token
 // while that is good, so that a renewal ahead of expiry delays no request.
-func (c *tokenCache) currentOrFlight(now time.Time) (*token, *mintFlight) {
+func (c *tokenCache) currentOrFlight(now time.Time, live func() error) (*token, *mintFlight) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil && !now.Before(c.current.staleAt) {
 		c.current = nil
 	}
 	last := c.flight
-	busy := last != nil && (last.endedAt.IsZero() || (last.err != nil && now.Sub(last.endedAt) < retryPause))
+	busy := last != nil && (last.endedAt.IsZero() || (last.err != nil && !errors.Is(last.err, errUnwanted) && now.Sub(last.endedAt) < retryPause))
 	if !busy && (c.current == nil || !now.Before(c.current.renewAt)) {
 		flight := &mintFlight{done: make(chan struct{})}
 		c.flight = flight
 		c.vault.minting.Go(func() { c.fly(flight) })
 	}
+	// One asker is enough for a renewal that nobody waits for.
+	if c.flight.endedAt.IsZero() && (c.current == nil || c.flight.askers == nil) {
+		c.flight.askers = append(c.flight.askers, live)
+	}
 	return c.current, c.flight
 }
+
+// wantedKey gives the token client a func() bool, which it asks before each connection.
+type wantedKey struct{}
+
+var errUnwanted = errors.New("no Mission that asked for the token is still active")
 
 // fly is bound to no request: the token is for all of them.
 func (c *tokenCache) fly(flight *mintFlight) {
 	defer close(flight.done)
 	ctx, cancel := context.WithTimeout(context.Background(), mintWait)
 	defer cancel()
-	minted, err := c.mint(ctx)
+	minted, err := c.mint(context.WithValue(ctx, wantedKey{}, func() bool {
+		c.mu.Lock()
+		askers := flight.askers
+		c.mu.Unlock()
+		return slices.ContainsFunc(askers, func(live func() error) bool { return live() == nil })
+	}))
 	if err == nil {
-		c.known.learn("access token", minted.value)
+		c.known.learn("access token "+c.kind, minted.value)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -129,8 +148,8 @@ func (c *tokenCache) dropIfRejected(sent *token, response *http.Response) {
 }
 
 // asBearer sends a token like a static secret.
-func (c *tokenCache) asBearer(sent *token) *Injection {
-	injection := c.inHeader("Bearer", sent.value)
+func (c *tokenCache) asBearer(sent *token, use Use) *Injection {
+	injection := c.bearer(sent.value, use)
 	injection.observe = func(response *http.Response) bool {
 		c.dropIfRejected(sent, response)
 		return false
@@ -153,6 +172,9 @@ func (e *entry) tokenClient(certificate *tls.Certificate) *http.Client {
 				if err != nil {
 					return nil, err
 				}
+				if wanted, asked := ctx.Value(wantedKey{}).(func() bool); !asked || !wanted() {
+					return nil, errUnwanted
+				}
 				return e.vault.options.Dial(ctx, endpoint.Origin)
 			},
 		},
@@ -162,6 +184,9 @@ func (e *entry) tokenClient(certificate *tls.Certificate) *http.Client {
 // unreachable explains a failed token request. It leaves out the error's own text
 // unless that is known not to quote the server, which may echo a secret.
 func unreachable(err error) error {
+	if errors.Is(err, errUnwanted) {
+		return errUnwanted
+	}
 	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
 		return fmt.Errorf("cannot reach the token endpoint: %s", refusal.Detail)
 	}

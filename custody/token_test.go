@@ -28,7 +28,7 @@ func TestTokensAreRenewedAheadAndOnlyOnDemand(t *testing.T) {
 			answers := make(chan string)
 			for range 20 {
 				go func() {
-					got, err := cache.get(t.Context())
+					got, err := cache.get(t.Context(), func() error { return nil })
 					if err != nil {
 						got = &token{value: err.Error()}
 					}

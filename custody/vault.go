@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/egress-pep/egress-pep/internal/scrub"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -50,7 +51,7 @@ type entry struct {
 
 // provider is what differs between the types of credential.
 type provider interface {
-	prepare(ctx context.Context) (*Injection, error)
+	prepare(ctx context.Context, use Use) (*Injection, error)
 }
 
 // NewVault reads no secret, and mints no token, until a permitted request needs it.
@@ -94,6 +95,8 @@ type Injection struct {
 	apply       func(r *http.Request, body [sha256.Size]byte) error
 	observe     func(*http.Response) (again bool)
 	certificate *tls.Certificate
+	// secrets finds what this request is sent with, however often it is rotated meanwhile.
+	secrets *scrub.Matcher
 }
 
 // Apply adds the credential to a request, given the hash of its body.
@@ -112,18 +115,34 @@ func (i *Injection) Observe(r *http.Response) (again bool) { return i.observe !=
 // nil. It is the same pointer until the files change, so it can key a pool.
 func (i *Injection) Certificate() *tls.Certificate { return i.certificate }
 
-// Prepare fetches a credential for an origin. Its error is a *mission.Refusal.
-func (v *Vault) Prepare(ctx context.Context, name string, to mission.Origin) (*Injection, error) {
-	e := v.entries[name]
+// Use is what one request wants of a credential.
+type Use struct {
+	To mission.Origin
+	// BasicUser, if set, has a bearer token sent as this user's Basic password.
+	BasicUser string
+	// Repository, if set, is the only one that a GitHubApp's token is minted for.
+	Repository string
+	// Live reports whether the request's Mission is still active. No token is asked
+	// for unless it is.
+	Live func() error
+}
+
+// Prepare fetches a credential for a request. Its error is a *mission.Refusal.
+func (v *Vault) Prepare(ctx context.Context, name string, use Use) (*Injection, error) {
+	e, to := v.entries[name], use.To
 	if e == nil || e.provider == nil {
 		return nil, mission.Refuse(mission.CredentialInvalid, "the gateway's config has no credential %s", visible.Quote(name)).At("credential")
 	}
 	if err := e.allows(to.Scheme, to.Port, to.Host.String(), func(p mission.HostPattern) bool { return p.Matches(to.Host) }); err != nil {
 		return nil, mission.Refuse(mission.CredentialInvalid, "%s", err).At("credential")
 	}
-	injection, err := e.provider.prepare(ctx)
+	injection, err := e.provider.prepare(ctx, use)
 	if err == nil {
+		injection.secrets = e.known.matcher.Load()
 		return injection, nil
+	}
+	if err := use.Live(); err != nil {
+		return nil, err
 	}
 	// The cause names the operator's files and variables, so the agent gets less.
 	if !errors.Is(err, context.Canceled) {

@@ -49,6 +49,9 @@ func quoteWhole(text string) string {
 }
 
 func (r *rule) describe() string {
+	if r.absent {
+		return "must not occur"
+	}
 	var parts []string
 	if r.oneOf != nil {
 		values := make([]string, len(r.oneOf.list))

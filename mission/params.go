@@ -132,6 +132,9 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 		return nil
 	}
 	for _, member := range v.Members {
+		if strings.Contains(member.Name, ".") {
+			return violation(name, "has a key with a dot, which could pass for a nested value")
+		}
 		if err := c.visit(name+"."+member.Name, member.Value, cover, seen); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package mission
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,8 +38,10 @@ var (
 )
 
 // Parse reads a Mission file, in YAML or JSON. An error gives name, the line,
-// the key and a remedy.
-func Parse(name string, data []byte) (*Spec, error) {
+// the key and a remedy. A file that uses a profile needs ParseCompiled.
+func Parse(name string, data []byte) (*Spec, error) { return ParseCompiled(name, data, nil) }
+
+func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 	root, err := yamlfile.Parse(name, data)
 	if err != nil {
 		return nil, err
@@ -50,7 +53,6 @@ func Parse(name string, data []byte) (*Spec, error) {
 		OnViolation: Deny,
 		OnTaint:     Ask,
 		Budget:      Budget{Writes: Unlimited, EgressBytes: Unlimited, Names: defaultNames, NameBytes: defaultNameBytes},
-		Grants:      []*Grant{},
 	}
 	err = root.Decode(yamlfile.Fields{
 		"version":         yamlfile.Version(formatVersion),
@@ -69,11 +71,12 @@ func Parse(name string, data []byte) (*Spec, error) {
 			"name_bytes":   limitInto(&s.Budget.NameBytes, yamlfile.Node.Size),
 		}),
 		"delegation": s.readDelegation,
-		"grants":     s.readGrants,
+		"grants":     grants.read,
 	})
 	if err != nil {
 		return nil, err
 	}
+	s.Grants = append([]*Grant{}, grants.grants...)
 	s.index()
 	return s, nil
 }
@@ -114,47 +117,51 @@ func (s *Spec) readDelegation(n yamlfile.Node) error {
 	return err
 }
 
-func (s *Spec) readGrants(list yamlfile.Node) error {
+func (r *grantReader) read(list yamlfile.Node) error {
 	if list.IsNull() {
 		return nil
 	}
-	lines, patterns := map[string]int{}, &regexps{compiled: map[string]*regexp.Regexp{}}
-	rules := 0
 	return list.Each(func(n yamlfile.Node) error {
-		if len(s.Grants) == maxGrants {
-			return n.Fail("more than 10000 grants", "merge some with wildcards")
+		if _, isProfile := n.Field("profile"); isProfile {
+			return r.readProfile(n)
 		}
-		grant, err := readGrant(n, patterns)
+		grant, err := readGrant(n, r.patterns, nil)
 		if err != nil {
 			return err
 		}
-		if grant.Params != nil {
-			rules += len(grant.Params.rules)
-		}
-		if rules > maxTotalRules {
-			return n.Fail("the grants list more than 50000 parameters together", "list fewer")
-		}
-		if grant.Name == "" {
-			grant.Name = fmt.Sprintf("grant-%d", len(s.Grants)+1)
-		}
-		if first, taken := lines[grant.Name]; taken {
-			return n.Fail(fmt.Sprintf("the grant on line %d is also named %s", first, visible.Quote(grant.Name)), "rename one")
-		}
-		lines[grant.Name] = grant.Line
-		s.Grants = append(s.Grants, grant)
-		return nil
+		return r.add(n, grant)
 	})
 }
 
-func readGrant(n yamlfile.Node, patterns *regexps) (*Grant, error) {
+func (r *grantReader) add(n yamlfile.Node, grant *Grant) error {
+	if len(r.grants) == maxGrants {
+		return n.Fail("more than 10000 grants", "merge some with wildcards")
+	}
+	if grant.Params != nil {
+		r.rules += len(grant.Params.rules)
+	}
+	if r.rules > maxTotalRules {
+		return n.Fail("the grants list more than 50000 parameters together", "list fewer")
+	}
+	if grant.Name == "" {
+		grant.Name = fmt.Sprintf("grant-%d", len(r.grants)+1)
+	}
+	if first, taken := r.lines[grant.Name]; taken {
+		return n.Fail(fmt.Sprintf("the grant on line %d is also named %s", first, visible.Quote(grant.Name)), "rename one")
+	}
+	r.lines[grant.Name], r.grants = grant.Line, append(r.grants, grant)
+	return nil
+}
+
+// readGrant fills operation too, for a grant that a profile made. Otherwise it is nil.
+func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant, error) {
 	if !n.IsMapping() {
 		return nil, n.Fail("a grant is a set of keys", `write "- url: https://..."`)
 	}
-	g := &Grant{Methods: []string{"GET", "HEAD"}, MaxCalls: Unlimited, Line: n.Line()}
+	g := &Grant{Methods: []string{"GET", "HEAD"}, MaxCalls: Unlimited, Line: n.Line(), Operation: operation}
 	var legs []Legs
 	var approval, permit string
-	noProfiles := yamlfile.Unsupported("service profiles are not available, so grant the service's URLs")
-	err := n.Decode(yamlfile.Fields{
+	fields := yamlfile.Fields{
 		"name":       yamlfile.Into(&g.Name, yamlfile.Parsed(parseName)),
 		"url":        yamlfile.Into(&g.URL, yamlfile.Parsed(ParsePattern)),
 		"methods":    yamlfile.ListInto(&g.Methods, yamlfile.Parsed(parseMethod)),
@@ -165,11 +172,11 @@ func readGrant(n yamlfile.Node, patterns *regexps) (*Grant, error) {
 		"approval":   yamlfile.Into(&approval, yamlfile.OneOf("always")),
 		"permit":     yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
 		"emits":      yamlfile.Into(&g.Emits, readPhase),
-		"profile":    noProfiles,
-		"with":       noProfiles,
-		"allow":      noProfiles,
-	})
-	if err != nil {
+	}
+	if operation != nil {
+		maps.Copy(fields, operation.fields(patterns))
+	}
+	if err := n.Decode(fields); err != nil {
 		return nil, err
 	}
 	g.Methods = withoutRepeats(g.Methods)

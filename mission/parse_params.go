@@ -74,6 +74,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		"max_bytes": limitInto(&r.maxBytes, yamlfile.Node.Size),
 		"content":   yamlfile.Into(&r.content, yamlfile.Node.Bool),
 		"optional":  yamlfile.Into(&r.optional, yamlfile.Node.Bool),
+		"absent":    yamlfile.Into(&r.absent, yamlfile.Node.Bool),
 	})
 	if oneOf != nil {
 		r.oneOf = newLiterals(oneOf)
@@ -81,6 +82,10 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case r.absent && (!r.shapeless() || r.content || r.maxBytes != Unlimited):
+		return nil, n.Fail("absent allows no value, so nothing else applies", "remove the other keys")
+	case r.absent:
+		r.optional = true
 	case oneOf != nil && len(oneOf) == 0:
 		return nil, n.Fail("one_of is empty, so no value passes", "list a value, or remove the parameter")
 	case r.min != nil && r.max != nil && r.min.value.Cmp(r.max.value) > 0:

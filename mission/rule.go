@@ -18,6 +18,7 @@ type rule struct {
 	maxBytes Limit
 	content  bool
 	optional bool
+	absent   bool
 
 	// patternText is pattern as typed, without the anchors.
 	patternText string
@@ -41,6 +42,8 @@ func (r *rule) names() bool { return r.oneOf != nil || r.content }
 // empty when the rule holds.
 func (r *rule) fault(v Value) string {
 	switch {
+	case r.absent:
+		return "is not allowed"
 	case r.maxBytes != Unlimited && Limit(v.Size) > r.maxBytes:
 		return "is longer than its max_bytes"
 	case r.shapeless():
@@ -114,7 +117,8 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		MaxBytes *Limit            `json:"max_bytes,omitempty"`
 		Content  bool              `json:"content,omitempty"`
 		Optional bool              `json:"optional,omitempty"`
-	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Content: r.content, Optional: r.optional}
+		Absent   bool              `json:"absent,omitempty"`
+	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Content: r.content, Optional: r.optional, Absent: r.absent}
 	if r.oneOf != nil {
 		for _, literal := range r.oneOf.list {
 			out.OneOf = append(out.OneOf, encodeLiteral(literal))

@@ -99,6 +99,8 @@ type Grant struct {
 	AlwaysApproved bool    `json:"requires_action_approval,omitempty"`
 	Presented      bool    `json:"requires_presented_permit,omitempty"`
 	Emits          Phase   `json:"emits,omitempty"`
+	// Operation is set on a grant that a profile made. All of one operation's have one Name.
+	Operation *Operation `json:"operation,omitempty"`
 	// Line is where the grant starts in its file.
 	Line int `json:"-"`
 }
@@ -163,7 +165,8 @@ func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
 
 func (s *Spec) mostSpecific(method string, u URL, how reading) (best []*Grant) {
 	for grant := range s.near(u.Host) {
-		if !grant.URL.coversOrigin(u.Origin) || !grant.URL.coversPath(u.path, how) || !slices.Contains(grant.Methods, method) {
+		if !grant.URL.coversOrigin(u.Origin) || !grant.URL.coversPath(u.path, how) || !slices.Contains(grant.Methods, method) ||
+			!grant.Details().covers(u.path) {
 			continue
 		}
 		order := 1

@@ -96,6 +96,8 @@ func (g *Grant) beyond(outer *Grant) string {
 		return "has another credential"
 	case g.MaxCalls.above(outer.MaxCalls):
 		return "has a higher max_calls"
+	case !g.Details().fits(outer.Details()):
+		return "reads requests in another way, or has a higher token budget"
 	case !g.Params.within(outer.Params):
 		return "has looser params"
 	}
@@ -133,6 +135,9 @@ func (p *Params) mayLeaveOut(name string, theirs *rule) bool {
 func (r *rule) within(outer *rule) bool {
 	if r.optional && !outer.optional {
 		return false
+	}
+	if r.absent || outer.absent {
+		return r.absent
 	}
 	fits := outer.maxBytes == Unlimited || (r.maxBytes != Unlimited && r.maxBytes <= outer.maxBytes)
 	if r.oneOf != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/internal/meter"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -26,11 +27,15 @@ type exchange struct {
 	conn       *clientConn
 	evaluation *permits.Evaluation
 
-	claim    permits.Claim
-	session  *permits.Session
-	target   mission.URL
-	head     head
-	scrubber *custody.Scrubber
+	claim   permits.Claim
+	session *permits.Session
+	target  mission.URL
+	head    head
+	body    permits.Body
+	// credentialed is set when the grant, or one that ties with it, has a credential.
+	credentialed bool
+	scrubber     *custody.Scrubber
+	tokens       *meter.Tokens
 	// early is what a client sent behind its CONNECT.
 	early []byte
 	// cleanups run last first, when the exchange closes.
@@ -123,7 +128,11 @@ func (x *exchange) closeLater(c io.Closer) {
 }
 
 func (x *exchange) result() permits.Result {
-	return permits.Result{Left: x.left.Load(), Status: x.status, BytesSent: x.sent.Load(), BytesReceived: x.received.Load()}
+	result := permits.Result{Left: x.left.Load(), Status: x.status, BytesSent: x.sent.Load(), BytesReceived: x.received.Load()}
+	if x.tokens != nil {
+		result.Tokens, _ = x.tokens.Total()
+	}
+	return result
 }
 
 func (x *exchange) close() {

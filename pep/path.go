@@ -1,6 +1,7 @@
 package pep
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/egress-pep/egress-pep/custody"
@@ -43,7 +44,7 @@ func (g *Gateway) handle(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	credential, err := g.fetchCredential(x, permit)
+	credential, err := g.prepare(x, permit.Credential, permit.Grant)
 	if err != nil {
 		return err
 	}
@@ -58,7 +59,7 @@ func (g *Gateway) handle(x *exchange) error {
 	if err := permit.Receive(x.ctx); err != nil {
 		return err
 	}
-	if err := x.scrubber.Scrub(response); err != nil {
+	if err := x.inspect(permit, response); err != nil {
 		return err
 	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
@@ -86,23 +87,26 @@ func (g *Gateway) readAction(x *exchange) (action permits.Action, err error) {
 		return action, err
 	}
 	action = permits.Action{Method: x.head.method, URL: x.target, Header: x.head.header, Trailer: trailer, Body: body}
-	x.scrubber = g.vault.Scrubber(x.target.Host, len(coverage.Credentials) > 0)
+	x.body, x.credentialed = body, len(coverage.Credentials) > 0
 	if ours := coverage.Credentials; len(ours) > 0 {
 		g.vault.StripFields(ours, action.Header)
 		g.vault.StripFields(ours, action.Trailer)
 		action.URL.Query = g.vault.StripQuery(ours, x.target.Host, x.target.Query, coverage.Lists)
 	}
-	return action, nil
+	action.Ask = func(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error) {
+		return g.lookUp(ctx, x, grant, question)
+	}
+	return x.evaluation.Rewrite(action)
 }
 
-// fetchCredential comes before Spend, so that a missing secret costs no budget.
-// It comes after the decision, so that nothing is minted for a refused request.
-func (g *Gateway) fetchCredential(x *exchange, permit *permits.Permit) (*custody.Injection, error) {
-	if permit.Credential == "" {
+// prepare comes before Spend, so that a missing secret costs no budget. It comes after
+// the decision, so that nothing is minted for a refused request.
+func (g *Gateway) prepare(x *exchange, credential string, grant *mission.Grant) (*custody.Injection, error) {
+	if credential == "" {
 		return &custody.Injection{}, nil
 	}
 	if err := x.session.Check(); err != nil {
 		return nil, err
 	}
-	return g.vault.Prepare(x.ctx, permit.Credential, permit.Action.URL.Origin)
+	return g.vault.Prepare(x.ctx, credential, x.credentialUse(grant))
 }

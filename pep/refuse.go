@@ -96,6 +96,9 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 	if x.request.ContentLength != 0 && x.ctx.Err() == nil {
 		_ = x.control.SetReadDeadline(time.Now().Add(drainWait))
 	}
+	if x.refuseInGitsWords(status, fmt.Sprintf("%s (%s, %s)", detail, refusal.Reason, x.evaluation.ID())) {
+		return
+	}
 	writeJSON(x.writer, status, "application/problem+json", problem{
 		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
 		EvaluationID: x.evaluation.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
@@ -104,7 +107,10 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 
 func writeJSON[T any](w http.ResponseWriter, status int, contentType string, value T) {
 	body, _ := json.Marshal(value) // these are plain data
-	body = append(body, '\n')
+	writeBody(w, status, contentType, append(body, '\n'))
+}
+
+func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
 	header := w.Header()
 	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.Itoa(len(body)))

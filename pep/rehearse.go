@@ -16,7 +16,8 @@ func (g *Gateway) Explain(ctx context.Context, missionID string, r *http.Request
 	if err != nil {
 		return permits.Ruling{}, err
 	}
-	return x.evaluation.Rehearse(action)
+	action.Ask = nil
+	return x.evaluation.Rehearse(ctx, action)
 }
 
 // IssuePermit returns a permit for the agent to present with this very request,

@@ -1,6 +1,7 @@
 package permits
 
 import (
+	"context"
 	"crypto/sha256"
 	"io"
 	"strings"
@@ -16,6 +17,9 @@ type Action struct {
 	// Header and Trailer have canonical names, and values in UTF-8.
 	Header, Trailer map[string][]string
 	Body            Body
+	// Ask, if set, POSTs a question of the gateway's own to the URL, with the grant's
+	// credential. A profile that checks ids needs it.
+	Ask func(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error)
 }
 
 // Body is content that has been read to its end, and can no longer change.

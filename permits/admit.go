@@ -24,6 +24,8 @@ func Candidate(spec *mission.Spec) registry.Candidate {
 	for _, grant := range spec.Grants {
 		c.Grants = append(c.Grants, registry.GrantLegs{Name: grant.Name, Legs: grant.Legs})
 	}
+	// An operation may have several grants.
+	c.Grants = slices.Compact(c.Grants)
 	return c
 }
 

@@ -33,7 +33,9 @@ type Options struct {
 	// Matrix gives tools their legs. Without one, every tool has all three.
 	Matrix      *registry.Matrix
 	Enforcement registry.Mode
-	Logger      *zap.Logger
+	// Profiles are the services that Missions can name. It may be nil.
+	Profiles *registry.Profiles
+	Logger   *zap.Logger
 }
 
 // Authority is one process's handle on the Missions of a state directory. It is
@@ -55,6 +57,7 @@ func Open(ctx context.Context, options Options) (*Authority, error) {
 		return nil, errors.New("permits: StateDir and KeysDir are required")
 	}
 	options.Matrix = cmp.Or(options.Matrix, &registry.Matrix{})
+	options.Profiles = cmp.Or(options.Profiles, &registry.Profiles{})
 	options.Enforcement = cmp.Or(options.Enforcement, registry.Enforce)
 	shared, err := store.Open(ctx, options.StateDir)
 	if err != nil {
@@ -132,7 +135,11 @@ func loadSpec(r store.Reader, id string) (*mission.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mission.Parse(id, file)
+	compiled, err := r.CompiledGrants(id)
+	if err != nil {
+		return nil, err
+	}
+	return mission.ParseCompiled(id, file, compiled)
 }
 
 // Mission returns a Mission as it stands.

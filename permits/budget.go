@@ -21,6 +21,13 @@ const (
 
 func callCounter(grant *mission.Grant) string { return "max_calls of " + visible.Quote(grant.Name) }
 
+func tokenCounter(grant *mission.Grant) string {
+	return "token_budget of " + visible.Quote(grant.Details().Profile)
+}
+
+// bytesPerToken is the usual ratio for text, used until a response says better.
+const bytesPerToken = 4
+
 // charge is an amount against one limit of one Mission.
 type charge struct {
 	missionID string
@@ -37,6 +44,9 @@ func metered(charges ...charge) []charge {
 // charges lists what the request costs the Mission and each ancestor, its
 // host's name aside.
 func (e *Evaluation) charges() (all []charge) {
+	if e.probe {
+		return nil
+	}
 	var writes int64
 	if e.write {
 		writes = 1
@@ -46,10 +56,13 @@ func (e *Evaluation) charges() (all []charge) {
 			charge{l.id, callCounter(e.grants[i]), e.grants[i].MaxCalls, 1},
 			charge{l.id, counterWrites, l.spec.Budget.Writes, writes},
 			charge{l.id, counterEgressBytes, l.spec.Budget.EgressBytes, e.action.egressBytes()},
+			charge{l.id, tokenCounter(e.grants[i]), e.grants[i].Details().TokenBudget, e.estimatedTokens()},
 		)...)
 	}
 	return all
 }
+
+func (e *Evaluation) estimatedTokens() int64 { return 1 + e.action.Body.Size/bytesPerToken }
 
 // owesForName reports a host that the agent chose, and whose very lookup could
 // carry private data out.
@@ -120,12 +133,30 @@ func (p *Permit) refund(ctx context.Context) {
 			refunds = append(refunds, c)
 		}
 	}
-	if p.charges = nil; refunds == nil {
+	p.charges = nil
+	p.evaluation.adjust(ctx, refunds)
+}
+
+// settleTokens replaces the estimate with what the response reported. One that was cut
+// short has not reported it all, so what came of it is counted by its size.
+func (e *Evaluation) settleTokens(ctx context.Context, result Result, whole bool) {
+	used := result.Tokens
+	if !whole || (used == 0 && result.Status < 400) {
+		used = max(used, e.estimatedTokens()) + result.BytesReceived/bytesPerToken
+	}
+	var corrections []charge
+	for i, l := range e.session.lineage {
+		corrections = append(corrections, charge{l.id, tokenCounter(e.grants[i]), e.grants[i].Details().TokenBudget, used - e.estimatedTokens()})
+	}
+	e.adjust(ctx, metered(corrections...))
+}
+
+func (e *Evaluation) adjust(ctx context.Context, corrections []charge) {
+	if len(corrections) == 0 {
 		return
 	}
-	e := p.evaluation
-	if err := e.point.store.Write(context.WithoutCancel(ctx), func(tx store.Tx) error { return e.pay(tx, refunds) }); err != nil {
-		e.point.authority.logger.Warn("a request that was not sent stays charged", zap.Error(err))
+	if err := e.point.store.Write(context.WithoutCancel(ctx), func(tx store.Tx) error { return e.pay(tx, corrections) }); err != nil {
+		e.point.authority.logger.Warn("cannot correct what a request was charged", zap.Error(err))
 	}
 }
 
@@ -163,13 +194,17 @@ func (a *Authority) Usage(ctx context.Context, id string) ([]Usage, error) {
 	}
 	limits := []charge{{id, counterWrites, spec.Budget.Writes, 1}, {id, counterEgressBytes, spec.Budget.EgressBytes, 1}}
 	for _, grant := range spec.Grants {
-		limits = append(limits, charge{id, callCounter(grant), grant.MaxCalls, 1})
+		limits = append(limits, charge{id, callCounter(grant), grant.MaxCalls, 1}, charge{id, tokenCounter(grant), grant.Details().TokenBudget, 1})
 	}
 	if slices.ContainsFunc(spec.Grants, func(g *mission.Grant) bool { return !g.URL.Host.Exact() }) {
 		limits = append(limits, charge{id, counterNames, spec.Budget.Names, 1}, charge{id, counterNameBytes, spec.Budget.NameBytes, 1})
 	}
 	usage := []Usage{}
 	for _, c := range metered(limits...) {
+		// An operation's grants share its counters.
+		if slices.ContainsFunc(usage, func(u Usage) bool { return u.Name == c.counter }) {
+			continue
+		}
 		used, err := a.store.Used(id, c.counter)
 		if err != nil {
 			return nil, err

@@ -18,6 +18,8 @@ type Result struct {
 	Left                     bool
 	Status                   int
 	BytesSent, BytesReceived int64
+	// Tokens is what a metered response reported.
+	Tokens int64
 }
 
 // Verdict sums up one request or DNS query. An agent may have chosen its text.
@@ -42,6 +44,8 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 	case permitted:
 		if !result.Left {
 			e.permit.refund(ctx)
+		} else if e.permit.Metered {
+			e.settleTokens(ctx, result, refusal == nil)
 		}
 		err = e.point.log.Append(e.executionEvent(result, refusal))
 	case refusal != nil:

@@ -17,6 +17,9 @@ type Proposal struct {
 	// FileName appears in error messages only.
 	FileName string
 	File     []byte
+	// Dir is where the file's lockfiles are looked for. Leave it empty for a file that
+	// an agent wrote, which then cannot name one.
+	Dir      string
 	Approver string
 	// Parent makes the Mission a child.
 	Parent string
@@ -89,7 +92,7 @@ func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created
 
 // enter is what Create and Replace share. place fixes the draft's relatives.
 func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, place func(*change, *draft) error) (Created, error) {
-	spec, err := mission.Parse(p.FileName, p.File)
+	spec, compiled, err := a.options.Profiles.Compile(p.FileName, p.File, p.Dir, a.options.Matrix)
 	if err != nil {
 		return Created{}, err
 	}
@@ -115,7 +118,7 @@ func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, plac
 			return err
 		}
 		c.recordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
-		return c.InsertMission(d.row, p.File)
+		return c.InsertMission(d.row, p.File, compiled)
 	})
 	if errors.Is(err, errUnrecorded) {
 		// No Mission runs without its admission on record.

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/params"
 	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
@@ -37,6 +35,8 @@ type Evaluation struct {
 	parsed *parsedParams
 	// unnamed passed the root's rules as one of a set of values.
 	unnamed []mission.Param
+	// probe is set for a request that only tests the way, and costs nothing.
+	probe bool
 	// vouched is set when Trust named the destination, and namesHost when an
 	// approval would.
 	vouched, namesHost bool
@@ -45,11 +45,6 @@ type Evaluation struct {
 	emission *registry.Manifest
 	approval store.Approval
 	permit   *Permit
-}
-
-type parsedParams struct {
-	params []mission.Param
-	err    error
 }
 
 // Evaluate begins a request's evaluation.
@@ -102,7 +97,10 @@ func (e *Evaluation) Cover(method string) (coverage Coverage, err error) {
 			return Coverage{}, err
 		}
 		e.candidates = append(e.candidates, coverage.roots)
-		coverage.Ruled = coverage.Ruled || !slices.ContainsFunc(coverage.roots, func(g *mission.Grant) bool { return !g.Params.Ruled() })
+		coverage.Ruled = coverage.Ruled || !slices.ContainsFunc(coverage.roots, func(g *mission.Grant) bool {
+			// A wire format reads only as much of a body as it needs.
+			return !g.Params.Ruled() || g.Details().Wire != nil
+		})
 	}
 	for _, grant := range coverage.roots {
 		if grant.Credential != "" {
@@ -115,7 +113,7 @@ func (e *Evaluation) Cover(method string) (coverage Coverage, err error) {
 // Decide judges the whole request, holding it for a person where that is called
 // for. presented is the Mission-Permit header, if there was one.
 func (e *Evaluation) Decide(ctx context.Context, action Action, presented string) (*Permit, error) {
-	if err := e.judge(action); err != nil {
+	if err := e.judge(ctx, action); err != nil {
 		return nil, err
 	}
 	terms, err := e.acceptPresented(presented)
@@ -145,8 +143,8 @@ type Ruling struct {
 
 // Rehearse is Decide without effects: it holds, spends and records nothing.
 // Ruling.Grant is set beside an error too, so that its rules can be shown.
-func (e *Evaluation) Rehearse(action Action) (ruling Ruling, err error) {
-	err = e.judge(action)
+func (e *Evaluation) Rehearse(ctx context.Context, action Action) (ruling Ruling, err error) {
+	err = e.judge(ctx, action)
 	ruling.Write = e.write
 	ruling.Grant, ruling.Legs = e.nearestGrant()
 	if err == nil {
@@ -159,7 +157,7 @@ func (e *Evaluation) Rehearse(action Action) (ruling Ruling, err error) {
 }
 
 // judge picks a grant under each link, by the request's parameters.
-func (e *Evaluation) judge(action Action) (err error) {
+func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 	if len(e.candidates) != len(e.session.lineage) || action.Method != e.method || action.URL.Origin != e.url.Origin || action.URL.Path() != e.url.Path() {
 		return errors.New("permits: the action is not the one that Cover was asked about")
 	}
@@ -172,7 +170,7 @@ func (e *Evaluation) judge(action Action) (err error) {
 	var refusal error
 	grants := make([]*mission.Grant, len(e.candidates))
 	for i, candidates := range e.candidates {
-		if grants[i], err = e.pick(candidates); hasReason(err, mission.ParameterViolation) {
+		if grants[i], err = e.pick(ctx, candidates); hasReason(err, mission.ParameterViolation) {
 			e.violated = append(e.violated, e.session.lineage[i])
 		}
 		refusal = cmp.Or(refusal, err)
@@ -181,6 +179,10 @@ func (e *Evaluation) judge(action Action) (err error) {
 		return refusal
 	}
 	e.grants = grants
+	// Only the approver's profile can say that a POST is a read.
+	if operation := e.rootGrant().Operation; operation != nil {
+		e.write = operation.Write && !e.probe
+	}
 	for i, grant := range grants {
 		e.legs |= grant.Legs
 		if err := cmp.Or(e.checkCredential(grant), e.checkEmission(e.session.lineage[i].spec.Phase, grant.Emits)); err != nil {
@@ -192,29 +194,33 @@ func (e *Evaluation) judge(action Action) (err error) {
 
 // pick returns the first of the tied grants whose rules hold. The root's turn
 // comes last, so it is the root's unnamed parameters that remain.
-func (e *Evaluation) pick(candidates []*mission.Grant) (_ *mission.Grant, refusal error) {
+func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (_ *mission.Grant, refusal error) {
 	for _, grant := range candidates {
-		var err error
-		if e.unnamed, err = e.checkParams(grant); err == nil {
-			return grant, nil
+		err := e.checkParams(ctx, grant)
+		if _, refused := errors.AsType[*mission.Refusal](err); !refused {
+			return grant, err
 		}
-		refusal = cmp.Or(refusal, err)
+		// Of operations that share an endpoint, the one that was meant says the most.
+		if refusal == nil || (hasReason(refusal, mission.OutOfAuthority) && !hasReason(err, mission.OutOfAuthority)) {
+			refusal = err
+		}
 	}
 	return nil, refusal
 }
 
-func (e *Evaluation) checkParams(grant *mission.Grant) (unnamed []mission.Param, err error) {
-	if grant.Params == nil && e.write {
-		return nil, mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", e.method, visible.Quote(grant.Name))
+func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) error {
+	e.unnamed, e.probe = nil, false
+	if grant.Params == nil && e.action.isWrite() {
+		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", e.method, visible.Quote(grant.Name))
 	}
-	if !grant.Params.Ruled() {
-		return nil, nil
+	if !grant.Params.Ruled() && grant.Details().Wire == nil {
+		return nil
 	}
-	given, err := e.params()
-	if err != nil {
-		return nil, err
+	reading, err := e.readFor(ctx, grant)
+	if e.probe = reading.Probe; err == nil && !e.probe && grant.Params.Ruled() {
+		e.unnamed, err = grant.Params.Check(reading.Params)
 	}
-	return grant.Params.Check(given)
+	return err
 }
 
 // checkCredential catches a child whose grant fits one of its ancestor's, while
@@ -250,32 +256,6 @@ func (e *Evaluation) nearestGrant() (*mission.Grant, mission.Legs) {
 }
 
 func (e *Evaluation) rootGrant() *mission.Grant { return e.grants[len(e.grants)-1] }
-
-// params parses the request once, however many grants look at it.
-func (e *Evaluation) params() ([]mission.Param, error) {
-	if e.parsed != nil {
-		return e.parsed.params, e.parsed.err
-	}
-	e.parsed = &parsedParams{}
-	body, err := e.body()
-	if e.parsed.err = err; err != nil {
-		return nil, err
-	}
-	if e.parsed.params, err = params.Parse(e.url.Query, e.action.Header, body); err != nil {
-		e.parsed.err = mission.Refuse(mission.ParameterViolation, "%s", err).At("params")
-	}
-	return e.parsed.params, e.parsed.err
-}
-
-func (e *Evaluation) body() ([]byte, error) {
-	body, limit := e.action.Body, e.point.options.ParsedBodyBytes
-	if body.Size > limit {
-		return nil, mission.Refuse(mission.PolicyDenied, "the body is too large to check or to show: limits.parsed_body_bytes is %d", limit).WithStatus(413)
-	}
-	content := make([]byte, body.Size)
-	_, err := io.ReadFull(io.NewSectionReader(body.Data, 0, body.Size), content)
-	return content, err
-}
 
 func (e *Evaluation) freshTerms() *terms {
 	validUntil := time.Now().Add(permitLifetime)

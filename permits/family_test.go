@@ -62,7 +62,7 @@ func decide(t rapid.TB, point *permits.Point, token string, action permits.Actio
 	}
 	var ruling permits.Ruling
 	if err == nil {
-		ruling, err = e.Rehearse(action)
+		ruling, err = e.Rehearse(context.Background(), action)
 	}
 	if _, refused := errors.AsType[*mission.Refusal](err); refused || ruling.Approval != "" {
 		return nil

@@ -3,6 +3,7 @@ package permits
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,12 @@ type Permit struct {
 	// ExactHost is set when the approver named the host itself, and so it may
 	// have an address in upstream.allow_private.
 	ExactHost bool
+	// Grant is the root Mission's, whose profile says how the credential is used.
+	Grant *mission.Grant
+	// KeepsTool, if set, says which tools may be listed in the response.
+	KeepsTool func(name string) bool
+	// Metered asks for the tokens that the response reports, in the Result.
+	Metered bool
 
 	evaluation *Evaluation
 	terms      *terms
@@ -42,14 +49,24 @@ type Permit struct {
 }
 
 func (e *Evaluation) newPermit(t *terms) *Permit {
-	p := &Permit{Action: e.action, Credential: e.rootGrant().Credential, ExactHost: e.rootGrant().URL.Host.Exact(), evaluation: e, terms: t}
+	p := &Permit{Action: e.action, Credential: e.rootGrant().Credential, ExactHost: e.rootGrant().URL.Host.Exact(), Grant: e.rootGrant(), evaluation: e, terms: t}
 	for _, grant := range e.grants {
 		// A child that leaves the credential out goes without it.
 		if grant.Credential == "" {
 			p.Credential = ""
 		}
+		p.Metered = p.Metered || grant.Details().TokenBudget != mission.Unlimited
+		if grant.Details().OnlyTools != nil {
+			p.KeepsTool = e.keepsTool
+		}
 	}
 	return p
+}
+
+func (e *Evaluation) keepsTool(name string) bool {
+	return !slices.ContainsFunc(e.grants, func(g *mission.Grant) bool {
+		return g.Details().OnlyTools != nil && !slices.Contains(g.Details().OnlyTools, name)
+	})
 }
 
 // Write reports a request that is not a read.

@@ -55,7 +55,7 @@ func (a *Authority) loadPermitKey() ([]byte, error) {
 // Issue is Decide for a request that the agent will send later, and returns the
 // permit that it must present. Budgets are charged, and approval is asked, then.
 func (e *Evaluation) Issue(ctx context.Context, action Action) (string, error) {
-	if _, err := e.Rehearse(action); err != nil {
+	if _, err := e.Rehearse(ctx, action); err != nil {
 		// The harness asked, so the agent has violated nothing.
 		e.violated = nil
 		return "", err
@@ -84,6 +84,9 @@ func (e *Evaluation) Issue(ctx context.Context, action Action) (string, error) {
 // narrows the request to the headers in it. It returns nil if none is needed
 // and none was given.
 func (e *Evaluation) acceptPresented(token string) (*terms, error) {
+	if e.probe {
+		return nil, nil
+	}
 	if token == "" {
 		if i := slices.IndexFunc(e.grants, func(g *mission.Grant) bool { return g.Presented }); i >= 0 {
 			return nil, mission.Refuse(mission.PolicyDenied, "the grant %s needs a permit from the harness in the Mission-Permit header",

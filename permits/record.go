@@ -85,7 +85,7 @@ func (e *Evaluation) decision(verdict string) evidence.Decision {
 		// A decision always has a resource, even where the destination did not parse.
 		record.Resource = evidence.Entity{Type: "gateway", ID: record.Audience}
 	}
-	if e.write || !mission.IsReadMethod(e.method) {
+	if e.write || (e.grants == nil && !mission.IsReadMethod(e.method)) {
 		record.ActionClass = "consequential_write"
 	}
 	if e.vouched {
@@ -131,7 +131,7 @@ func (e *Evaluation) recordPermit(ctx context.Context, t *terms) error {
 	switch {
 	case e.emission != nil:
 		return e.point.log.Commit(ctx, e.emissionEvent(), decision)
-	case e.write || e.approval.ID != "":
+	case e.write || e.action.isWrite() || e.approval.ID != "":
 		return e.point.log.Commit(ctx, decision)
 	}
 	return e.point.log.Append(decision)

@@ -46,7 +46,8 @@ type Session struct {
 	sequence *atomic.Uint64
 	family   atomic.Pointer[store.Family]
 
-	// entryDigests and paidNames are caches, by *mission.Grant and by mission.Host.
+	// These are caches: two by *mission.Grant, and one by mission.Host.
+	formats      sync.Map
 	entryDigests sync.Map
 	paidNames    sync.Map
 

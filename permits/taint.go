@@ -110,8 +110,10 @@ func (e *Evaluation) namedByApprover() bool {
 	if !e.write {
 		return root.URL.Host.Exact()
 	}
-	return root.URL.Exact() && (root.Params.Content() || (root.Params.Ruled() && len(e.unnamed) == 0))
+	return namesURL(root) && (root.Params.Content() || (root.Params.Ruled() && len(e.unnamed) == 0))
 }
+
+func namesURL(grant *mission.Grant) bool { return grant.URL.Exact() || grant.Details().Named }
 
 // unvouched describes the part of the destination that nobody stands behind.
 func (e *Evaluation) unvouched(family string) (string, error) {
@@ -123,12 +125,12 @@ func (e *Evaluation) unvouched(family string) (string, error) {
 		e.namesHost = true
 		return "the host " + e.url.Host.String(), nil
 	}
-	if !root.URL.Exact() {
+	if !namesURL(root) {
 		return "this URL, which the grant covers by a wildcard", nil
 	}
 	params := e.unnamed
 	if !root.Params.Ruled() {
-		if params, _ = e.params(); len(params) == 0 {
+		if params, _ = e.params(root.Details().DottedKeys); len(params) == 0 {
 			return "what this request may address, since the grant has params: any", nil
 		}
 	}

@@ -92,16 +92,20 @@ func readDir(dir fs.FS, label string, add func(Tool, yamlfile.Node)) error {
 	return nil
 }
 
-func readFile(dir fs.FS, name, label string, add func(Tool, yamlfile.Node)) error {
+func parseFile(dir fs.FS, name, label string) (yamlfile.Node, error) {
 	// A link to a pipe or a device would never finish reading.
 	if info, err := fs.Stat(dir, name); err != nil || !info.Mode().IsRegular() || info.Size() > yamlfile.MaxBytes {
-		return &yamlfile.Error{File: label, Problem: "not a plain file of at most 4 MiB", Remedy: "remove or replace it"}
+		return yamlfile.Node{}, &yamlfile.Error{File: label, Problem: "not a plain file of at most 4 MiB", Remedy: "remove or replace it"}
 	}
 	data, err := fs.ReadFile(dir, name)
 	if err != nil {
-		return &yamlfile.Error{File: label, Problem: err.Error(), Remedy: "make the file readable"}
+		return yamlfile.Node{}, &yamlfile.Error{File: label, Problem: err.Error(), Remedy: "make the file readable"}
 	}
-	root, err := yamlfile.Parse(label, data)
+	return yamlfile.Parse(label, data)
+}
+
+func readFile(dir fs.FS, name, label string, add func(Tool, yamlfile.Node)) error {
+	root, err := parseFile(dir, name, label)
 	if err != nil || root.IsNull() {
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package registry says what tools are: which legs of the lethal trifecta each
-// carries, and whether a chain of them holds all three.
+// Package registry says what things are: which legs of the lethal trifecta each tool
+// carries, and which requests make up a service's operations.
 package registry
 
 import (

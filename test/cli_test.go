@@ -63,7 +63,7 @@ func TestCheckReadsAFileAsPeopleSaveIt(t *testing.T) {
 func TestMistakesNameTheirPlaceAndRemedy(t *testing.T) {
 	w := newWorld(t)
 	w.expect(2, words("mission create", w.write("mission.yaml", notifyMission+"    max_call: 3")), `mission.yaml:11: grants[0].max_call: unknown key; did you mean "max_calls"?`)
-	w.expect(2, words("mission check", w.write("mission.yaml", "grants: {profile: github}")), "not supported")
+	w.expect(2, words("mission check", w.write("mission.yaml", "grants: {profile: nmp}")), `did you mean "npm"?`)
 	w.expect(2, words("mission check", w.write("mission.yaml", "grants: {url: 'https://chat.test', credential: caht}")), `did you mean "chat"?`)
 	w.expect(2, words("mission check missing.yaml"), "missing.yaml: no such file")
 	w.expect(2, words("mission revok x"), `did you mean "revoke"?`)

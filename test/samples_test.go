@@ -51,6 +51,9 @@ func TestEverySampleInTheManualLoads(t *testing.T) {
 			switch name := sample[1]; {
 			case name == "gateway.yaml":
 				w.cli("registry", "list", "--config", w.write("sample.yaml", sample[2]))
+			case strings.HasPrefix(name, "profiles/"):
+				w.write(name, sample[2])
+				contains(t, w.cli("registry", "profiles", "--config", w.write("sample.yaml", "profiles_dir: profiles")), strings.TrimSuffix(name[len("profiles/"):], ".yaml")+":")
 			case strings.HasPrefix(name, "templates/capabilities/"):
 				w.write(name, sample[2])
 				w.cli("registry", "list")

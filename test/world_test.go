@@ -71,6 +71,17 @@ func newWorldAt(t *testing.T, address string) *world {
 	return w
 }
 
+// pin points more host names at the upstream.
+func (w *world) pin(hosts ...string) {
+	section := w.sections["upstream"]
+	for _, host := range hosts {
+		if entry := " " + host + ": "; !strings.Contains(section, entry) {
+			section = strings.TrimSuffix(section, "}}") + "," + entry + w.upstream.secure.Addr().String() + "}}"
+		}
+	}
+	w.configure("upstream", section)
+}
+
 func (w *world) configure(key, value string) {
 	w.sections[key] = value
 	var text strings.Builder

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/keyfile"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
@@ -47,11 +48,16 @@ func (a *app) readMission(path string, policy credentialPolicy) (file missionFil
 	if err != nil {
 		return file, err
 	}
-	file.Proposal = permits.Proposal{FileName: path, Approver: actor()}
+	file.Proposal = permits.Proposal{FileName: path, Dir: filepath.Dir(path), Approver: actor()}
 	if file.File, err = a.readFile(path); err != nil {
 		return file, err
 	}
-	if file.spec, err = mission.Parse(path, file.File); err != nil {
+	// Whatever admits the Mission reports the matrix's warnings.
+	matrix, err := loaded.Matrix(zap.NewNop())
+	if err != nil {
+		return file, err
+	}
+	if file.spec, _, err = loaded.Profiles.Compile(path, file.File, file.Dir, matrix); err != nil {
 		return file, err
 	}
 	err = loaded.CheckCredentials(path, file.spec)

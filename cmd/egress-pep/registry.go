@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,7 +51,36 @@ func (a *app) registryCommand() *cobra.Command {
 			return a.print(matrix.Tools(), func(w io.Writer) { printMatrix(w, matrix.Tools()) })
 		},
 	}
-	return group("registry", "Look up which legs of the lethal trifecta tools carry", check, list)
+	return group("registry", "Look up tools' legs, and services' profiles", check, list, a.profilesCommand())
+}
+
+func (a *app) profilesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "profiles",
+		Short: "List the service profiles, with their inputs and operations",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			loaded, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			profiles := loaded.Profiles.List()
+			return a.print(profiles, func(w io.Writer) {
+				for _, profile := range profiles {
+					fmt.Fprintf(w, "%s: %s\n", profile.Name, oneLine(profile.Description))
+					printDescribed(w, "with", profile.Inputs)
+					printDescribed(w, "allow", profile.Operations)
+					fmt.Fprintln(w)
+				}
+			})
+		},
+	}
+}
+
+func printDescribed(w io.Writer, key string, descriptions map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(descriptions)) {
+		fmt.Fprintf(w, "  %s\t%s\t%s\n", key, name, oneLine(descriptions[name]))
+	}
 }
 
 func printMatrix(w io.Writer, tools []registry.Tool) {

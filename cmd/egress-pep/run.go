@@ -107,7 +107,7 @@ type confinement struct {
 }
 
 func (c *confinement) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox.Exit, err error) {
-	options, err := c.sandboxOptions(f, argv)
+	options, err := c.sandboxOptions(ctx, f, argv)
 	if err != nil {
 		return exit, err
 	}
@@ -128,7 +128,7 @@ func (c *confinement) run(ctx context.Context, f *runFlags, argv []string) (exit
 	return exit, errors.Join(err, <-watched)
 }
 
-func (c *confinement) sandboxOptions(f *runFlags, argv []string) (sandbox.Options, error) {
+func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, argv []string) (sandbox.Options, error) {
 	loaded, stateDir, err := c.locate()
 	if err != nil {
 		return sandbox.Options{}, err
@@ -146,10 +146,12 @@ func (c *confinement) sandboxOptions(f *runFlags, argv []string) (sandbox.Option
 	if isThere(f.missionFile, os.FileMode.IsRegular) {
 		options.ReadOnly = append(options.ReadOnly, f.missionFile)
 	}
-	for _, source := range loaded.SecretSources() {
-		if source.Env != "" {
-			options.Placeholders[source.Env] = placeholder
-		}
+	spec, err := c.gateway.Authority().Spec(ctx, c.missionID)
+	if err != nil {
+		return options, err
+	}
+	for _, name := range loaded.SecretVariables(spec) {
+		options.Placeholders[name] = placeholder
 	}
 	workDir, err := os.Getwd()
 	if err != nil {

@@ -32,13 +32,17 @@ type Config struct {
 
 	keysDir           string
 	CapabilitiesDir   string
+	profilesDir       string
+	Profiles          *registry.Profiles
 	caCert, caKeyFile string
 
 	Upstream dnsguard.Upstream
 	// UpstreamRoots is the PEM of upstream.ca_files.
 	UpstreamRoots []byte
 	rootFiles     []string
-	Credentials   map[string]custody.Credential
+	// Credentials includes the defaults of profiles, which defaults names.
+	Credentials map[string]custody.Credential
+	defaults    map[string]bool
 
 	ApprovalWait  time.Duration
 	Notify        notify.Target
@@ -65,6 +69,7 @@ func Parse(path string, content []byte) (*Config, error) {
 		Listen:       Listen{Proxy: "127.0.0.1:3128", Admin: "127.0.0.1:3129"},
 		Lease:        2 * time.Second,
 		Credentials:  map[string]custody.Credential{},
+		defaults:     map[string]bool{},
 		ApprovalWait: 90 * time.Second,
 		Limits:       Limits{BodyBytes: 1 << 30, ParsedBodyBytes: 32 << 20, Idle: 30 * time.Minute, Shutdown: 10 * time.Second},
 		Enforcement:  registry.Enforce,
@@ -78,7 +83,10 @@ func Parse(path string, content []byte) (*Config, error) {
 			return nil, err
 		}
 	}
-	return c, root.Decode(c.fields())
+	if err := root.Decode(c.fields()); err != nil {
+		return nil, err
+	}
+	return c, c.loadProfiles()
 }
 
 func (c *Config) fields() yamlfile.Fields {
@@ -99,6 +107,7 @@ func (c *Config) fields() yamlfile.Fields {
 		"lease":            yamlfile.Into(&c.Lease, yamlfile.Duration(200*time.Millisecond, time.Minute)),
 		"keys_dir":         yamlfile.Into(&c.keysDir, path),
 		"capabilities_dir": yamlfile.Into(&c.CapabilitiesDir, path),
+		"profiles_dir":     yamlfile.Into(&c.profilesDir, path),
 		"ca":               c.readCA,
 		"upstream":         c.readUpstream,
 		"credentials":      c.readCredentials,

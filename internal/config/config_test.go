@@ -19,7 +19,7 @@ func TestTheAnnotatedFileSpellsOutTheDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	defaults, _ := Parse("", []byte("upstream: {resolve: {}, allow_private: []}"))
-	if annotated.Credentials = defaults.Credentials; !reflect.DeepEqual(annotated, defaults) {
+	if annotated.Credentials, annotated.Profiles = defaults.Credentials, defaults.Profiles; !reflect.DeepEqual(annotated, defaults) {
 		t.Errorf("the file gives\n%+v\nand the defaults are\n%+v", annotated, defaults)
 	}
 }

@@ -75,13 +75,13 @@ var errOneSource = errors.New("it needs exactly one source; set one of env, file
 func (c *Config) sourceFields(source *custody.Source) (_ yamlfile.Fields, finish func() error) {
 	refresh := time.Duration(-1)
 	return yamlfile.Fields{
-			"env":     yamlfile.Into(&source.Env, yamlfile.Parsed(parseVariable)),
+			"env":     yamlfile.ListInto(&source.Env, yamlfile.Parsed(parseVariable)),
 			"file":    yamlfile.Into(&source.File, yamlfile.Parsed(c.parsePath)),
 			"command": yamlfile.Into(&source.Command, readCommand),
 			"refresh": yamlfile.Into(&refresh, yamlfile.Duration(0, 24*time.Hour)),
 		}, func() error {
 			switch hasCommand := source.Command != nil; {
-			case (source.Env != "" && source.File != "") || (hasCommand && source.Env+source.File != ""):
+			case (source.Env != nil && source.File != "") || (hasCommand && (source.Env != nil || source.File != "")):
 				return errOneSource
 			case refresh >= 0 && !hasCommand:
 				return errors.New("refresh applies to a command only; remove it, since a file is read on each use")
@@ -160,12 +160,15 @@ func (c *Config) CheckCredentials(file string, spec *mission.Spec) error {
 		failure := &yamlfile.Error{File: file, Line: grant.Line, Key: "credential"}
 		credential, known := c.Credentials[grant.Credential]
 		switch err := credential.Allows(grant.URL); {
-		case !known && len(c.Credentials) == 0:
+		case !known && len(c.Credentials) == len(c.defaults):
 			failure.Problem = "there is no credential " + visible.Quote(grant.Credential)
 			failure.Remedy = "define it under credentials: in a config file, and name that with --config or EGRESS_PEP_CONFIG"
 		case !known:
 			failure.Problem = c.Path + " has no credential " + visible.Quote(grant.Credential)
 			failure.Remedy = yamlfile.Suggest(grant.Credential, slices.Sorted(maps.Keys(c.Credentials)))
+		case err != nil && c.IsDefault(grant.Credential):
+			failure.Problem = "the default credential " + visible.Quote(grant.Credential) + " is for the service's public hosts only"
+			failure.Remedy = "define a credential of that name for this host in the config"
 		case err != nil:
 			failure.Problem, failure.Remedy, _ = strings.Cut(err.Error(), "; ")
 		default:

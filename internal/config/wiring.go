@@ -27,7 +27,7 @@ func (c *Config) Matrix(logger *zap.Logger) (*registry.Matrix, error) {
 
 // AuthorityOptions returns what opens a state directory under this config.
 func (c *Config) AuthorityOptions(stateDir string, matrix *registry.Matrix, logger *zap.Logger) permits.Options {
-	return permits.Options{StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Matrix: matrix, Enforcement: c.Enforcement, Logger: logger}
+	return permits.Options{StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Matrix: matrix, Profiles: c.Profiles, Enforcement: c.Enforcement, Logger: logger}
 }
 
 // OpenCA opens the supplied CA, or else the automatic one.
@@ -69,7 +69,7 @@ func (c *Config) CommandWords() []string {
 // TrustedPaths lists what an agent must not change, because the gateway obeys it.
 // That includes the scripts which its commands name, since they run unconfined.
 func (c *Config) TrustedPaths() []string {
-	paths := append([]string{c.Path, c.CapabilitiesDir, c.caCert, registry.ProjectDir}, c.rootFiles...)
+	paths := append([]string{c.Path, c.CapabilitiesDir, c.profilesDir, c.caCert, registry.ProjectDir}, c.rootFiles...)
 	for _, credential := range c.Credentials {
 		paths = append(paths, credential.CertFile)
 	}

@@ -20,11 +20,12 @@ var scalarKinds = map[jsontext.Kind]mission.Kind{
 // jsonReader relies on jsontext to refuse duplicate keys and invalid Unicode.
 type jsonReader struct {
 	*jsontext.Decoder
-	values int
+	values     int
+	dottedKeys bool
 }
 
-func parseJSON(body []byte) ([]mission.Param, error) {
-	r := jsonReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(body))}
+func parseJSON(body []byte, dottedKeys bool) ([]mission.Param, error) {
+	r := jsonReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(body)), dottedKeys: dottedKeys}
 	// An array would be many calls under one permit and one charge.
 	if r.PeekKind() != '{' {
 		return nil, errors.New("it is not a JSON object")
@@ -87,7 +88,7 @@ func (r *jsonReader) members() (members []mission.Param, err error) {
 			return nil, err
 		}
 		member := mission.Param{Name: key.String()}
-		if strings.Contains(member.Name, ".") {
+		if strings.Contains(member.Name, ".") && (!r.dottedKeys || r.StackDepth() == 1) {
 			return nil, fmt.Errorf("the JSON key %s has a dot, so it could pass for a nested value", visible.Quote(visible.Name(member.Name)))
 		}
 		if member.Value, err = r.value(); err != nil {

@@ -24,6 +24,20 @@ var errTooMany = fmt.Errorf("the request has more than %d values", maxValues)
 
 // Parse returns the parameters of the query, then those of the body.
 func Parse(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
+	return parse(query, header, body, false)
+}
+
+// ParseWithDottedKeys is Parse, but allows a dot in JSON keys below the top level.
+// mission.Params.Check still refuses one in any object that a rule looks into.
+func ParseWithDottedKeys(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
+	return parse(query, header, body, true)
+}
+
+const formType = "application/x-www-form-urlencoded"
+
+func isJSON(kind string) bool { return kind == "application/json" || strings.HasSuffix(kind, "+json") }
+
+func parse(query string, header textproto.MIMEHeader, body []byte, dottedKeys bool) ([]mission.Param, error) {
 	params, err := parseForm(query)
 	if err != nil {
 		return nil, fmt.Errorf("the query does not parse: %w", err)
@@ -31,14 +45,14 @@ func Parse(query string, header textproto.MIMEHeader, body []byte) ([]mission.Pa
 	if len(body) == 0 {
 		return params, nil
 	}
-	inBody, err := parseBody(header, body)
+	inBody, err := parseBody(header, body, dottedKeys)
 	if err != nil {
 		return nil, fmt.Errorf("the body does not parse: %w", err)
 	}
 	return append(params, inBody...), nil
 }
 
-func parseBody(header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
+func parseBody(header textproto.MIMEHeader, body []byte, dottedKeys bool) ([]mission.Param, error) {
 	if !onlyValue(header["Content-Encoding"], "identity") {
 		return nil, errors.New("it is compressed, and rules apply to plain bodies only")
 	}
@@ -46,11 +60,11 @@ func parseBody(header textproto.MIMEHeader, body []byte) ([]mission.Param, error
 	switch {
 	case err != nil:
 		return nil, err
-	case kind == "application/json", strings.HasSuffix(kind, "+json"):
-		return parseJSON(body)
-	case kind == "application/x-www-form-urlencoded" && body[0] == '{':
+	case isJSON(kind):
+		return parseJSON(body, dottedKeys)
+	case kind == formType && body[0] == '{':
 		return nil, errors.New("it looks like JSON but is labelled as a form, so send Content-Type: application/json")
-	case kind == "application/x-www-form-urlencoded":
+	case kind == formType:
 		return parseForm(string(body))
 	case kind == "multipart/form-data":
 		return parseMultipart(body, header.Get("Content-Type"), attributes["boundary"])

@@ -5,6 +5,7 @@ package scope
 import (
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"time"
 
@@ -86,6 +87,10 @@ func credentials(c *config.Config, stateDir string) []Credential {
 	all := []Credential{}
 	for _, name := range slices.Sorted(maps.Keys(c.Credentials)) {
 		configured := c.Credentials[name]
+		// A profile's default holds nothing unless its variable is set.
+		if c.IsDefault(name) && configured.Source.Env != nil && !slices.ContainsFunc(configured.Source.Env, func(v string) bool { return os.Getenv(v) != "" }) {
+			continue
+		}
 		binding, err := vault.Binding(name)
 		credential := Credential{
 			Name: name, Type: configured.Type, AllowHTTP: configured.AllowHTTP,

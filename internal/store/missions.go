@@ -86,8 +86,14 @@ func (r Reader) MissionFile(id string) (content []byte, err error) {
 	return content, err
 }
 
+// CompiledGrants returns what a Mission's profiles gave, or nil if it uses none.
+func (r Reader) CompiledGrants(id string) (compiled []byte, err error) {
+	err = r.scan("SELECT compiled FROM mission_files WHERE mission = $1", []any{id}, &compiled)
+	return compiled, err
+}
+
 // InsertMission adds a Mission with its file.
-func (tx Tx) InsertMission(m Mission, file []byte) error {
+func (tx Tx) InsertMission(m Mission, file, compiled []byte) error {
 	revision, err := tx.Announce()
 	if err != nil {
 		return err
@@ -99,7 +105,7 @@ func (tx Tx) InsertMission(m Mission, file []byte) error {
 	if err != nil {
 		return err
 	}
-	return tx.exec("INSERT INTO mission_files VALUES ($1, $2)", m.ID, file)
+	return tx.exec("INSERT INTO mission_files VALUES ($1, $2, $3)", m.ID, file, compiled)
 }
 
 // UpdateMission saves a change of state under the next version.

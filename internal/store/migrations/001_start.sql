@@ -41,8 +41,8 @@ CREATE INDEX missions_by_token ON missions (token_digest);
 CREATE INDEX missions_by_source ON missions (source);
 CREATE INDEX missions_by_expiry ON missions (state, expires_at);
 
--- The file as it was approved, byte for byte.
-CREATE TABLE mission_files (mission TEXT PRIMARY KEY REFERENCES missions, content BLOB NOT NULL);
+-- The file as it was approved, byte for byte, and the grants that its profiles gave then.
+CREATE TABLE mission_files (mission TEXT PRIMARY KEY REFERENCES missions, content BLOB NOT NULL, compiled BLOB);
 
 -- Digests of the values and hosts that a person has vouched for.
 CREATE TABLE vouched (family TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (family, digest));

@@ -1,0 +1,88 @@
+package params
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/textproto"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Rewrite removes the dropped top-level parameters and overwrites the set ones, in the
+// body if there is one and otherwise in the query. A body that it cannot read is left as
+// it is, for the rules to refuse.
+func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []string, set []mission.Param) (string, []byte) {
+	removed := func(name string) bool {
+		return slices.Contains(drop, name) || slices.ContainsFunc(set, func(p mission.Param) bool { return p.Name == name })
+	}
+	if len(body) == 0 {
+		return rewriteForm(query, removed, set), body
+	}
+	switch kind, _, _ := mediaType(header, "Content-Type"); {
+	case len(header["Content-Encoding"]) > 0:
+	case isJSON(kind):
+		body = rewriteJSON(body, removed, set)
+	case kind == formType && body[0] != '{':
+		body = []byte(rewriteForm(string(body), removed, set))
+	}
+	return rewriteForm(query, removed, nil), body
+}
+
+func rewriteForm(text string, removed func(string) bool, set []mission.Param) string {
+	pairs := slices.DeleteFunc(strings.Split(text, "&"), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name) // a broken one stays
+		return pair == "" || removed(name)
+	})
+	for _, param := range set {
+		pairs = append(pairs, url.QueryEscape(param.Name)+"="+url.QueryEscape(param.Value.Text))
+	}
+	return strings.Join(pairs, "&")
+}
+
+func rewriteJSON(body []byte, removed func(string) bool, set []mission.Param) []byte {
+	decoder := jsontext.NewDecoder(bytes.NewReader(body))
+	if opening, err := decoder.ReadToken(); err != nil || opening.Kind() != '{' {
+		return body
+	}
+	var members [][]byte
+	add := func(name string, value []byte) {
+		key, _ := json.Marshal(name) // a string always encodes
+		members = append(members, slices.Concat(key, []byte(":"), value))
+	}
+	for {
+		key, err := decoder.ReadToken()
+		if err != nil {
+			return body
+		}
+		if key.Kind() == '}' {
+			break
+		}
+		name := key.String()
+		value, err := decoder.ReadValue()
+		if err != nil || len(members) > maxValues {
+			return body
+		}
+		if !removed(name) {
+			add(name, value)
+		}
+	}
+	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
+		return body
+	}
+	for _, param := range set {
+		value := []byte(param.Value.Text)
+		if param.Value.Kind == mission.String {
+			value, _ = json.Marshal(param.Value.Text)
+		}
+		add(param.Name, value)
+	}
+	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))
+}

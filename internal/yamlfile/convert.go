@@ -1,0 +1,65 @@
+package yamlfile
+
+import (
+	"encoding/json"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Field returns the value of one key of a mapping, if it is there.
+func (n Node) Field(name string) (Node, bool) {
+	entries, _ := n.Entries() // whoever decodes the mapping reports its mistakes
+	for _, entry := range entries {
+		if entry.Name == name {
+			return entry.Value, true
+		}
+	}
+	return Node{}, false
+}
+
+// Detached returns the value with its aliases expanded, for use in another document.
+// Each scalar stays as it was typed.
+func (n Node) Detached() *yaml.Node { return detach(n.raw) }
+
+func detach(raw *yaml.Node) *yaml.Node {
+	if raw.Alias != nil {
+		raw = raw.Alias
+	}
+	copied := &yaml.Node{Kind: raw.Kind, Style: raw.Style &^ yaml.FlowStyle, Tag: raw.Tag, Value: raw.Value}
+	for _, child := range raw.Content {
+		copied.Content = append(copied.Content, detach(child))
+	}
+	return copied
+}
+
+// JSON returns the value as JSON in which every scalar is a string.
+func (n Node) JSON() (_ json.RawMessage, err error) {
+	switch {
+	case n.IsList():
+		var items []json.RawMessage
+		if err := ListInto(&items, Node.JSON)(n); err != nil {
+			return nil, err
+		}
+		return json.Marshal(items)
+	case n.IsMapping():
+		entries, err := n.Entries()
+		members := map[string]json.RawMessage{}
+		for i := 0; err == nil && i < len(entries); i++ {
+			members[entries[i].Name], err = entries[i].Value.JSON()
+		}
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(members)
+	}
+	text, _, err := n.Scalar()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(text)
+}
+
+// Quoted returns a scalar that no reader can retype.
+func Quoted(text string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text}
+}

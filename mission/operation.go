@@ -1,0 +1,74 @@
+package mission
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Operation is what a profile adds to a grant. docs/writing-profiles.md describes
+// each member.
+type Operation struct {
+	// Profile is the name of the Mission's entry that the grant came from.
+	Profile     string `json:"profile"`
+	Description string `json:"description"`
+	Write       bool   `json:"write"`
+	Named       bool   `json:"named,omitempty"`
+
+	Path string `json:"path,omitempty"`
+	// Locked is nil without a lockfile.
+	Locked     []string `json:"locked,omitzero"`
+	DottedKeys bool     `json:"dotted_keys,omitempty"`
+
+	Drop []string `json:"drop,omitempty"`
+	Set  []Param  `json:"set,omitempty"`
+
+	BasicUser   string          `json:"basic_user,omitempty"`
+	Repository  string          `json:"repository,omitempty"`
+	TokenBudget Limit           `json:"token_budget"`
+	OnlyTools   []string        `json:"only_tools,omitzero"`
+	Wire        json.RawMessage `json:"wire,omitempty"`
+
+	path *regexp.Regexp
+}
+
+// plain stands in for the Operation of a grant that no profile made.
+var plain = Operation{TokenBudget: Unlimited}
+
+// Details returns the grant's Operation, or one that adds nothing.
+func (g *Grant) Details() *Operation {
+	if g.Operation == nil {
+		return &plain
+	}
+	return g.Operation
+}
+
+var separators = regexp.MustCompile(`[-_.]+`)
+
+func (o *Operation) covers(p path) bool {
+	if o.path == nil {
+		return true
+	}
+	groups := o.path.FindStringSubmatch("/" + strings.Join(p.segments[decoded], "/"))
+	if groups == nil || o.Locked == nil {
+		return groups != nil
+	}
+	var parts []string
+	for i, name := range o.path.SubexpNames() {
+		if name == "folded" {
+			groups[i] = separators.ReplaceAllString(strings.ToLower(groups[i]), "-")
+		}
+		if i > 0 && groups[i] != "" {
+			parts = append(parts, groups[i])
+		}
+	}
+	_, listed := slices.BinarySearch(o.Locked, strings.Join(parts, "@"))
+	return listed
+}
+
+// fits reports whether a child's grant reads a request as its parent's does. A
+// lockfile or a path that it leaves out still applies under the parent.
+func (o *Operation) fits(outer *Operation) bool {
+	return string(o.Wire) == string(outer.Wire) && (o.Path == "" || o.Path == outer.Path) && !o.TokenBudget.above(outer.TokenBudget)
+}

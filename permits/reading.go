@@ -1,0 +1,102 @@
+package permits
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"io"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/params"
+	"github.com/egress-pep/egress-pep/internal/wire"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+type parsedParams struct {
+	params []mission.Param
+	err    error
+	// dottedKeys is how the body was read.
+	dottedKeys bool
+}
+
+// params parses the request once, however many grants look at it.
+func (e *Evaluation) params(dottedKeys bool) ([]mission.Param, error) {
+	if e.parsed != nil && e.parsed.dottedKeys == dottedKeys {
+		return e.parsed.params, e.parsed.err
+	}
+	e.parsed = &parsedParams{dottedKeys: dottedKeys}
+	body, err := e.read(e.action.Body)
+	if e.parsed.err = err; err != nil {
+		return nil, err
+	}
+	parse := params.Parse
+	if dottedKeys {
+		parse = params.ParseWithDottedKeys
+	}
+	if e.parsed.params, err = parse(e.url.Query, e.action.Header, body); err != nil {
+		e.parsed.err = mission.Refuse(mission.ParameterViolation, "%s", err).At("params")
+	}
+	return e.parsed.params, e.parsed.err
+}
+
+func (e *Evaluation) read(body Body) ([]byte, error) {
+	if limit := e.point.options.ParsedBodyBytes; body.Size > limit {
+		return nil, mission.Refuse(mission.PolicyDenied, "the body is too large to check or to show: limits.parsed_body_bytes is %d", limit).WithStatus(413)
+	}
+	content := make([]byte, body.Size)
+	_, err := io.ReadFull(io.NewSectionReader(body.Data, 0, body.Size), content)
+	return content, err
+}
+
+// readFor returns the request as a grant's rules see it.
+func (e *Evaluation) readFor(ctx context.Context, grant *mission.Grant) (reading wire.Reading, err error) {
+	config := grant.Details().Wire
+	if config == nil {
+		reading.Params, err = e.params(grant.Details().DottedKeys)
+		return reading, err
+	}
+	format, known := e.session.formats.Load(grant)
+	if !known {
+		if format, err = wire.Compile(config); err != nil {
+			return reading, err
+		}
+		format, _ = e.session.formats.LoadOrStore(grant, format)
+	}
+	request := wire.Request{
+		Query: e.url.Query, Header: e.action.Header, Body: io.NewSectionReader(e.action.Body.Data, 0, e.action.Body.Size),
+		MaxBytes: e.point.options.ParsedBodyBytes,
+	}
+	if e.action.Ask != nil {
+		request.Ask = e.ask
+	}
+	return format.(wire.Format).Read(ctx, request)
+}
+
+// ask makes a profile's own lookup, which holds nothing of the agent's.
+func (e *Evaluation) ask(ctx context.Context, body []byte) ([]byte, error) {
+	err := e.point.log.Append(event(evidence.TypeEgress, e.missionID(), evidence.Egress{
+		Mission: e.session.ref, ChannelClass: "lookup", Destination: e.audience(), Outcome: "permitted",
+		Emitter: evidence.Emitter{ID: e.point.self.ID, Role: "egress"}, OccurredAt: time.Now().UTC(),
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return e.action.Ask(ctx, e.candidates[len(e.candidates)-1][0], body)
+}
+
+// Rewrite applies the drop and set of the approver's profile. It comes between Cover
+// and Decide, so that what is judged is what is sent.
+func (e *Evaluation) Rewrite(action Action) (Action, error) {
+	details := e.candidates[len(e.candidates)-1][0].Details()
+	if details.Drop == nil && details.Set == nil {
+		return action, nil
+	}
+	body, err := e.read(action.Body)
+	if err != nil {
+		return action, err
+	}
+	action.URL.Query, body = params.Rewrite(action.URL.Query, action.Header, body, details.Drop, details.Set)
+	action.Body = Body{Data: bytes.NewReader(body), Size: int64(len(body)), SHA256: sha256.Sum256(body)}
+	return action, nil
+}

@@ -1,0 +1,193 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/egress-pep/egress-pep/internal/wire"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const maxUses = 100
+
+// Compile parses a Mission file, turning its profile entries into grants. It also
+// returns those as mission.ParseCompiled takes them. Lockfiles are read from dir, and
+// not at all if that is "".
+func (p *Profiles) Compile(name string, file []byte, dir string, matrix *Matrix) (spec *mission.Spec, compiled []byte, err error) {
+	root, err := yamlfile.Parse(name, file)
+	if err != nil {
+		return nil, nil, err
+	}
+	if grants, present := root.Field("grants"); present && !grants.IsNull() {
+		if compiled, err = p.compileEntries(grants, dir, matrix); err != nil {
+			return nil, nil, err
+		}
+	}
+	if spec, err = mission.ParseCompiled(name, file, compiled); err != nil {
+		return nil, nil, err
+	}
+	for _, grant := range spec.Grants {
+		if config := grant.Details().Wire; config != nil {
+			if _, err := wire.Compile(config); err != nil {
+				return nil, nil, &yamlfile.Error{File: name, Line: grant.Line, Key: grant.Name, Problem: "its wire format is not valid: " + err.Error(), Remedy: "correct the profile"}
+			}
+		}
+	}
+	return spec, compiled, nil
+}
+
+func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matrix) ([]byte, error) {
+	lists, uses := &yaml.Node{Kind: yaml.SequenceNode}, map[string]int{}
+	err := grants.Each(func(entry yamlfile.Node) error {
+		if _, isProfile := entry.Field("profile"); !isProfile {
+			return nil
+		}
+		if len(lists.Content) == maxUses {
+			return entry.Fail("more than 100 profile entries", "list fewer")
+		}
+		u, err := p.readUse(entry, dir)
+		if err != nil {
+			return err
+		}
+		if uses[u.name]++; u.label == "" && uses[u.name] > 1 {
+			u.label = fmt.Sprintf("%s-%d", u.name, uses[u.name])
+		}
+		u.label = cmp.Or(u.label, u.name)
+		list, err := u.compile(matrix)
+		lists.Content = append(lists.Content, list)
+		return err
+	})
+	if err != nil || len(lists.Content) == 0 {
+		return nil, err
+	}
+	return yaml.Marshal(lists)
+}
+
+func (u *use) compile(matrix *Matrix) (*yaml.Node, error) {
+	list := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, allowed := range u.allowed {
+		u.values["operation"] = allowed.name
+		shared, err := u.sharedKeys(allowed, matrix)
+		if err != nil {
+			return nil, err
+		}
+		rendered, err := u.render(allowed.grants)
+		if err != nil {
+			return nil, err
+		}
+		grants, err := yamlfile.Parse(u.file+", operation "+allowed.operation.name, []byte(rendered))
+		if err == nil && !grants.IsNull() {
+			err = grants.Each(func(n yamlfile.Node) error {
+				grant, err := allowed.grant(n, shared)
+				list.Content = append(list.Content, grant)
+				return err
+			})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// sharedKeys returns what every grant of an operation has.
+func (u *use) sharedKeys(allowed allowance, matrix *Matrix) (map[string]*yaml.Node, error) {
+	var legs mission.Legs
+	for _, leg := range allowed.legs {
+		legs |= leg
+	}
+	tool, toolErr := u.render(allowed.legsOf)
+	description, descriptionErr := u.render(allowed.operation.description)
+	if tool != "" {
+		legs = matrix.Lookup(tool).Legs
+	}
+	keys := map[string]*yaml.Node{
+		"name": yamlfile.Quoted(u.label + "." + allowed.name), "profile": yamlfile.Quoted(u.label),
+		"description": yamlfile.Quoted(description), "credential": yamlfile.Quoted(u.credential),
+		"effect": yamlfile.Quoted(allowed.effect), "named": yamlfile.Quoted(strconv.FormatBool(allowed.named)),
+		"legs": {Kind: yaml.SequenceNode},
+	}
+	for _, name := range legs.Names() {
+		keys["legs"].Content = append(keys["legs"].Content, yamlfile.Quoted(name))
+	}
+	maps.Copy(keys, allowed.options)
+	return keys, errors.Join(toolErr, descriptionErr)
+}
+
+// grant joins a template's grant to its operation's keys, which win, bar the credential.
+func (a allowance) grant(template yamlfile.Node, shared map[string]*yaml.Node) (*yaml.Node, error) {
+	keys, err := detachEntries(template, "")
+	if err != nil {
+		return nil, err
+	}
+	credential := cmp.Or(keys["credential"], shared["credential"])
+	maps.Copy(keys, shared)
+	if keys["credential"] = credential; credential.Value == "" {
+		delete(keys, "credential")
+	}
+	if own, ruled := template.Field("params"); ruled && own.IsMapping() && a.paramsUnder != "" {
+		rules, err := a.missionRules()
+		if err != nil {
+			return nil, err
+		}
+		// The template's own rules bind the envelope, and the Mission's what is inside it.
+		envelope, err := detachEntries(own, "")
+		if err != nil {
+			return nil, err
+		}
+		delete(envelope, a.paramsUnder)
+		maps.Copy(envelope, rules)
+		keys["params"] = mappingOf(envelope)
+	}
+	return mappingOf(keys), nil
+}
+
+// missionRules returns the rules that the Mission gives the operation, under its prefix.
+// Without any, the values are free, and so name no destination.
+func (a allowance) missionRules() (map[string]*yaml.Node, error) {
+	yes := yamlfile.Quoted("true")
+	whole := map[string]*yaml.Node{"optional": yes}
+	switch {
+	case a.params == nil:
+	case a.params.IsMapping():
+		rules, err := detachEntries(*a.params, a.paramsUnder+".")
+		if len(rules) > 0 || err != nil {
+			return rules, err
+		}
+		// "{}" is the only object of two bytes.
+		whole["max_bytes"], whole["content"] = yamlfile.Quoted("2"), yes
+	default:
+		freedom, err := yamlfile.OneOf("any", "content")(*a.params)
+		if err != nil {
+			return nil, err
+		}
+		if freedom == "content" {
+			whole["content"] = yes
+		}
+	}
+	return map[string]*yaml.Node{a.paramsUnder: mappingOf(whole)}, nil
+}
+
+func detachEntries(n yamlfile.Node, prefix string) (map[string]*yaml.Node, error) {
+	entries, err := n.Entries()
+	keys := map[string]*yaml.Node{}
+	for _, entry := range entries {
+		keys[prefix+entry.Name] = entry.Value.Detached()
+	}
+	return keys, err
+}
+
+func mappingOf(keys map[string]*yaml.Node) *yaml.Node {
+	mapping := &yaml.Node{Kind: yaml.MappingNode}
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		mapping.Content = append(mapping.Content, yamlfile.Quoted(name), keys[name])
+	}
+	return mapping
+}

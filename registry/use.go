@@ -1,0 +1,201 @@
+package registry
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/egress-pep/egress-pep/internal/lockfile"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+)
+
+const (
+	maxAllowed    = 500
+	maxInputBytes = 2048
+)
+
+// use is one profile entry of a Mission file.
+type use struct {
+	*profile
+	at yamlfile.Node
+	// label starts the name of each of its grants.
+	label      string
+	credential string
+	// values is what templates see: a string or a []string for each input.
+	values  map[string]any
+	given   map[string]bool
+	allowed []allowance
+}
+
+// allowance is one operation that the entry allows, with the Mission's own keys for it.
+type allowance struct {
+	*operation
+	name    string
+	options map[string]*yaml.Node
+	params  *yamlfile.Node
+}
+
+func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
+	named, _ := entry.Field("profile")
+	if len(p.byName) == 0 {
+		return nil, named.Fail("no profiles are loaded", "grant the service's URLs")
+	}
+	name, err := yamlfile.OneOf(slices.Sorted(maps.Keys(p.byName))...)(named)
+	if err != nil {
+		return nil, err
+	}
+	u := &use{profile: p.byName[name], at: entry, values: map[string]any{}, given: map[string]bool{}}
+	u.credential = u.profile.credential
+	inputs := yamlfile.Fields{}
+	for name, in := range u.inputs {
+		u.set(name, in.defaults)
+		inputs[name] = func(n yamlfile.Node) error { return u.readValue(name, n, dir) }
+	}
+	stated := false
+	err = entry.Decode(yamlfile.Fields{
+		"profile":    func(yamlfile.Node) error { return nil },
+		"name":       yamlfile.Into(&u.label, yamlfile.Node.Text),
+		"credential": yamlfile.Into(&u.credential, yamlfile.Node.Text),
+		"with":       yamlfile.Section(inputs),
+		"allow":      func(n yamlfile.Node) error { stated = true; return n.Each(u.readAllowed) },
+	})
+	for i := 0; err == nil && !stated && i < len(u.defaultAllow); i++ {
+		_, err = u.allow(u.defaultAllow[i], entry)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return u, u.finish()
+}
+
+func (u *use) set(name string, values []string) {
+	u.given[name] = values != nil
+	if in := u.inputs[name]; in.list || in.lockfile != "" {
+		u.values[name] = append([]string{}, values...)
+	} else {
+		u.values[name] = strings.Join(values, "")
+	}
+}
+
+func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
+	in := u.inputs[name]
+	var values []string
+	if err := yamlfile.ListInto(&values, yamlfile.Node.Text)(n); err != nil {
+		return err
+	}
+	if len(values) == 0 || (len(values) > 1 && !in.list) {
+		return n.Fail("the wrong number of values", "give one, or remove the key: "+in.description)
+	}
+	if in.lockfile != "" {
+		return u.readLockfile(name, n, values[0], dir)
+	}
+	for _, value := range values {
+		if len(value) > maxInputBytes || !in.admits(value) {
+			// A URL may hold a password.
+			return n.Fail("the value does not have the expected form", "it must match "+in.matches+": "+in.description)
+		}
+	}
+	u.set(name, values)
+	return nil
+}
+
+func (u *use) readLockfile(name string, n yamlfile.Node, path, dir string) error {
+	if dir == "" {
+		return n.Fail("a Mission that comes from an agent cannot name a file", "leave it out, since the parent's lockfile still applies")
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	entries, err := lockfile.Read(u.inputs[name].lockfile, path)
+	if err == nil && len(entries) == 0 {
+		// Templates take an empty list for no lockfile, which allows more.
+		return n.Fail("the lockfile lists no package", "remove this profile, since there is nothing to download")
+	}
+	u.set(name, entries)
+	return n.Wrap(err)
+}
+
+// readAllowed reads an operation's name, or a mapping of names to their options.
+func (u *use) readAllowed(n yamlfile.Node) error {
+	if !n.IsMapping() {
+		name, err := n.Text()
+		if err == nil {
+			_, err = u.allow(name, n)
+		}
+		return err
+	}
+	return eachEntry(func(name string, options yamlfile.Node) error {
+		allowed, err := u.allow(name, options)
+		if err != nil {
+			return err
+		}
+		// The values are checked with the rest of the compiled grant.
+		fields := yamlfile.Fields{}
+		for _, key := range []string{"max_calls", "approval", "permit", "legs", "effect", "emits"} {
+			fields[key] = func(n yamlfile.Node) error { allowed.options[key] = n.Detached(); return nil }
+		}
+		if allowed.paramsUnder != "" {
+			fields["params"] = func(n yamlfile.Node) error { allowed.params = &n; return nil }
+		}
+		return options.Decode(fields)
+	})(n)
+}
+
+var operationName = &input{matches: `[A-Za-z0-9_][A-Za-z0-9_./-]{0,127}`}
+
+func (u *use) allow(name string, at yamlfile.Node) (*allowance, error) {
+	var op *operation
+	var choices []string
+	for _, candidate := range u.operations {
+		if candidate.withAny != nil {
+			continue
+		}
+		if candidate.name == name || (candidate.name == anyOperation && op == nil && operationName.admits(name)) {
+			op = candidate
+		}
+		choices = append(choices, candidate.name)
+	}
+	switch {
+	case op == nil || name == anyOperation:
+		return nil, at.Fail(fmt.Sprintf("the profile %s has no operation %s", u.name, visible.Quote(name)), yamlfile.Suggest(name, choices))
+	case u.allows(name):
+		return nil, at.Fail("the operation "+name+" is listed twice", "keep one")
+	case len(u.allowed) == maxAllowed:
+		return nil, at.Fail("more than 500 operations", "list fewer")
+	}
+	u.allowed = append(u.allowed, allowance{operation: op, name: name, options: map[string]*yaml.Node{}})
+	return &u.allowed[len(u.allowed)-1], nil
+}
+
+func (u *use) allows(name string) bool {
+	return slices.ContainsFunc(u.allowed, func(a allowance) bool { return a.name == name || name == anyOperation })
+}
+
+// finish adds the operations that come with others, and checks that each has its inputs.
+func (u *use) finish() error {
+	if len(u.allowed) == 0 {
+		return u.at.Fail("the entry allows no operation", "list some under allow; `egress-pep registry profiles` shows them")
+	}
+	var names []string
+	for _, allowed := range u.allowed {
+		names = append(names, allowed.name)
+	}
+	u.values["allowed"] = names
+	for _, op := range u.operations {
+		if slices.ContainsFunc(op.withAny, u.allows) {
+			u.allowed = append(u.allowed, allowance{operation: op, name: op.name})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(u.inputs)) {
+		needed := u.inputs[name].required || slices.ContainsFunc(u.allowed, func(a allowance) bool { return slices.Contains(a.needs, name) })
+		if needed && !u.given[name] {
+			return u.at.Fail("with."+name+" is missing", "add it: "+u.inputs[name].description)
+		}
+	}
+	return nil
+}
