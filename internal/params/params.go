@@ -33,7 +33,7 @@ func ParseWithDottedKeys(query string, header textproto.MIMEHeader, body []byte)
 	return parse(query, header, body, true)
 }
 
-const formType = "application/x-www-form-urlencoded"
+const formMediaType = "application/x-www-form-urlencoded"
 
 func isJSON(kind string) bool { return kind == "application/json" || strings.HasSuffix(kind, "+json") }
 
@@ -62,9 +62,9 @@ func parseBody(header textproto.MIMEHeader, body []byte, dottedKeys bool) ([]mis
 		return nil, err
 	case isJSON(kind):
 		return parseJSON(body, dottedKeys)
-	case kind == formType && body[0] == '{':
+	case kind == formMediaType && body[0] == '{':
 		return nil, errors.New("it looks like JSON but is labelled as a form, so send Content-Type: application/json")
-	case kind == formType:
+	case kind == formMediaType:
 		return parseForm(string(body))
 	case kind == "multipart/form-data":
 		return parseMultipart(body, header.Get("Content-Type"), attributes["boundary"])

@@ -29,7 +29,7 @@ func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []stri
 	case len(header["Content-Encoding"]) > 0:
 	case isJSON(kind):
 		body = rewriteJSON(body, removed, set)
-	case kind == formType && body[0] != '{':
+	case kind == formMediaType && body[0] != '{':
 		body = []byte(rewriteForm(string(body), removed, set))
 	}
 	return rewriteForm(query, removed, nil), body

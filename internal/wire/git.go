@@ -30,7 +30,7 @@ const objectID = `([0-9a-f]{40}|[0-9a-f]{64})`
 
 var (
 	shallowLine = regexp.MustCompile(`^shallow ` + objectID + `$`)
-	commandLine = regexp.MustCompile(`^` + objectID + ` ` + objectID + ` ([^\x00-\x20\x7f]{1,1024})$`)
+	commandLine = regexp.MustCompile(`^` + objectID + ` ` + objectID + ` ([^\x00-\x20\x7f]{1,1000})$`)
 	// plainCapability leaves out whatever changes how a server reads the rest of the body.
 	plainCapability = regexp.MustCompile(`^(report-status(-v2)?|side-band(-64k)?|quiet|atomic|ofs-delta|delete-refs|` +
 		`object-format=sha(1|256)|(agent|session-id)=[!-~]{1,256})$`)
