@@ -97,7 +97,7 @@ func (e ecosystem) learn(ctx context.Context, p *programs) (learnt settings, had
 func askNPM(ctx context.Context, p *programs) (settings, error) {
 	// --global keeps npm from looking for a project above its directory.
 	answer, err := p.ask(ctx, "npm", "config", "get", "registry", "--global")
-	return settings{url: answer}, err
+	return settings{url: answer, hint: "run hides ~/.npmrc: if this registry is set there, also export it as npm_config_registry."}, err
 }
 
 // pipQuestion prints the index in effect and, if it is pip's default, the host of
