@@ -1,21 +1,16 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
-	"github.com/egress-pep/egress-pep/registry"
 )
 
 type explanation struct {
@@ -51,10 +46,14 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 			if err != nil {
 				return err
 			}
-			if host, _ := mission.ParseHost(request.URL.Hostname()); host == mission.InternalHost {
-				return usagef("%s is the gateway itself, and needs no grant; give a URL outside", host)
+			if err := checkOutside(request); err != nil {
+				return err
 			}
-			out, err := a.explain(command.Context(), file, request, tainted)
+			var out explanation
+			err = a.withRehearsal(command.Context(), file, func(r *rehearsal) (err error) {
+				out, err = r.explain(command.Context(), request, tainted)
+				return err
+			})
 			if err != nil {
 				return err
 			}
@@ -69,48 +68,11 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 	return command
 }
 
-// explain puts the request to a real gateway on a scratch state directory, so its
-// answer cannot drift from the request path's.
-func (a *app) explain(ctx context.Context, file missionFile, request *http.Request, tainted bool) (out explanation, err error) {
-	loaded, matrix, err := a.loadMatrix()
-	if err != nil {
-		return out, err
+func checkOutside(request *http.Request) error {
+	if host, _ := mission.ParseHost(request.URL.Hostname()); host == mission.InternalHost {
+		return usagef("%s is the gateway itself, and needs no grant; give a URL outside", host)
 	}
-	scratch, err := os.MkdirTemp("", "egress-pep-explain-")
-	if err != nil {
-		return out, err
-	}
-	defer os.RemoveAll(scratch)
-
-	// A Mission that admission would refuse is still worth explaining while it is written.
-	manifest := matrix.Admit(permits.Candidate(file.spec), loaded.Enforcement)
-	if !manifest.Allowed {
-		a.notef("warning: the Mission itself would be refused: %s", matrix.Advice(manifest))
-	}
-	options := loaded.AuthorityOptions(scratch, matrix, a.logger)
-	options.Enforcement = registry.Off
-	authority, err := permits.Open(ctx, options)
-	if err != nil {
-		return out, err
-	}
-	created, err := authority.Create(ctx, file.Proposal)
-	if err == nil && tainted {
-		_, err = authority.Taint(ctx, created.ID, "--tainted")
-	}
-	if err := errors.Join(err, authority.Close()); err != nil {
-		return out, err
-	}
-	err = a.withGateway(ctx, pep.Options{StateDir: scratch}, func(gateway *pep.Gateway) error {
-		ruling, err := gateway.Explain(ctx, created.ID, request)
-		refusal, refused := errors.AsType[*mission.Refusal](err)
-		if err != nil && !refused {
-			return err
-		}
-		out = newExplanation(ruling, refusal)
-		return nil
-	})
-	out.Admitted = manifest.Allowed
-	return out, err
+	return nil
 }
 
 func newExplanation(ruling permits.Ruling, refusal *mission.Refusal) explanation {

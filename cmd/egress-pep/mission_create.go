@@ -26,6 +26,7 @@ func (a *app) missionCommand() *cobra.Command {
 		a.initCommand(), a.createCommand(), a.checkCommand(), a.listCommand(), a.showCommand(),
 		a.suspendCommand(), a.resumeCommand(), a.revokeCommand(), a.completeCommand(), a.replaceCommand(),
 		a.taintCommand(), a.trustCommand(),
+		a.suggestCommand(), a.testCommand(),
 	)
 }
 

@@ -37,19 +37,25 @@ func (a *app) buildRequest(f *requestFlags, url string) (*http.Request, error) {
 	if err != nil {
 		return nil, usagef("cannot read the body: %w", err)
 	}
-	method := http.MethodGet
+	return describeRequest(f.method, url, f.headers, body)
+}
+
+// describeRequest applies curl's defaults. Headers are "Name: value" lines, and body
+// is nil if there is none.
+func describeRequest(method, url string, headers []string, body io.Reader) (*http.Request, error) {
+	usual := http.MethodGet
 	if body != nil {
-		method = http.MethodPost
+		usual = http.MethodPost
 	}
 	url, _, _ = strings.Cut(url, "#")
-	request, err := http.NewRequest(strings.ToUpper(cmp.Or(f.method, method)), url, body)
+	request, err := http.NewRequest(strings.ToUpper(cmp.Or(method, usual)), url, body)
 	if err != nil || !request.URL.IsAbs() {
 		return nil, usagef("the method or URL is not valid; write the URL whole, as https://host/path")
 	}
-	for _, line := range f.headers {
+	for _, line := range headers {
 		name, value, found := strings.Cut(line, ":")
 		if value = strings.TrimSpace(value); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, usagef(`-H %s... is not a header; write it as "Name: value"`, visible.Quote(name))
+			return nil, usagef(`%s... is not a header; write it as "Name: value"`, visible.Quote(name))
 		}
 		request.Header.Add(name, value)
 	}

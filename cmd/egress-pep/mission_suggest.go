@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/suggest"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+func (a *app) suggestCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "suggest ID",
+		Short: "Draft the narrowest grants for what a Mission refused, for you to review",
+		Long: `Draft grants for what a Mission refused, from the audit log. Nothing is changed, and no
+name is looked up. The agent chose these destinations, perhaps at an attacker's bidding:
+copy only those that the job needs into the Mission file.`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeMissionID,
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+				draft, err := draftGrants(command.Context(), authority, args[0])
+				if err != nil {
+					return err
+				}
+				return a.print(draft, draft.WriteYAML)
+			})
+		},
+	}
+}
+
+func draftGrants(ctx context.Context, authority *permits.Authority, id string) (*suggest.Draft, error) {
+	spec, err := authority.Spec(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	draft := suggest.New(id, spec)
+	return draft, audit.Read(ctx, authority.AuditOptions().Dir, audit.Query{MissionID: id}, draft.Add)
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/pep"
+	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+// rehearsal puts requests to a real gateway on a scratch state directory, so its
+// answers cannot drift from the request path's. No request affects the next.
+type rehearsal struct {
+	gateway *pep.Gateway
+	// Taint is never cleared, so there are two Missions made from the one file.
+	freshID, taintedID string
+	// admitted is false if the Mission itself would be refused.
+	admitted bool
+}
+
+func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*rehearsal) error) error {
+	loaded, matrix, err := a.loadMatrix()
+	if err != nil {
+		return err
+	}
+	keyless, err := withoutKeys(a.configContent)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp("", "egress-pep-explain-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+
+	// A Mission that admission would refuse is still worth explaining while it is written.
+	manifest := matrix.Admit(permits.Candidate(file.spec), loaded.Enforcement)
+	if !manifest.Allowed {
+		a.notef("warning: the Mission itself would be refused: %s", matrix.Advice(manifest))
+	}
+	r := &rehearsal{admitted: manifest.Allowed}
+	options := loaded.AuthorityOptions(scratch, matrix, a.logger)
+	options.Enforcement, options.KeysDir = registry.Off, filepath.Join(scratch, "keys")
+	if err := r.createMissions(ctx, options, file.Proposal); err != nil {
+		return err
+	}
+	r.gateway, err = pep.Open(ctx, pep.Options{StateDir: scratch, ConfigFile: a.configPath, Config: keyless, Logger: a.logger})
+	if err != nil {
+		return err
+	}
+	ended, end := context.WithCancel(ctx)
+	end()
+	return errors.Join(use(r), r.gateway.Shutdown(ended))
+}
+
+// withoutKeys drops keys_dir and ca from a config that has loaded. No decision
+// depends on them, and the machine that rehearses should not need the real keys.
+func withoutKeys(config []byte) ([]byte, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal(config, &document); err != nil || len(document.Content) == 0 {
+		return config, err
+	}
+	root := document.Content[0]
+	var kept []*yaml.Node
+	for pair := range slices.Chunk(root.Content, 2) {
+		if key := pair[0].Value; key != "keys_dir" && key != "ca" {
+			kept = append(kept, pair...)
+		}
+	}
+	if len(kept) == len(root.Content) {
+		return config, nil
+	}
+	root.Content = kept
+	return yaml.Marshal(root)
+}
+
+func (r *rehearsal) createMissions(ctx context.Context, options permits.Options, proposal permits.Proposal) (err error) {
+	authority, err := permits.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, authority.Close()) }()
+	for _, id := range []*string{&r.freshID, &r.taintedID} {
+		created, err := authority.Create(ctx, proposal)
+		if err != nil {
+			return err
+		}
+		*id = created.ID
+	}
+	_, err = authority.Taint(ctx, r.taintedID, "--tainted")
+	return err
+}
+
+// faults say nothing of the Mission file, and must not pass for an expected denial.
+var faults = []mission.Reason{mission.MissionInactive, mission.StaleState, mission.StateUnavailable}
+
+func (r *rehearsal) explain(ctx context.Context, request *http.Request, tainted bool) (explanation, error) {
+	id := r.freshID
+	if tainted {
+		id = r.taintedID
+	}
+	ruling, err := r.gateway.Explain(ctx, id, request)
+	refusal, refused := errors.AsType[*mission.Refusal](err)
+	if err != nil && !refused {
+		return explanation{}, err
+	}
+	if refused && slices.Contains(faults, refusal.Reason) {
+		return explanation{}, fmt.Errorf("the scratch gateway could not decide: %s; try again, with a longer expires_in if it is seconds", refusal.Detail)
+	}
+	out := newExplanation(ruling, refusal)
+	out.Admitted = r.admitted
+	return out, nil
+}
