@@ -16,7 +16,9 @@ func (g *Grant) Describe() []string {
 			lines = append(lines, line)
 		}
 	}
-	lines = append(lines, g.Params.describe()...)
+	if lines = append(lines, g.Params.describe()...); g.URL.Scheme == SchemeTCP {
+		lines = g.describeTCP()
+	}
 	add(g.Credential != "", "sent with the credential "+visible.Quote(g.Credential)+", which the agent never sees")
 	add(g.MaxCalls != Unlimited, "at most "+visible.Count(int64(g.MaxCalls), "call"))
 	add(g.AlwaysApproved, "each request waits for a person's approval")

@@ -179,12 +179,16 @@ func splitAuthority(scheme, authority string) (host string, port uint16, err err
 	if !known {
 		return "", 0, fmt.Errorf("the scheme %s is not supported; use https or http", visible.Quote(scheme))
 	}
+	return splitHostPort(authority, port)
+}
+
+func splitHostPort(authority string, defaultPort uint16) (host string, port uint16, err error) {
 	if strings.Contains(authority, "@") {
 		return "", 0, errors.New("the URL holds a user name or password; remove it, and keep credentials in the gateway's config")
 	}
 	colon := strings.LastIndexByte(authority, ':')
 	if colon <= strings.LastIndexByte(authority, ']') {
-		return authority, port, nil
+		return authority, defaultPort, nil
 	}
 	number, err := strconv.ParseUint(authority[colon+1:], 10, 16)
 	if err != nil || number == 0 {

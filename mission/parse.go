@@ -77,6 +77,9 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 		return nil, err
 	}
 	s.Grants = append([]*Grant{}, grants.grants...)
+	if err := s.checkTCPOverlap(); err != nil {
+		return nil, root.Wrap(err)
+	}
 	s.index()
 	return s, nil
 }
@@ -177,6 +180,9 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 		maps.Copy(fields, operation.fields(patterns))
 	}
 	if err := n.Decode(fields); err != nil {
+		return nil, err
+	}
+	if err := g.settleTCP(n); err != nil {
 		return nil, err
 	}
 	g.Methods = withoutRepeats(g.Methods)

@@ -29,21 +29,26 @@ func ParsePattern(text string) (Pattern, error) {
 	switch scheme {
 	case "ws", "wss":
 		return Pattern{}, errors.New("a WebSocket is granted by its method; write an http or https URL with methods: [WEBSOCKET]")
-	case "tcp":
-		return Pattern{}, errors.New("tcp:// grants are not supported by this version; grant an http or https URL")
+	case SchemeTCP:
+		return parseTCPPattern(authority, target)
 	}
 	p := Pattern{Scheme: scheme}
 	var name string
 	if name, p.Port, err = splitAuthority(scheme, authority); err != nil {
 		return Pattern{}, err
 	}
-	if p.Host, err = ParseHostPattern(name); err != nil {
+	if p.Host, err = parseGrantedHost(name); err != nil {
 		return Pattern{}, err
 	}
-	if p.Host.host == InternalHost {
-		return Pattern{}, errors.New("mission.internal is the gateway's own name and needs no grant; remove this one")
-	}
 	return p, p.parsePath(target)
+}
+
+func parseGrantedHost(name string) (HostPattern, error) {
+	pattern, err := ParseHostPattern(name)
+	if pattern.host == InternalHost {
+		return HostPattern{}, errors.New("mission.internal is the gateway's own name and needs no grant; remove this one")
+	}
+	return pattern, err
 }
 
 func (p *Pattern) parsePath(text string) (err error) {

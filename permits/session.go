@@ -84,6 +84,9 @@ func (p *Point) newSession(row store.Mission) (s *Session, err error) {
 // MissionID returns the id of the session's Mission.
 func (s *Session) MissionID() string { return s.row.ID }
 
+// Spec returns what the session's own Mission says. Its ancestors may allow less.
+func (s *Session) Spec() *mission.Spec { return s.lineage[0].spec }
+
 // Check reports whether another byte may pass now. Call it before each write.
 func (s *Session) Check() error {
 	if s.ctx.Err() == nil {
