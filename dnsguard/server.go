@@ -4,6 +4,7 @@
 package dnsguard
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -35,7 +36,10 @@ type Server struct {
 	// Answer is what granted names resolve to. When zero, it is the address that
 	// the query was sent to.
 	Answer netip.Addr
-	Logger *zap.Logger
+	// OwnAnswer, if set, may give a granted name another address than Answer. It
+	// returns zero for a name that has none.
+	OwnAnswer func(name string) (netip.Addr, error)
+	Logger    *zap.Logger
 }
 
 // ServeUDP answers queries until conn is closed.
@@ -131,13 +135,21 @@ func (s *Server) respond(packet []byte, client, asked netip.Addr) []byte {
 	return packed
 }
 
-func (s *Server) answer(reply *dns.Msg, question dns.Question, client, asked netip.Addr) {
-	address := s.Answer.Unmap()
-	if !address.IsValid() {
-		address = asked
+func (s *Server) resolve(client, asked netip.Addr, name string) (own netip.Addr, refusal *mission.Refusal) {
+	if refusal = s.Decide(client, name); refusal == nil && s.OwnAnswer != nil {
+		var err error
+		if own, err = s.OwnAnswer(name); err != nil {
+			s.Logger.Warn("cannot give a granted name its address", zap.Error(err))
+			refusal = mission.Refuse(mission.StateUnavailable, "the name has no address")
+		}
 	}
+	return cmp.Or(own, s.Answer.Unmap(), asked), refusal
+}
+
+func (s *Server) answer(reply *dns.Msg, question dns.Question, client, asked netip.Addr) {
+	address, refusal := s.resolve(client, asked, strings.TrimSuffix(question.Name, "."))
 	header := dns.RR_Header{Name: question.Name, Rrtype: question.Qtype, Class: dns.ClassINET, Ttl: answerTTL}
-	switch refusal := s.Decide(client, strings.TrimSuffix(question.Name, ".")); {
+	switch {
 	case refusal != nil && (refusal.Reason == mission.StaleState || refusal.Reason == mission.StateUnavailable):
 		reply.Rcode = dns.RcodeServerFailure
 		return

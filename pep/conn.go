@@ -63,12 +63,7 @@ func (c *clientConn) peek() (byte, error) {
 }
 
 // CloseWrite lets net/http finish a refusal while the client is still sending.
-func (c *clientConn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return nil
-}
+func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c *clientConn) Close() error {
 	c.bindMu.Lock()

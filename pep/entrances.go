@@ -35,6 +35,11 @@ type Listeners struct {
 	// DNSAnswer is what granted names resolve to. The default is the address
 	// that was asked.
 	DNSAnswer netip.Addr
+	// HostRange holds addresses that a Sandbox routes to the gateway, and ListenAt
+	// opens a port on one. With them, DNS gives each host of a tcp grant an address
+	// of its own, for clients that know no proxy.
+	HostRange netip.Prefix
+	ListenAt  func(netip.AddrPort) (net.Listener, error)
 }
 
 // Serve serves the listeners in the background, and closes them at Shutdown.
@@ -48,6 +53,9 @@ func (g *Gateway) Serve(l Listeners) {
 	newConn := func(raw net.Conn) *clientConn {
 		claim := permits.Claim{Source: accept.AddrPort(raw.RemoteAddr()).Addr(), Sandbox: l.Sandbox}
 		return &clientConn{Conn: raw, claim: claim, advertise: l.Advertise}
+	}
+	if l.ListenAt != nil {
+		resolver.OwnAnswer = g.newHostAddresses(l, newConn).answer
 	}
 	start := func(socket io.Closer, address net.Addr, loop func()) {
 		if l.Sandbox == "" {
@@ -83,7 +91,7 @@ func (g *Gateway) Serve(l Listeners) {
 }
 
 // intercept hands a connection to the server, as TLS if it starts that way.
-// Nothing is ever passed through unread.
+// It passes nothing through unread.
 func (g *Gateway) intercept(conn *clientConn) {
 	const tlsHandshakeRecord = 0x16
 	stop := g.closeAtShutdown(conn)

@@ -62,7 +62,12 @@ func (g *Gateway) newExchange(w http.ResponseWriter, r *http.Request) *exchange 
 		writer: w, control: http.NewResponseController(w), request: r, conn: connOf(r),
 		evaluation: g.point.Evaluate(r.Method), idleAfter: g.config.Limits.Idle,
 	}
-	x.ctx, x.cancel = context.WithCancelCause(r.Context())
+	ctx := r.Context()
+	if r.Method == http.MethodConnect {
+		// net/http ends it at the client's half-close, which a tcp connection outlives.
+		ctx = context.WithoutCancel(ctx)
+	}
+	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.idle = time.AfterFunc(x.idleAfter, x.expire)
 	x.cleanups = append(x.cleanups, x.conn.beginRequest())
 	return x

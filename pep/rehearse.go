@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -47,6 +48,10 @@ func (g *Gateway) readAside(ctx context.Context, missionID string, r *http.Reque
 	x := g.newExchange(unheard{}, r)
 	x.closeLater(far)
 	x.closeLater(conn)
+	if r.URL.Scheme == mission.SchemeTCP {
+		action, err := x.readOpeningAside()
+		return x, action, err
+	}
 	if err := x.identify(); err != nil {
 		return x, permits.Action{}, err
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/elazarl/goproxy"
 )
 
+const tunnelEstablished = "HTTP/1.1 200 Connection established\r\n\r\n"
+
 type exchangeKey struct{}
 
 // newTunnels sets goproxy to do one thing: hand over the socket of a CONNECT. It
@@ -26,8 +28,12 @@ func (g *Gateway) newTunnels() *goproxy.ProxyHttpServer {
 	return proxy
 }
 
-// openTunnel judges identity, host and port. The rest is judged per request.
+// openTunnel judges identity, host and port. The rest is judged per request,
+// unless a tcp grant makes the connection itself the request.
 func (g *Gateway) openTunnel(x *exchange) error {
+	if grantsTCP(x.session, x.target.Origin) {
+		return g.openTCP(x, x.target.Origin, x.acceptConnect)
+	}
 	if err := x.evaluation.Reach(); err != nil {
 		return err
 	}
@@ -40,7 +46,7 @@ func (g *Gateway) enterTunnel(x *exchange) {
 	inner := &clientConn{Conn: outer.Conn, unread: x.early, claim: x.claim, advertise: outer.advertise, tunnel: x.target.Origin}
 	outer.bind(nil)
 	inner.bind(x.session)
-	if _, err := io.WriteString(inner, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+	if _, err := io.WriteString(inner, tunnelEstablished); err != nil {
 		_ = inner.Close()
 		return
 	}

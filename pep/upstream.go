@@ -86,6 +86,14 @@ func (g *Gateway) dial(ctx context.Context, session *permits.Session, exactHost 
 	if !ok {
 		return nil, errors.New("pep: a dial without a permitted destination")
 	}
+	conn, err := g.dialGated(ctx, session, to, exactHost)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (g *Gateway) dialGated(ctx context.Context, session *permits.Session, to mission.Origin, exactHost bool) (*gatedConn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer session.OnCut(cancel)()
@@ -96,7 +104,11 @@ func (g *Gateway) dial(ctx context.Context, session *permits.Session, exactHost 
 	if err != nil {
 		return nil, err
 	}
-	return &gatedConn{Conn: conn, session: session, unhook: session.OnCut(func() { reset(conn) })}, nil
+	return gate(conn, session), nil
+}
+
+func gate(conn net.Conn, session *permits.Session) *gatedConn {
+	return &gatedConn{Conn: conn, session: session, unhook: session.OnCut(func() { reset(conn) })}
 }
 
 // gatedConn checks the Mission and the lease before every write, beneath TLS and

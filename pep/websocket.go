@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -78,32 +76,8 @@ func (x *exchange) relayWebSocket(permit *permits.Permit, response *http.Respons
 		return x.failure(errClientGone)
 	}
 
-	var directions sync.WaitGroup
-	ended := make(chan error, 2)
-	directions.Go(func() {
-		ended <- x.pump(buffered, errClientGone, func(chunk []byte) error {
-			if err := permit.ChargeStream(context.WithoutCancel(x.ctx), len(chunk)); err != nil {
-				return err
-			}
-			return x.forward(server, chunk, &x.sent, errUpstreamBroke)
-		})
-	})
-	directions.Go(func() {
-		ended <- x.pump(server, errUpstreamBroke, func(chunk []byte) error { return x.forward(client, chunk, &x.received, errClientGone) })
-		hangUp()
-	})
-	if err = <-ended; err != nil {
-		hangUp()
-	}
-	defer time.AfterFunc(closingWait, hangUp).Stop()
-	directions.Wait()
+	// The second direction ends only because hangUp ends it. The timer above covers
+	// a client that has finished.
+	err, _ = x.splice(permit, side{buffered, client, func() { x.cancel(nil) }}, side{server, server, hangUp}, hangUp)
 	return err
-}
-
-func (x *exchange) forward(to io.Writer, chunk []byte, count *atomic.Int64, broken *mission.Refusal) error {
-	n, err := to.Write(chunk)
-	if count.Add(int64(n)); err != nil {
-		return x.failure(broken)
-	}
-	return nil
 }

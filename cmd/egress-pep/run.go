@@ -27,6 +27,7 @@ const lastWords = 200 * time.Millisecond
 type runFlags struct {
 	missionFile, expiresIn string
 	allow, env, hide, show []string
+	publish                []string
 	quiet                  bool
 }
 
@@ -60,6 +61,7 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 	flags.StringArrayVar(&f.env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
 	flags.StringArrayVar(&f.hide, "hide", nil, "hide a `path` from the command")
 	flags.StringArrayVar(&f.show, "show", nil, "show a `path` that is hidden by default")
+	flags.StringArrayVar(&f.publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 	return command
 }
@@ -71,6 +73,10 @@ func (a *app) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox
 	}
 	tally := newTally()
 	c := confinement{app: a, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
+	if c.published, err = openPublications(f.publish); err != nil {
+		return exit, err
+	}
+	defer c.published.close()
 	err = a.withGateway(ctx, pep.Options{OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		created, err := gateway.Authority().Create(ctx, proposal)
 		if err != nil {
@@ -99,6 +105,7 @@ type confinement struct {
 	box       *sandbox.Sandbox
 	missionID string
 	served    map[uint16]bool
+	published publications
 
 	ending      mission.Record
 	killed      bool
@@ -119,6 +126,7 @@ func (c *confinement) run(ctx context.Context, f *runFlags, argv []string) (exit
 	if err := errors.Join(c.serveProxyAndDNS(), c.serveGrantedPorts(ctx, c.missionID)); err != nil {
 		return exit, err
 	}
+	c.publish()
 
 	ctx, stop := context.WithCancel(ctx)
 	watched := make(chan error)
@@ -169,6 +177,7 @@ func (c *confinement) listeners() pep.Listeners {
 
 func (c *confinement) serveProxyAndDNS() error {
 	l := c.listeners()
+	l.HostRange, l.ListenAt = sandbox.HostRange, c.box.ListenAt
 	var proxyErr, streamErr error
 	l.Proxy, proxyErr = c.box.Listen(sandbox.ProxyPort)
 	l.DNSOverTCP, streamErr = c.box.Listen(dnsPort)
@@ -190,7 +199,11 @@ func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) e
 	}
 	ports := []uint16{80, 443}
 	for _, grant := range spec.Grants {
-		ports = append(ports, grant.URL.Port)
+		if grant.URL.Scheme != mission.SchemeTCP {
+			ports = append(ports, grant.URL.Port)
+		} else if !askedOfDNS(grant.URL.Host) {
+			c.notef("%s is open through CONNECT only; for other clients, grant a name that upstream.resolve maps to the address", grant.URL)
+		}
 	}
 	l := c.listeners()
 	for _, port := range ports {
@@ -207,6 +220,13 @@ func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) e
 	}
 	c.gateway.Serve(l)
 	return nil
+}
+
+// askedOfDNS reports a host that a client looks up, and so can be led to the gateway.
+func askedOfDNS(pattern mission.HostPattern) bool {
+	host, err := mission.ParseHost(pattern.String())
+	_, isAddr := host.Addr()
+	return err == nil && !isAddr && host != "localhost"
 }
 
 // killAtEnd ends the process tree when the Mission ends, or when it can no longer

@@ -53,8 +53,12 @@ func addReadGrants(root *yaml.Node, urls []string) error {
 		if !strings.Contains(url, "://") {
 			url = "https://" + url
 		}
-		if _, err := mission.ParsePattern(url); err != nil {
+		pattern, err := mission.ParsePattern(url)
+		if err != nil {
 			return usagef("--allow: %w", err)
+		}
+		if pattern.Scheme == mission.SchemeTCP {
+			return usagef("--allow grants reads, and a tcp:// connection is a write; put it in a Mission file")
 		}
 		grants := member(root, "grants")
 		if single := *grants; grants.Kind != yaml.SequenceNode {

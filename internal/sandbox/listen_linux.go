@@ -1,10 +1,10 @@
 package sandbox
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -13,17 +13,31 @@ import (
 )
 
 // A socket stays in the network namespace where it was made, so the supervisor
-// makes each one and passes it out. A request is the socket type in one byte
-// and the port in two. The answer is an error number in one byte, with the
+// makes each one and passes it out. A request is the kind in one byte, then the
+// address and port. The answer is an error number in one byte, with the
 // descriptor attached if that is zero.
-const socketRequestSize = 3
+const maxSocketRequestSize = 1 + 16 + 2
+
+type socketKind byte
+
+const (
+	socketListening socketKind = iota + 1
+	socketDatagram
+	// socketUnbound is for TCP, and takes only its family from the address.
+	socketUnbound
+)
 
 // Listen opens a TCP port on [GatewayAddr] inside the sandbox. It is safe for
 // concurrent use, also while the command runs.
 func (s *Sandbox) Listen(port uint16) (net.Listener, error) {
-	socket, err := s.requestSocket(unix.SOCK_STREAM, port)
+	return s.ListenAt(netip.AddrPortFrom(GatewayAddr, port))
+}
+
+// ListenAt is [Sandbox.Listen] for an address of [HostRange].
+func (s *Sandbox) ListenAt(at netip.AddrPort) (net.Listener, error) {
+	socket, err := s.requestSocket(socketListening, at)
 	if err != nil {
-		return nil, fmt.Errorf("listen on TCP port %d in the sandbox: %w", port, err)
+		return nil, fmt.Errorf("listen on TCP port %d in the sandbox: %w", at.Port(), err)
 	}
 	defer socket.Close()
 	return net.FileListener(socket)
@@ -31,7 +45,7 @@ func (s *Sandbox) Listen(port uint16) (net.Listener, error) {
 
 // ListenPacket is [Sandbox.Listen] for UDP. The result is a [*net.UDPConn].
 func (s *Sandbox) ListenPacket(port uint16) (net.PacketConn, error) {
-	socket, err := s.requestSocket(unix.SOCK_DGRAM, port)
+	socket, err := s.requestSocket(socketDatagram, netip.AddrPortFrom(GatewayAddr, port))
 	if err != nil {
 		return nil, fmt.Errorf("listen on UDP port %d in the sandbox: %w", port, err)
 	}
@@ -39,11 +53,15 @@ func (s *Sandbox) ListenPacket(port uint16) (net.PacketConn, error) {
 	return net.FilePacketConn(socket)
 }
 
-func (s *Sandbox) requestSocket(socketType byte, port uint16) (*os.File, error) {
+func (s *Sandbox) requestSocket(kind socketKind, at netip.AddrPort) (*os.File, error) {
+	wanted, err := at.AppendBinary([]byte{byte(kind)})
+	if err != nil {
+		return nil, err
+	}
 	s.listening.Lock()
 	defer s.listening.Unlock()
 
-	if _, err := s.sockets.Write(binary.BigEndian.AppendUint16([]byte{socketType}, port)); err != nil {
+	if _, err := s.sockets.Write(wanted); err != nil {
 		return nil, net.ErrClosed
 	}
 	// After a timeout the channel is closed: a late answer would be taken for the next one.
@@ -65,18 +83,19 @@ func (s *Sandbox) requestSocket(socketType byte, port uint16) (*os.File, error) 
 	if err != nil || len(fds) != 1 {
 		return nil, unix.EMFILE
 	}
-	return os.NewFile(uintptr(fds[0]), "sandbox listener"), nil
+	return os.NewFile(uintptr(fds[0]), "sandbox socket"), nil
 }
 
 // serveSockets is the supervisor's side. It returns when the gateway hangs up.
 func serveSockets(gateway *net.UnixConn) {
 	defer gateway.Close()
-	wanted := make([]byte, socketRequestSize)
+	wanted := make([]byte, maxSocketRequestSize)
 	for {
-		if n, err := gateway.Read(wanted); err != nil || n != socketRequestSize {
+		var at netip.AddrPort
+		if n, err := gateway.Read(wanted); err != nil || n == 0 || at.UnmarshalBinary(wanted[1:n]) != nil {
 			return
 		}
-		fd, err := openSocket(int(wanted[0]), binary.BigEndian.Uint16(wanted[1:]))
+		fd, err := openSocket(socketKind(wanted[0]), at)
 		if err != nil {
 			errno := unix.EIO
 			errors.As(err, &errno)
@@ -91,8 +110,20 @@ func serveSockets(gateway *net.UnixConn) {
 	}
 }
 
-func openSocket(socketType int, port uint16) (int, error) {
-	fd, err := unix.Socket(unix.AF_INET, socketType|unix.SOCK_CLOEXEC, 0)
+func openSocket(kind socketKind, at netip.AddrPort) (int, error) {
+	family, socketType := unix.AF_INET, unix.SOCK_STREAM
+	if at.Addr().Is6() {
+		family = unix.AF_INET6
+	}
+	switch {
+	case kind == socketUnbound:
+		return unix.Socket(family, socketType|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	case !at.Addr().Is4():
+		return -1, unix.EAFNOSUPPORT
+	case kind == socketDatagram:
+		socketType = unix.SOCK_DGRAM
+	}
+	fd, err := unix.Socket(family, socketType|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
 	}
@@ -101,7 +132,7 @@ func openSocket(socketType int, port uint16) (int, error) {
 		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	}
 	if err == nil {
-		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: GatewayAddr.As4(), Port: int(port)})
+		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())})
 	}
 	if err == nil && socketType == unix.SOCK_STREAM {
 		err = unix.Listen(fd, unix.SOMAXCONN)

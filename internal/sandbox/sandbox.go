@@ -19,6 +19,9 @@ import (
 // the proxy on [ProxyPort]. The rest of its /16 is routed to loopback too.
 var GatewayAddr = netip.AddrFrom4([4]byte{198, 18, 0, 1})
 
+// HostRange is the part of that /16 in which hosts get addresses of their own.
+var HostRange = netip.MustParsePrefix("198.18.64.0/18")
+
 // ProxyPort is the port that the command's proxy variables name.
 const ProxyPort = 3128
 

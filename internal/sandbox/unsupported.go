@@ -5,6 +5,7 @@ package sandbox
 import (
 	"errors"
 	"net"
+	"net/netip"
 )
 
 var errUnsupported = errors.New("the sandbox needs Linux namespaces; use a Linux virtual machine, " +
@@ -21,6 +22,12 @@ func Prepare(Options) (*Sandbox, error) { return nil, errUnsupported }
 
 // Listen fails on this system.
 func (*Sandbox) Listen(uint16) (net.Listener, error) { return nil, errUnsupported }
+
+// ListenAt fails on this system.
+func (*Sandbox) ListenAt(netip.AddrPort) (net.Listener, error) { return nil, errUnsupported }
+
+// DialLoopback fails on this system.
+func (*Sandbox) DialLoopback(uint16) (net.Conn, error) { return nil, errUnsupported }
 
 // ListenPacket fails on this system.
 func (*Sandbox) ListenPacket(uint16) (net.PacketConn, error) { return nil, errUnsupported }

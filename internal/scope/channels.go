@@ -35,13 +35,20 @@ func channels(listen config.Listen) []Channel {
 		return Channel{name, mediated, notMediated, key + " is off"}
 	}
 	outside := func(name, note string) Channel { return Channel{name, notMediated, notMediated, note} }
+	proxied := mediated
+	if listen.Proxy == "" {
+		proxied = notMediated
+	}
 	all := []Channel{
 		served("HTTP and HTTPS by proxy", "listen.proxy", listen.Proxy),
 		served("HTTP and HTTPS without proxy settings", "listen.http and listen.https", listen.HTTP, listen.HTTPS),
 		served("DNS", "listen.dns", listen.DNS),
+		{"Opening a tcp:// connection", mediated, proxied, "by CONNECT; under run also without proxy settings"},
 		{"Other TCP, UDP and ICMP", blocked, notMediated, "under serve, the sandbox's own network must block them"},
 		{"Host loopback and Unix sockets", blocked, notMediated, "run leaves open what --show names, and some datagram sockets"},
 		outside("WebSocket messages", "the permit covers the opening; then only egress_bytes and revocation apply"),
+		outside("Bytes on a tcp:// connection", "as for a WebSocket; the server may pass them on, as ssh forwarding does"),
+		outside("Ports opened by run --publish", "what a browser loads from there can make it send data anywhere"),
 		outside("Content of a permitted request", "prompts to a granted model included, and what its provider keeps"),
 		outside("Files, shared stores and memory", "run hides credentials and the state directory, and nothing else"),
 		outside("Terminal, logs and rendered output", "a renderer may fetch a URL that the agent wrote"),
