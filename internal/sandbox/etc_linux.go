@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/egress-pep/egress-pep/internal/sandbox/mounts"
 )
 
@@ -29,6 +31,30 @@ func systemFiles(bundle []byte) []mounts.File {
 	for _, path := range systemBundles {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			files = append(files, mounts.File{Path: target, Content: bundle})
+		}
+	}
+	return append(files, sshIncludes("/etc/ssh/ssh_config.d/*.conf", "/etc/crypto-policies/back-ends/openssh.config")...)
+}
+
+// sshIncludes returns copies of root's files, which then belong to the user. Inside,
+// root appears as nobody, and ssh exits if a file that its config includes is nobody's.
+func sshIncludes(patterns ...string) (files []mounts.File) {
+	const maxBytes, writableByOthers = 1 << 20, 0o022
+	if os.Getuid() == 0 {
+		return nil
+	}
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(pattern) // the patterns are well formed
+		for _, path := range paths {
+			var stat unix.Stat_t
+			target, err := filepath.EvalSymlinks(path)
+			// What ssh would refuse outside stays refused.
+			if err != nil || unix.Stat(target, &stat) != nil || stat.Uid != 0 || stat.Mode&(unix.S_IFMT|writableByOthers) != unix.S_IFREG || stat.Size > maxBytes {
+				continue
+			}
+			if content, err := os.ReadFile(target); err == nil {
+				files = append(files, mounts.File{Path: target, Content: content})
+			}
 		}
 	}
 	return files
