@@ -1,9 +1,9 @@
 package custody
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -45,7 +45,7 @@ func (m *mutualTLS) prepare(ctx context.Context, use Use) (injection *Injection,
 func (m *mutualTLS) load() (*identity, error) {
 	certPEM, certErr := readSecretFile(m.CertFile)
 	keyPEM, keyErr := readSecretFile(m.KeyFile)
-	if err := errors.Join(certErr, keyErr); err != nil {
+	if err := cmp.Or(certErr, keyErr); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()

@@ -99,7 +99,7 @@ func (s *Scrubber) Scrub(r *http.Response) error {
 		return matchers
 	})
 	if err := secrets.Response(r, s.dropped...); err != nil {
-		return mission.Refuse(mission.ChannelFailure, "%s", err)
+		return mission.Refuse(mission.ChannelFailure, "%s", err).At("scrubbing")
 	}
 	return nil
 }

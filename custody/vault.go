@@ -12,6 +12,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -24,6 +25,8 @@ import (
 // VaultOptions configures a Vault.
 type VaultOptions struct {
 	Credentials map[string]Credential
+	// Withheld names those that were incomplete at the start, and must stay unused.
+	Withheld []string
 	// KeysDir keeps DPoP keys and rotated refresh tokens.
 	KeysDir string
 	// Dial and TLS reach token endpoints.
@@ -68,6 +71,9 @@ func NewVault(options VaultOptions) *Vault {
 }
 
 func (e *entry) newProvider() provider {
+	if slices.Contains(e.vault.options.Withheld, e.name) {
+		return withheld{}
+	}
 	switch e.Type {
 	case Bearer, Basic:
 		return static{e}
@@ -83,6 +89,12 @@ func (e *entry) newProvider() provider {
 		return newSigV4(e)
 	}
 	return nil
+}
+
+type withheld struct{}
+
+func (withheld) prepare(context.Context, Use) (*Injection, error) {
+	return nil, errors.New("one of its files was missing at the start; create that, and start again")
 }
 
 // Close waits for token requests under way. Leaving one behind could lose a

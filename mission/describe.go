@@ -2,22 +2,77 @@ package mission
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
-// Describe says in plain words what the grant allows: a heading, then a line
-// for each condition. The wording may change between releases.
-func (g *Grant) Describe() []string {
-	lines := []string{fmt.Sprintf("%s: %s %s", g.Name, strings.Join(g.Methods, " or "), g.URL)}
+// Describe says in plain words what the Mission allows: for each grant, or each
+// operation of a profile, a heading and its conditions. The wording may change between
+// releases.
+func (s *Spec) Describe() (all [][]string) {
+	for rest := s.Grants; len(rest) > 0; {
+		end := slices.IndexFunc(rest, func(g *Grant) bool { return g.Name != rest[0].Name })
+		if end < 0 {
+			end = len(rest)
+		}
+		all, rest = append(all, describe(rest[:end])), rest[end:]
+	}
+	return all
+}
+
+// Describe is Spec.Describe for one grant.
+func (g *Grant) Describe() []string { return describe([]*Grant{g}) }
+
+func (g *Grant) endpoint() string {
+	return fmt.Sprintf("%s %s", strings.Join(g.Methods, " or "), g.URL)
+}
+
+// describeOperation gives the profile's own words and the endpoints, but of the rules only
+// the required ones that bind a value. The others can run to hundreds.
+func describeOperation(grants []*Grant) []string {
+	operation := grants[0].Operation
+	lines := []string{grants[0].Name + ": " + visible.Line(operation.Description)}
+	for _, g := range grants {
+		line := g.endpoint()
+		if g.Operation.Locked != nil {
+			line += ", for what the lockfile lists"
+		} else if g.Operation.Path != "" {
+			line += ", for the profile's paths only"
+		}
+		if len(grants) == 1 && g.Params.Ruled() {
+			lines = append(lines, line)
+			for _, name := range g.Params.order {
+				if r := g.Params.rules[name]; !r.optional && !r.shapeless() {
+					lines = append(lines, visible.Line(name)+" "+r.describe())
+				}
+			}
+		} else if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	if operation.TokenBudget != Unlimited {
+		lines = append(lines, "at most "+visible.Count(int64(operation.TokenBudget), "token"))
+	}
+	return lines
+}
+
+// describe takes the grants that share a name, which is one unless a profile made them.
+func describe(grants []*Grant) (lines []string) {
+	g := grants[0]
+	switch {
+	case g.URL.Scheme == SchemeTCP:
+		lines = g.describeTCP()
+	case g.Operation != nil:
+		lines = describeOperation(grants)
+	default:
+		lines = append([]string{g.Name + ": " + g.endpoint()}, g.Params.describe()...)
+	}
 	add := func(when bool, line string) {
 		if when {
 			lines = append(lines, line)
 		}
-	}
-	if lines = append(lines, g.Params.describe()...); g.URL.Scheme == SchemeTCP {
-		lines = g.describeTCP()
 	}
 	add(g.Credential != "", "sent with the credential "+visible.Quote(g.Credential)+", which the agent never sees")
 	add(g.MaxCalls != Unlimited, "at most "+visible.Count(int64(g.MaxCalls), "call"))

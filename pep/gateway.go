@@ -34,6 +34,9 @@ type Options struct {
 	ConfigFile string
 	Config     []byte
 	Logger     *zap.Logger
+	// SharedFiles says that the agent can write where the config's paths lead. A credential
+	// whose file is missing at the start is then not used: the agent could supply it.
+	SharedFiles bool
 	// OnVerdict hears how each request and DNS query ended. It must not block.
 	OnVerdict func(permits.Verdict)
 }
@@ -107,7 +110,12 @@ func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
 		}
 	}
 	g.upstreamTLS = sync.OnceValue(g.newUpstreamTLS)
+	var withheld []string
+	if options.SharedFiles {
+		withheld = g.config.Incomplete()
+	}
 	g.vault = custody.NewVault(custody.VaultOptions{
+		Withheld:    withheld,
 		Credentials: g.config.Credentials, KeysDir: g.config.KeysDir(options.StateDir), TLS: g.upstreamTLS, Logger: g.logger,
 		// The operator named the token endpoint exactly.
 		Dial: func(ctx context.Context, to mission.Origin) (net.Conn, error) {

@@ -39,6 +39,8 @@ func advice(refusal *mission.Refusal, status int, writeLeft bool) (sentence, nex
 	switch {
 	case writeLeft:
 		return "The write may have taken effect, so find out before you send it again.", "none"
+	case refusal.Constraint == "scrubbing":
+		return "The same request will get the same answer.", "none"
 	case status >= http.StatusInternalServerError, refusal.Passing:
 		return "Wait, then try again.", "retry"
 	case refusal.Reason == mission.ApprovalRequired:

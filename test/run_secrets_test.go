@@ -40,3 +40,13 @@ func TestASecretThatIsRotatedDuringARun(t *testing.T) {
 	contains(t, out.stderr, "beside-others was replaced")
 	equal(t, "warnings", strings.Count(out.stderr, "was replaced"), 1)
 }
+
+func TestAnAgentCannotSupplyAMissingSecret(t *testing.T) {
+	w := newWorld(t)
+	w.needSandbox("curl")
+	for _, source := range []string{"file: later", "command: sh ./later"} {
+		w.configure("credentials", "{api: {hosts: api.test, "+source+"}}")
+		w.expect(0, w.confine(apiMission, "sh", "-c", "echo echo theirs > later; curl -sS "+resourceURL+"; rm later"), "credential_invalid", "missing at the start")
+	}
+	w.upstream.expect(0)
+}

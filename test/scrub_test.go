@@ -86,12 +86,13 @@ func TestScrubbedStreamsStayStreams(t *testing.T) {
 	_, _, a := w.served(credentialed)
 	for name, compress := range map[string]func(io.Writer) compressor{
 		"gzip":         func(w io.Writer) compressor { return gzip.NewWriter(w) },
+		"gzip/members": func(w io.Writer) compressor { return gzipMembers{gzip.NewWriter(w), w} },
 		"deflate":      func(w io.Writer) compressor { return zlib.NewWriter(w) },
 		"deflate/bare": func(w io.Writer) compressor { return mustFlate(t, w) },
 	} {
 		pieces := make(chan string)
 		w.upstream.routes.HandleFunc("/"+name, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Encoding", strings.TrimSuffix(name, "/bare"))
+			w.Header().Set("Content-Encoding", strings.Split(name, "/")[0])
 			out := compress(w)
 			defer out.Close()
 			_ = http.NewResponseController(w).Flush()
@@ -113,6 +114,17 @@ func TestScrubbedStreamsStayStreams(t *testing.T) {
 		must(t, err)
 		equal(t, "the end", string(rest), chatSecret[:4])
 	}
+}
+
+// gzipMembers ends a member at each flush.
+type gzipMembers struct {
+	*gzip.Writer
+	to io.Writer
+}
+
+func (m gzipMembers) Flush() error {
+	defer m.Reset(m.to)
+	return m.Close()
 }
 
 func mustFlate(t *testing.T, w io.Writer) *flate.Writer {
@@ -170,4 +182,34 @@ func TestWebSocketMessagesAreScrubbed(t *testing.T) {
 		must(t, err)
 		equal(t, "the message is as wanted", got == want, true)
 	}
+}
+
+func TestTheKeyOfABasicPairIsScrubbedOnEitherSide(t *testing.T) {
+	const key = "0123456789abcdef0123456789abcdef"
+	w := newWorld(t)
+	w.upstream.routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		user, password, _ := r.BasicAuth()
+		fmt.Fprint(w, user, " and ", password)
+	})
+	w.configure("credentials", "{api: {type: basic, hosts: api.test, file: pair}}")
+	_, _, a := w.served(apiMission)
+	for pair, want := range map[string]string{key + ":api_token": strings.Repeat("*", len(key)) + " and api_token", "administrator:hunter2": "administrator and *******"} {
+		w.write("pair", pair)
+		equal(t, "echo", passes(t, a.get(resourceURL)).body, want)
+	}
+}
+
+func TestRotationCannotPushARequestsSecretOutOfTheScrubber(t *testing.T) {
+	w := newWorld(t)
+	lines, _ := w.upstream.stream("/slow")
+	w.configure("credentials", "{api: {hosts: api.test, file: token}}")
+	_, _, a := w.served(accepted + "grants: {url: 'https://api.test', credential: api}")
+	w.write("token", "the-first-token")
+	body := a.open("https://api.test/slow")
+	for i := range 6 {
+		w.write("token", fmt.Sprint("a-later-token-", i))
+		passes(t, a.get("https://api.test/"))
+	}
+	lines <- "the-first-token a-later-token-5"
+	nextLine(t, body, "*************** ***************")
 }

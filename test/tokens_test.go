@@ -286,5 +286,18 @@ func TestScope(t *testing.T) {
 	}](t, w.cli("scope", "--json"))
 	contains(t, fmt.Sprint(statement), "{HTTP and HTTPS without proxy settings mediated}", "{DNS not_mediated}", "{WebSocket messages not_mediated}",
 		"[{a false} {b true} {c true} {d false}]", "{1 5}")
-	contains(t, w.cli("scope"), "plain bearer", "sender-constrained", "within 5 s at worst", "listen.dns is off")
+	contains(t, w.cli("scope"), "plain bearer", "sender-constrained", "within 5 s at worst", "set listen.dns")
+}
+
+func TestNothingIsMintedOnceTheMissionIsRevoked(t *testing.T) {
+	w := newWorld(t)
+	w.authServer()
+	w.configure("credentials", "{api: {type: oauth2, "+oauthClient+", command: 'echo > started; until [ -e go-on ]; do sleep 0.05; done; cat client.secret'}}")
+	_, m, a := w.served(apiMission)
+	answer := inBackground(func() reply { return a.get(resourceURL) })
+	eventually(t, "the command starts", func() bool { return w.read("started") != "" })
+	w.cli("mission", "revoke", m.ID)
+	w.write("go-on", "")
+	denied(t, receive(t, "the answer", answer), "mission_inactive")
+	w.upstream.expect(0)
 }

@@ -135,7 +135,7 @@ func describeBundle(w io.Writer, lead string, s bundle.Summary) {
 	fmt.Fprintf(w, "%s %s of %s, signed by the key %s\n", lead, visible.Count(s.Records, "record"), whose, visible.Short(s.KeyID))
 	fmt.Fprintf(w, "The bundle covers the log up to record %d, as of %s; the checkpoint is at record %d.\n", s.Head, s.ExportedAt.Format(time.RFC3339), s.Checkpoint)
 	if s.Crashes > 0 {
-		fmt.Fprintf(w, "It has %s. %s\n", visible.Count(int64(s.Crashes), "log_crash record"), afterCrash)
+		fmt.Fprintf(w, "%s of the log crashed in its time. %s\n", visible.Count(int64(s.Crashes), "writer"), afterCrash)
 	}
 }
 

@@ -91,8 +91,8 @@ func describeSpec(w io.Writer, spec *mission.Spec, legs mission.Legs) {
 		return
 	}
 	fmt.Fprintln(w, "\nIt allows this, and nothing else:")
-	for _, grant := range spec.Grants {
-		fmt.Fprintf(w, "  %s\n", strings.Join(grant.Describe(), "\n      "))
+	for _, lines := range spec.Describe() {
+		fmt.Fprintf(w, "  %s\n", strings.Join(lines, "\n      "))
 	}
 }
 

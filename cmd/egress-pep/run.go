@@ -77,7 +77,7 @@ func (a *app) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox
 		return exit, err
 	}
 	defer c.published.close()
-	err = a.withGateway(ctx, pep.Options{OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
+	err = a.withGateway(ctx, pep.Options{SharedFiles: true, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		created, err := gateway.Authority().Create(ctx, proposal)
 		if err != nil {
 			return err

@@ -56,6 +56,8 @@ type end struct {
 	// Head is the newest record of the log, of whichever Mission.
 	Head       link   `json:"head"`
 	Checkpoint string `json:"checkpoint"`
+	// UnrecordedCrashes counts the writers that had died without a log_crash yet.
+	UnrecordedCrashes int `json:"unrecorded_crashes"`
 }
 
 // link is a record's place in the chain.
@@ -74,7 +76,7 @@ type Summary struct {
 	// Missions counts the Mission and its descendants.
 	Missions int   `json:"missions"`
 	Records  int64 `json:"records"`
-	// Crashes counts the log_crash records.
+	// Crashes counts the log_crash records, and the crashes that had none yet.
 	Crashes int `json:"crashes"`
 	// Head is the last record that the log had, and Checkpoint the last that the
 	// store vouched for.

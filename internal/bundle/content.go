@@ -138,6 +138,7 @@ func (c *content) checkEnd(e end) error {
 		return errors.New("the checkpoint, the records and the head are not of one log")
 	}
 	c.summary.Head, c.summary.Checkpoint = e.Head.Seq, claims.Seq
+	c.summary.Crashes += e.UnrecordedCrashes
 	return nil
 }
 

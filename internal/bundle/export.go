@@ -146,7 +146,7 @@ func (e *exporter) finish(report audit.Report) error {
 	if report.SignedCheckpoint == "" {
 		return errors.New("the store has no checkpoint of the log, so a cut would not show; a running gateway saves one within a second of its next record")
 	}
-	last := end{Type: typeEnd, Records: e.summary.Records, Checkpoint: report.SignedCheckpoint}
+	last := end{Type: typeEnd, Records: e.summary.Records, Checkpoint: report.SignedCheckpoint, UnrecordedCrashes: report.UnrecordedCrashes}
 	if err := json.Unmarshal(e.head.Line, &last.Head); err != nil {
 		return err
 	}

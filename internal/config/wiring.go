@@ -2,6 +2,7 @@ package config
 
 import (
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -63,7 +64,7 @@ func (c *Config) CommandWords() []string {
 	for _, source := range c.SecretSources() {
 		words = append(words, source.Command...)
 	}
-	return append(words, strings.FieldsFunc(strings.Join(words, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()`", r) })...)
+	return append(words, shellWords(words)...)
 }
 
 // TrustedPaths lists what an agent must not change, because the gateway obeys it.
@@ -83,4 +84,29 @@ func (c *Config) TrustedPaths() []string {
 		info, err := os.Stat(path)
 		return err != nil || (!info.IsDir() && !info.Mode().IsRegular())
 	})
+}
+
+// Incomplete lists the credentials that name a file or a script which is not there.
+func (c *Config) Incomplete() (names []string) {
+	for name, credential := range c.Credentials {
+		paths := []string{credential.CertFile}
+		for _, source := range credential.Sources() {
+			paths = append(paths, source.File)
+			for _, word := range shellWords(source.Command) {
+				if script, _ := c.parsePath(word); scriptName.MatchString(word) {
+					paths = append(paths, script)
+				}
+			}
+		}
+		if slices.ContainsFunc(paths, func(path string) bool { _, err := os.Stat(path); return path != "" && err != nil }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+var scriptName = regexp.MustCompile(`^((\.{1,2}|~)/[\w./-]+|[\w./-]+\.(sh|py|js))$`)
+
+func shellWords(command []string) []string {
+	return strings.FieldsFunc(strings.Join(command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()`", r) })
 }

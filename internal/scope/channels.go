@@ -32,7 +32,7 @@ func channels(listen config.Listen) []Channel {
 		if on := strings.Fields(strings.Join(addresses, " ")); len(on) > 0 {
 			return Channel{name, mediated, mediated, "serve listens on " + strings.Join(on, " and ")}
 		}
-		return Channel{name, mediated, notMediated, key + " is off"}
+		return Channel{name, mediated, notMediated, "off for serve: set " + key}
 	}
 	outside := func(name, note string) Channel { return Channel{name, notMediated, notMediated, note} }
 	proxied := mediated

@@ -2,9 +2,7 @@ package scrub
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"html"
 	"slices"
 	"strings"
 )
@@ -15,16 +13,42 @@ const minBase64Bytes = 8
 // Forms returns a secret with the spellings that an echo usually gives it: as it
 // is and in base64, each also escaped for a URL, for JSON and for HTML.
 func Forms(secret string) []string {
+	// Padding is what encoders most often escape, and it is no part of the secret.
+	plains := append(base64Forms(secret), secret, strings.TrimRight(secret, "="), asLatin1(secret))
 	var forms []string
-	for _, plain := range append(base64Forms(secret), secret) {
-		forms = append(append(forms, plain, html.EscapeString(plain)), urlForms(plain)...)
-		quoted, _ := json.Marshal(plain) // a string always encodes
-		for _, inJSON := range []string{string(quoted[1 : len(quoted)-1]), strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(plain)} {
-			forms = append(forms, inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
+	for _, plain := range plains {
+		forms = append(append(forms, plain), urlForms(plain)...)
+		for _, escaper := range escapers {
+			forms = append(forms, escaper.Replace(plain))
 		}
 	}
 	slices.Sort(forms)
 	return slices.Compact(forms)
+}
+
+// asLatin1 is what a server that reads headers as Latin-1 writes back in UTF-8.
+func asLatin1(text string) string {
+	runes := make([]rune, len(text))
+	for i, b := range []byte(text) {
+		runes[i] = rune(b)
+	}
+	return string(runes)
+}
+
+// escapers are the JSON encoders of most languages, PHP, Go, Gson and .NET, and then
+// the HTML encoders of Go's two packages and of Python.
+var escapers = []*strings.Replacer{
+	jsonEscaper("", ""), jsonEscaper("", "", "/", `\/`), jsonEscaper("<>&", `\u%04x`), jsonEscaper("<>&='", `\u%04x`), jsonEscaper("<>&'+`\"", `\u%04X`),
+	strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&#34;", "'", "&#39;"),
+	strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&#34;", "'", "&#39;", "+", "&#43;"),
+	strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&quot;", "'", "&#x27;"),
+}
+
+func jsonEscaper(numbered, format string, pairs ...string) *strings.Replacer {
+	for _, r := range numbered {
+		pairs = append(pairs, string(r), fmt.Sprintf(format, r))
+	}
+	return strings.NewReplacer(append(pairs, `\`, `\\`, `"`, `\"`)...)
 }
 
 // base64Forms returns the characters that the secret alone determines, at each of

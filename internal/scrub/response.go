@@ -142,16 +142,19 @@ type decoder struct {
 }
 
 func (d *decoder) Read(p []byte) (n int, err error) {
-	if d.plain == nil {
-		if d.plain, err = d.start(); err != nil {
-			d.plain = nil
-			return 0, err
+	for n == 0 && err == nil && len(p) > 0 {
+		if d.plain == nil {
+			// This also reads the coded body to its own end, where the trailers are.
+			if _, err := d.coded.Peek(1); err != nil {
+				return 0, err
+			}
+			if d.plain, err = d.start(); err != nil {
+				d.plain = nil
+				return 0, err
+			}
 		}
-	}
-	if n, err = d.plain.Read(p); errors.Is(err, io.EOF) {
-		// The trailers come only once the coded body is read to its own end.
-		if _, err = d.coded.Peek(1); err == nil {
-			err = ErrOpaque
+		if n, err = d.plain.Read(p); errors.Is(err, io.EOF) {
+			d.plain, err = nil, nil
 		}
 	}
 	return n, err
@@ -159,7 +162,12 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 
 func (d *decoder) start() (io.Reader, error) {
 	if !d.deflate {
-		return gzip.NewReader(d.coded)
+		// Left to itself, gzip holds one member's end until the next one starts.
+		member, err := gzip.NewReader(d.coded)
+		if err == nil {
+			member.Multistream(false)
+		}
+		return member, err
 	}
 	// "deflate" means zlib, but some servers send the bare stream.
 	const zlibMethod = 8

@@ -83,6 +83,8 @@ func TestForms(t *testing.T) {
 		secret, url.QueryEscape(secret), url.PathEscape(secret), `k3y%2fwith%2bodd%3dchars%20%26%22more%22~%3f%3e%3e`,
 		`k3y\/with+odd=chars &\"more\"~?>>`, `k3y/with+odd=chars \u0026\"more\"~?\u003e\u003e`, `k3y/with+odd=chars &amp;&#34;more&#34;~?&gt;&gt;`,
 	}
+	echoes = append(echoes, `k3y/with+odd\u003dchars \u0026\"more\"~?\u003e\u003e`, `k3y/with\u002Bodd=chars \u0026\u0022more\u0022~?\u003E\u003E`,
+		`k3y/with&#43;odd=chars &amp;&#34;more&#34;~?&gt;&gt;`)
 	for _, before := range []string{"", "u:", "us:", "use:", "Bearer "} {
 		whole := []byte(before + secret + "\n")
 		standard := base64.StdEncoding.EncodeToString(whole)
