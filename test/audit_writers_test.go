@@ -47,7 +47,7 @@ func TestAKillUnderLoadLosesNoDecisionAndIsRecorded(t *testing.T) {
 	contains(t, w.cli("audit", "show"), fmt.Sprintf("process %d ended without closing the log", g.Process.Pid))
 
 	bundle := w.export(m.ID)
-	w.accepts(bundle, w.cli("audit", "keys"), "1 log_crash record")
+	w.accepts(bundle, w.cli("audit", "keys"), "1 writer of the log crashed")
 	permitted := map[string]bool{}
 	for line := range strings.Lines(bundle) {
 		r := decode[struct {
