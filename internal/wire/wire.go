@@ -53,6 +53,8 @@ func Compile(config []byte) (Format, error) {
 	switch head.Format {
 	case "git-receive-pack":
 		return receivePack{}, decodeConfig(config, &head)
+	case "graphql":
+		return compileGraphQL(config)
 	}
 	return nil, fmt.Errorf("wire format %q is unknown: use git-receive-pack or graphql", head.Format)
 }

@@ -1,0 +1,174 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	maxSelectionDepth = 32
+	// maxSelections counts a fragment's fields each time that it is spread.
+	maxSelections = 10_000
+)
+
+// graphQL is the graphql format.
+type graphQL struct {
+	// views maps each field that may be selected to the view of its result, or
+	// to "" for a leaf. A view is not a type of the schema: one type can have a
+	// wide view along one edge, and a narrow one along another.
+	views map[string]map[string]string
+	ids   []boundID
+}
+
+func compileGraphQL(config []byte) (Format, error) {
+	var keys struct {
+		Format string                  `json:"format"`
+		Fields map[string]string       `json:"fields"`
+		IDs    map[string][]lookupKeys `json:"ids"`
+	}
+	if err := decodeConfig(config, &keys); err != nil {
+		return nil, err
+	}
+	g := &graphQL{views: map[string]map[string]string{}}
+	for view, fields := range keys.Fields {
+		g.views[view] = map[string]string{}
+		for entry := range strings.FieldsSeq(fields) {
+			field, next, descends := strings.Cut(entry, ":")
+			if _, known := keys.Fields[next]; descends && (!known || next == "") {
+				return nil, fmt.Errorf("wire.fields.%s: %s leads to a view that is not listed", view, entry)
+			}
+			if _, repeated := g.views[view][field]; repeated {
+				return nil, fmt.Errorf("wire.fields.%s lists %s twice", view, field)
+			}
+			g.views[view][field] = next
+		}
+	}
+	roots := map[string]string{}
+	maps.Copy(roots, g.views[string(ast.Query)])
+	maps.Copy(roots, g.views[string(ast.Mutation)])
+	if len(roots) == 0 {
+		return nil, errors.New("wire.fields needs the root fields, under query or mutation")
+	}
+	for _, name := range slices.Sorted(maps.Keys(keys.IDs)) {
+		id, err := newBoundID(name, keys.IDs[name], roots)
+		if err != nil {
+			return nil, fmt.Errorf("wire.ids.%s: %w", name, err)
+		}
+		g.ids = append(g.ids, id)
+	}
+	return g, nil
+}
+
+func (g *graphQL) Read(ctx context.Context, r Request) (Reading, error) {
+	c, err := readCall(r)
+	if err != nil {
+		return Reading{}, err
+	}
+	roots, err := g.rootsOf(c)
+	if err != nil {
+		return Reading{}, err
+	}
+	var reading Reading
+	for _, root := range roots {
+		arguments, err := c.arguments(root)
+		if err != nil {
+			return Reading{}, err
+		}
+		for _, id := range g.ids {
+			if id.root != root.Name {
+				continue
+			}
+			if arguments, err = id.resolve(ctx, r.Ask, arguments, id.path); err != nil {
+				return Reading{}, err
+			}
+		}
+		reading.Params = appendRoot(reading.Params, root.Name, arguments)
+	}
+	// A root that never has arguments leaves nothing to judge.
+	reading.Params = slices.DeleteFunc(reading.Params, func(root mission.Param) bool {
+		return !slices.ContainsFunc(root.Value.Items, func(use mission.Value) bool { return len(use.Members) > 0 })
+	})
+	return reading, nil
+}
+
+// appendRoot keeps the uses of one root field in a list, whose elements must each
+// satisfy the rules: one use cannot supply the argument that another leaves out.
+func appendRoot(params []mission.Param, name string, arguments mission.Value) []mission.Param {
+	at := slices.IndexFunc(params, func(p mission.Param) bool { return p.Name == name })
+	if at < 0 {
+		at, params = len(params), append(params, mission.Param{Name: name, Value: mission.Value{Kind: mission.List}})
+	}
+	uses := &params[at].Value
+	uses.Items, uses.Size = append(uses.Items, arguments), uses.Size+arguments.Size
+	return params
+}
+
+// rootsOf holds the whole selection to the views, and returns its root fields.
+func (g *graphQL) rootsOf(c *call) ([]*ast.Field, error) {
+	w := walk{views: g.views, fragments: c.fragments}
+	if err := w.selections(c.operation.SelectionSet, string(c.operation.Operation), nil, 0); err != nil {
+		return nil, err
+	}
+	// Each root of a mutation is a write, and a request is charged for one.
+	if c.operation.Operation == ast.Mutation && len(w.roots) != 1 {
+		return nil, violation("a GraphQL mutation must have exactly one root field, so send each on its own")
+	}
+	return w.roots, nil
+}
+
+type walk struct {
+	views     map[string]map[string]string
+	fragments map[string]*ast.FragmentDefinition
+	roots     []*ast.Field
+	visited   int
+}
+
+// selections ignores type conditions, aliases and directives: at most they leave
+// out or rename what is checked here.
+func (w *walk) selections(set ast.SelectionSet, view string, path []string, depth int) (err error) {
+	for _, selection := range set {
+		if w.visited++; w.visited > maxSelections || depth > maxSelectionDepth {
+			return violation("the GraphQL call is too large or too deep once its fragments are expanded")
+		}
+		switch s := selection.(type) {
+		case *ast.Field:
+			err = w.field(s, view, path, depth)
+		case *ast.InlineFragment:
+			err = w.selections(s.SelectionSet, view, path, depth+1)
+		case *ast.FragmentSpread:
+			fragment := w.fragments[s.Name]
+			if fragment == nil {
+				return violation("the GraphQL call spreads a fragment that it does not define")
+			}
+			err = w.selections(fragment.SelectionSet, view, path, depth+1)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walk) field(f *ast.Field, view string, path []string, depth int) error {
+	next, listed := w.views[view][f.Name]
+	if len(path) == 0 {
+		w.roots = append(w.roots, f)
+	} else if f.Name == "__typename" {
+		listed = true
+	}
+	path = append(path, f.Name)
+	if !listed || (next == "" && len(f.SelectionSet) > 0) {
+		return mission.Refuse(mission.OutOfAuthority, "no grant allows all the fields of this GraphQL call, such as %s",
+			visible.Quote(visible.Name(strings.Join(path, "."))))
+	}
+	return w.selections(f.SelectionSet, next, path, depth+1)
+}
