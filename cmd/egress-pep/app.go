@@ -74,12 +74,15 @@ func (a *app) locate() (loaded *config.Config, stateDir string, err error) {
 	if loaded, err = a.loadConfig(); err != nil {
 		return nil, "", err
 	}
-	if a.stateDirFlag == "" {
-		stateDir, err = defaultStateDir()
-	} else {
-		stateDir, err = filepath.Abs(a.stateDirFlag)
-	}
+	stateDir, err = a.stateDir()
 	return loaded, stateDir, err
+}
+
+func (a *app) stateDir() (string, error) {
+	if a.stateDirFlag == "" {
+		return defaultStateDir()
+	}
+	return filepath.Abs(a.stateDirFlag)
 }
 
 func (a *app) loadMatrix() (*config.Config, *registry.Matrix, error) {

@@ -1,0 +1,68 @@
+package custody
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+// Check reports whether a credential's secrets are in place. It mints no token and
+// uses no network. A command might do either, so it is looked for, and not run.
+func (v *Vault) Check(ctx context.Context, name string) error {
+	e := v.entries[name]
+	if e == nil {
+		return fmt.Errorf("there is no credential %s; define it in the config", visible.Quote(name))
+	}
+	if mutual, ok := e.provider.(*mutualTLS); ok {
+		if _, err := mutual.load(); err != nil {
+			return err
+		}
+	}
+	for _, source := range []*secretSource{e.secret, {Source: e.RefreshToken}, {Source: e.AccessKeyID}, {Source: e.SessionToken}} {
+		if err := e.checkSource(ctx, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *entry) checkSource(ctx context.Context, source *secretSource) error {
+	if !source.IsSet() {
+		return nil
+	}
+	if len(source.Command) > 0 {
+		return findProgram(source.Command[0], source.Dir)
+	}
+	secret, err := source.read(ctx)
+	switch {
+	case err != nil:
+		return err
+	case e.Type == Basic && e.Username == "" && !strings.Contains(secret, ":"):
+		return errors.New("the secret is not user:password; set the credential's username")
+	case e.Type == AWSSigV4 && !e.AccessKeyID.IsSet():
+		_, err = parseProcessOutput(secret)
+	case e.Type == GitHubApp:
+		if _, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(secret)); err != nil {
+			return errors.New("the secret is not an RSA key in PEM; use the private key that GitHub made for the app")
+		}
+	}
+	return err
+}
+
+// findProgram does not repeat the name, where a secret may have been pasted.
+func findProgram(name, dir string) error {
+	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
+		name = filepath.Join(dir, name)
+	}
+	if _, err := exec.LookPath(name); err != nil {
+		return errors.New("the command's program is missing or not executable; install it, or give its whole path")
+	}
+	return nil
+}
