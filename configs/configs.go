@@ -6,9 +6,10 @@ import (
 	"io/fs"
 )
 
-//go:embed capabilities missions profiles gateway.yaml
+//go:embed capabilities missions profiles schema gateway.yaml
 var files embed.FS
 
 // Files returns the bundled capability files under capabilities/, the profiles
-// under profiles/, the example Missions under missions/, and the annotated gateway.yaml.
+// under profiles/, the example Missions under missions/, the JSON Schemas under schema/,
+// and the annotated gateway.yaml.
 func Files() fs.FS { return files }

@@ -154,7 +154,7 @@ var deliberate = []mission.Reason{mission.ParameterViolation, mission.QuotaExcee
 
 func (d *Draft) addRefusal(refusal Refusal) {
 	list := &d.Other
-	if refusal.Grant != "" && refusal.Reason == mission.OutOfAuthority || slices.Contains(deliberate, refusal.Reason) {
+	if (refusal.Grant != "" && refusal.Reason == mission.OutOfAuthority) || slices.Contains(deliberate, refusal.Reason) {
 		list = &d.OnPurpose
 	}
 	at := slices.IndexFunc(*list, func(r *Refusal) bool { return r.Attempt == refusal.Attempt && r.Reason == refusal.Reason })

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/doctor"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+type diagnosis struct {
+	OK     bool             `json:"ok"`
+	Checks []doctor.Finding `json:"checks"`
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	var missionPath string
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the config, the state directory, the sandbox, the CA and the secrets",
+		Long: `Check what the gateway needs on this machine, and say how to mend what is wrong.
+It uses no network, mints no token and prints no secret. The exit status is 1 if a check fails.`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			out := diagnosis{Checks: append(a.examineSetUp(command.Context(), missionPath), doctor.Sandbox())}
+			out.OK = !slices.ContainsFunc(out.Checks, func(f doctor.Finding) bool { return f.Status == doctor.Failed })
+			if err := a.print(out, out.words); err != nil || out.OK {
+				return err
+			}
+			return errReported
+		},
+	}
+	command.Flags().StringVarP(&missionPath, "mission", "m", "", "also check this Mission `file`, and the secrets that its profiles need")
+	return command
+}
+
+func (a *app) examineSetUp(ctx context.Context, missionPath string) (findings []doctor.Finding) {
+	loaded, _, configErr := a.loadMatrix()
+	if configErr != nil {
+		findings = append(findings, doctor.Failure("config", configErr, "correct the file"))
+	} else {
+		findings = append(findings, doctor.Passed("config", "%s", cmp.Or(loaded.Path, "none was named, so the defaults apply")))
+	}
+	stateDir, err := a.stateDir()
+	if err != nil {
+		findings = append(findings, doctor.Failure("state", err, "name a directory with --state-dir"))
+	} else {
+		findings = append(findings, doctor.State(ctx, stateDir))
+	}
+	if configErr != nil || err != nil {
+		return append(findings, doctor.Finding{Check: "others", Status: doctor.Skipped,
+			Detail: "the keys, the CA, the Mission and the secrets were not checked", Remedy: "mend the above, and run this again"})
+	}
+	findings = append(findings, doctor.Keys(loaded.KeysDir(stateDir)), doctor.CA(loaded, stateDir))
+	var grants []*mission.Grant
+	if missionPath != "" {
+		var finding doctor.Finding
+		grants, finding = a.examineMission(missionPath)
+		findings = append(findings, finding)
+	}
+	return append(findings, doctor.Secrets(ctx, loaded, grants)...)
+}
+
+func (a *app) examineMission(path string) ([]*mission.Grant, doctor.Finding) {
+	const check = "mission"
+	file, err := a.readMission(path, refuseUnknownCredentials)
+	if err != nil {
+		return nil, doctor.Failure(check, err, "correct the file")
+	}
+	loaded, matrix, err := a.loadMatrix()
+	if err != nil {
+		return nil, doctor.Failure(check, err, "correct the file")
+	}
+	if manifest := matrix.Admit(permits.Candidate(file.spec), loaded.Enforcement); !manifest.Allowed {
+		return file.spec.Grants, doctor.Finding{Check: check, Status: doctor.Failed, Detail: path + " would be refused", Remedy: matrix.Advice(manifest)}
+	}
+	return file.spec.Grants, doctor.Passed(check, "%s loads, and would be admitted", path)
+}
+
+func (d diagnosis) words(w io.Writer) {
+	for _, f := range d.Checks {
+		fmt.Fprintf(w, "%s\t%s\t%s\n", f.Status, visible.Message(f.Check), oneLine(f.Detail))
+		if f.Remedy != "" {
+			fmt.Fprintf(w, "\t\tremedy: %s\n", oneLine(f.Remedy))
+		}
+	}
+}

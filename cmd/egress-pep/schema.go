@@ -1,0 +1,34 @@
+package main
+
+import (
+	"io/fs"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/configs"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+)
+
+func (a *app) schemaCommand() *cobra.Command {
+	names := []string{"mission", "config"}
+	return &cobra.Command{
+		Use:   "schema mission|config",
+		Short: "Print the JSON Schema of a Mission file or of the config, for editors",
+		Example: `  egress-pep schema mission > mission.schema.json
+  # then start mission.yaml with:  # yaml-language-server: $schema=mission.schema.json`,
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: names,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if !slices.Contains(names, args[0]) {
+				return usagef("there is no schema %s; %s", visible.Quote(args[0]), yamlfile.Suggest(args[0], names))
+			}
+			schema, err := fs.ReadFile(configs.Files(), "schema/"+args[0]+".schema.json")
+			if err == nil {
+				_, err = a.stdout.Write(schema)
+			}
+			return err
+		},
+	}
+}
