@@ -10,6 +10,8 @@ const casesMission = accepted + `grants:
   - {url: "https://docs.test/a/**"}
   - {url: "https://api.test/rooms/*", methods: POST, params: {count: 42, code: "7", deep.on: true}, max_calls: 1}
   - {url: "https://chat.test/notify", methods: POST, credential: chat, params: {group: audit}}
+  - {url: "tcp://erp.test:5432"}
+  - {profile: slack, with: {channels: C0123456789}}
 `
 
 func TestMissionTestJudgesEachCaseOnItsOwn(t *testing.T) {
@@ -30,7 +32,11 @@ cases:
   - {`+room+`, expect: permit}
   - {url: "https://api.test/rooms/1", json: {count: 42, code: 7, deep: {on: true}}, expect: parameter_violation}
   - {url: "https://chat.test/notify", body: group=audit, expect: permit}
-`)), "9 passed, 0 failed")
+  - {url: "tcp://erp.test:5432", expect: permit}
+  - {url: "tcp://erp.test:22", expect: out_of_authority}
+  - {url: "https://slack.com/api/chat.postMessage", json: {channel: C0123456789, text: hi}, expect: permit}
+  - {url: "https://slack.com/api/chat.postMessage", json: {channel: C9999999999, text: hi}, expect: parameter_violation}
+`)), "13 passed, 0 failed")
 	w.upstream.expect(0)
 	equal(t, "lookups", w.upstream.asked(), "")
 	for _, name := range []string{"state", "keys"} {

@@ -15,11 +15,11 @@ import (
 const (
 	methodDNS = "DNS"
 
-	// fillIn is valid as neither a url nor params, so a draft that holds it does not load.
+	// fillIn marks a url or a rule that is not valid, so that a draft which holds it does not load.
 	fillIn = "FILL-IN"
 
 	noteLookup  = "Only the name was looked up, so the log has no scheme, port, path or method. Write the URL that the job needs."
-	noteTunnel  = "The tunnel was refused, so the log has no path or method. Write the URL that the job needs, or tcp://host:port if it is not HTTP."
+	noteTunnel  = "The tunnel was refused, so the log has no path or method. Write the URL that the job needs, or, if it is not HTTP, tcp://host:port without params."
 	noteCut     = "The log holds only the start of this path. Write the URL that the job needs."
 	noteStar    = "The path holds a *, which a grant would read as a wildcard. Write the URL that the job needs."
 	noteQuery   = "It had a query, which the log does not hold. List each parameter with its value or rule."
@@ -57,7 +57,8 @@ func (g *Grant) note(text string) *Grant {
 }
 
 func (g *Grant) needsParams(why string) {
-	g.note(why).Params = json.RawMessage(`"` + fillIn + `"`)
+	// An empty rule fails with advice on rules. A bare word would fail with advice to write "any".
+	g.note(why).Params = json.RawMessage(`{"` + fillIn + `": {}}`)
 }
 
 func (g *Grant) merge(again *Grant) {
