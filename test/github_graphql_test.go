@@ -1,0 +1,164 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+
+	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/parser"
+)
+
+const githubIssueTitle = "The widget is broken"
+
+// githubObject is a node of the mock's graph. A field that it lacks is null.
+type githubObject = map[string]any
+
+type githubResolver = func(arguments githubObject) any
+
+func githubPage(nodes ...githubObject) githubObject {
+	return githubObject{"nodes": nodes, "totalCount": len(nodes), "pageInfo": githubObject{"hasNextPage": false}}
+}
+
+func githubIssue(number any) githubObject {
+	return githubObject{
+		"__typename": "Issue", "id": fmt.Sprint("I_", number), "number": number, "title": githubIssueTitle, "body": "Please fix it.",
+		"state": "OPEN", "author": githubObject{"login": "stranger"}, "url": fmt.Sprint("https://github.com/acme/widgets/issues/", number),
+		// A second page makes gh ask for the issue by its id.
+		"comments": githubResolver(func(arguments githubObject) any {
+			if arguments["after"] != nil {
+				return githubPage(githubObject{"body": "The second page"})
+			}
+			page := githubPage(githubObject{"body": "The first page"})
+			page["pageInfo"] = githubObject{"hasNextPage": true, "endCursor": "1"}
+			return page
+		}),
+	}
+}
+
+func githubPull(id string, number int, head any, fromFork bool) githubObject {
+	check := githubObject{"__typename": "CheckRun", "name": "unit-tests", "status": "COMPLETED", "conclusion": "SUCCESS"}
+	owner := map[bool]string{false: "acme", true: "stranger"}[fromFork]
+	return githubObject{
+		"__typename": "PullRequest", "id": id, "number": number, "title": "Fix the widget", "state": "OPEN",
+		"url": fmt.Sprint("https://github.com/acme/widgets/pull/", number), "baseRefName": "main", "headRefName": head,
+		"isCrossRepository": fromFork, "headRepositoryOwner": githubObject{"login": owner},
+		"commits": githubPage(githubObject{"commit": githubObject{"statusCheckRollup": githubObject{"contexts": githubPage(check)}}}),
+	}
+}
+
+func (m *githubMock) pullWith(field string, value any) any {
+	for _, pull := range m.pulls {
+		if fmt.Sprint(pull[field]) == fmt.Sprint(value) {
+			return pull
+		}
+	}
+	return nil
+}
+
+func (m *githubMock) queryRoot() githubObject {
+	issue := githubResolver(func(arguments githubObject) any { return githubIssue(arguments["number"]) })
+	label := githubObject{"id": "L_bug", "name": "bug"}
+	return githubObject{
+		"__type": githubObject{"fields": []githubObject{{"name": "isDraft"}, {"name": "stateReason"}}},
+		"viewer": githubObject{"login": "agent"},
+		"node": githubResolver(func(arguments githubObject) any {
+			if arguments["id"] == "I_42" {
+				return githubIssue(42)
+			}
+			return m.pullWith("id", arguments["id"])
+		}),
+		"repository": githubResolver(func(arguments githubObject) any {
+			return githubObject{
+				"__typename": "Repository", "id": fmt.Sprint("R_", arguments["name"]), "name": arguments["name"],
+				"owner": githubObject{"login": arguments["owner"]}, "defaultBranchRef": githubObject{"name": "main"},
+				"hasIssuesEnabled": true, "viewerPermission": "WRITE", "label": label, "labels": githubPage(label),
+				"issue": issue, "issueOrPullRequest": issue, "issues": githubPage(githubIssue(42), githubIssue(43)),
+				"pullRequests": githubPage(m.pulls...),
+				"pullRequest":  githubResolver(func(arguments githubObject) any { return m.pullWith("number", arguments["number"]) }),
+			}
+		}),
+	}
+}
+
+// mutate notes any mutation, known or not.
+func (m *githubMock) mutate(name string, arguments githubObject) any {
+	input, _ := arguments["input"].(githubObject)
+	effect := name
+	for _, key := range []string{"repositoryId", "headRefName", "baseRefName", "subjectId", "pullRequestId", "labelIds"} {
+		if value, given := input[key]; given {
+			effect += fmt.Sprint(" ", value)
+		}
+	}
+	m.effects = append(m.effects, effect)
+	if name == "createPullRequest" {
+		m.pulls = append(m.pulls, githubPull("PR_44", 44, input["headRefName"], false))
+	}
+	comment := githubObject{"url": "https://github.com/acme/widgets/issues/42#issuecomment-1"}
+	return githubObject{"pullRequest": m.pulls[len(m.pulls)-1], "commentEdge": githubObject{"node": comment}}
+}
+
+func (m *githubMock) execute(body io.Reader) githubObject {
+	var request struct {
+		Query     string
+		Variables githubObject
+	}
+	_ = json.NewDecoder(body).Decode(&request) // a bad body leaves no operation
+	document, err := parser.ParseQuery(&ast.Source{Input: request.Query})
+	if err != nil || len(document.Operations) == 0 {
+		return githubObject{"errors": []githubObject{{"message": "no operation"}}}
+	}
+	call, root, operation := githubCall{document, request.Variables}, m.queryRoot(), document.Operations[0]
+	for _, selection := range operation.SelectionSet {
+		if field, ok := selection.(*ast.Field); ok && operation.Operation == ast.Mutation {
+			root[field.Name] = githubResolver(func(arguments githubObject) any { return m.mutate(field.Name, arguments) })
+		}
+	}
+	return githubObject{"data": call.project(root, operation.SelectionSet)}
+}
+
+type githubCall struct {
+	document  *ast.QueryDocument
+	variables githubObject
+}
+
+// project returns just what was selected, since gh refuses anything more.
+func (c githubCall) project(value any, set ast.SelectionSet) any {
+	switch value := value.(type) {
+	case []githubObject:
+		list := []any{}
+		for _, item := range value {
+			list = append(list, c.project(item, set))
+		}
+		return list
+	case githubObject:
+		return c.fields(value, set)
+	}
+	return value
+}
+
+func (c githubCall) fields(object githubObject, set ast.SelectionSet) githubObject {
+	result := githubObject{}
+	for _, selection := range set {
+		switch s := selection.(type) {
+		case *ast.FragmentSpread:
+			maps.Copy(result, c.fields(object, c.document.Fragments.ForName(s.Name).SelectionSet))
+		case *ast.InlineFragment:
+			if object["__typename"] == s.TypeCondition {
+				maps.Copy(result, c.fields(object, s.SelectionSet))
+			}
+		case *ast.Field:
+			value := object[s.Name]
+			if resolve, ok := value.(githubResolver); ok {
+				arguments := githubObject{}
+				for _, argument := range s.Arguments {
+					arguments[argument.Name], _ = argument.Value.Value(c.variables) // a bad literal is null
+				}
+				value = resolve(arguments)
+			}
+			result[s.Alias] = c.project(value, s.SelectionSet)
+		}
+	}
+	return result
+}
