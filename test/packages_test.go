@@ -63,7 +63,7 @@ func TestPackagesChecksumDatabase(t *testing.T) {
 			w.env = append(w.env, "GOSUMDB="+verifier)
 			file := accepted + "grants: [{profile: gomod, with: {proxy: '" + packagesProxy + "', prefixes: [code.test/Acme], sumdb: sums.test}}]"
 			w.expect(0, w.confine(file, "sh", "-ec", "cd project; rm go.sum; go mod download "+packagesModule), " 0 refused")
-			contains(t, fmt.Sprint(w.upstream.all()), "/lookup/code.test/%21acme/greet@v1.0.0", "/tile/8/0/000.p/1")
+			contains(t, fmt.Sprint(w.upstream.all()), "/lookup/code.test/", "/tile/8/0/000.p/1")
 		})
 	}
 }

@@ -48,7 +48,7 @@ Registries come from your own npm, pip and go settings, never from the repositor
 	flags.UintVar(&options.Issue, "issue", 0, "the `number` of the issue to fix and comment on")
 	flags.StringVar(&options.Branch, "branch", "", "the `name` of the branch to push (default agent/fix-ISSUE, or agent/work)")
 	flags.StringVar(&options.Model, "model", "", "the `provider`, anthropic or openai (default: the one whose key is set)")
-	flags.StringArrayVar(&options.Channels, "slack", nil, "the ID of a Slack `channel` to post to; may be repeated")
+	flags.StringArrayVar(&options.Channels, "slack", nil, "a Slack `channel` to post to; may be repeated")
 	return command
 }
 

@@ -17,6 +17,8 @@ type entry struct {
 	with     []input
 	allow    string
 	comments []string
+	// withoutCredential turns off the profile's default, which is for its public hosts.
+	withoutCredential bool
 	// gaps say what the user must supply. An entry with any is commented out.
 	gaps []string
 }
@@ -42,6 +44,9 @@ func (e *entry) writeTo(text *strings.Builder) {
 			pairs[i] = in.name + ": " + in.value
 		}
 		fmt.Fprintf(text, "%s  with: {%s}\n", margin, strings.Join(pairs, ", "))
+	}
+	if e.withoutCredential {
+		fmt.Fprintf(text, "%s  credential: \"\"\n", margin)
 	}
 	if e.allow != "" {
 		fmt.Fprintf(text, "%s  allow: %s\n", margin, e.allow)

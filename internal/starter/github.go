@@ -49,13 +49,11 @@ func githubEntry(ctx context.Context, p *programs, options Options) entry {
 	out.with = []input{{"repo", scalar(repo)}, {"branch", scalar(cmp.Or(options.Branch, branch))}}
 	if options.Issue != 0 {
 		out.with = append(out.with, input{"issue", fmt.Sprint(options.Issue)})
-	} else {
-		out.allow = "[clone, read_issues, read_prs, push, {create_pr: {max_calls: 1}}]"
-		out.comments = append(out.comments, "For comments, add issue: NUMBER to with, and {comment: {max_calls: 3}} to allow.")
 	}
 	if err == nil && host != "github.com" {
 		out.with = append(out.with, input{"host", scalar(host)})
-		out.comments = append(out.comments, "The host is from the repository's origin: check that it is your GitHub server, and give it a credential in the config.")
+		out.withoutCredential = true
+		out.comments = append(out.comments, "The host is the repository's origin. If it is your GitHub server, define a credential for it in the config, and name it below.")
 	}
 	return out
 }

@@ -35,9 +35,11 @@ type Draft struct {
 	Incomplete []string `json:"incomplete"`
 }
 
+const maxIssue = 999_999_999
+
 var (
-	branchName = regexp.MustCompile(`^\w[\w-]*([./]\w[\w-]*)*$`)
-	channelID  = regexp.MustCompile(`^[CG][A-Z0-9]+$`)
+	branchName  = regexp.MustCompile(`^\w[\w-]*([./]\w[\w-]*)*$`)
+	channelName = regexp.MustCompile(`^#?[\pL\pN._-]{1,80}$`)
 )
 
 // Check reports a choice that no Mission can hold.
@@ -45,12 +47,15 @@ func (o Options) Check() error {
 	if o.Model != "" && o.Model != "anthropic" && o.Model != "openai" {
 		return errors.New("--model names no profile; use anthropic or openai")
 	}
+	if o.Issue > maxIssue {
+		return errors.New("--issue is too large; give the number in the issue's URL")
+	}
 	if o.Branch != "" && !branchName.MatchString(o.Branch) {
 		return errors.New("--branch is not a plain branch name; use one like agent/fix-42")
 	}
 	for _, channel := range o.Channels {
-		if !channelID.MatchString(channel) {
-			return errors.New("--slack is not a channel's ID; copy it from the channel's details, such as C0123456789")
+		if !channelName.MatchString(channel) {
+			return errors.New("--slack is not a channel; write it as the agent will, such as C0123456789 or '#builds'")
 		}
 	}
 	return nil
@@ -68,8 +73,11 @@ func Write(ctx context.Context, options Options) (Draft, error) {
 
 	entries := []entry{modelEntry(options.Model), githubEntry(ctx, clients, options)}
 	if len(options.Channels) > 0 {
-		channels := "[" + strings.Join(options.Channels, ", ") + "]"
-		entries = append(entries, entry{profile: "slack", with: []input{{"channels", channels}}})
+		var channels []string
+		for _, channel := range options.Channels {
+			channels = append(channels, scalar(channel))
+		}
+		entries = append(entries, entry{profile: "slack", with: []input{{"channels", "[" + strings.Join(channels, ", ") + "]"}}})
 	}
 	for _, e := range ecosystems {
 		if path, found := e.findLockfile(dir, root); found {
