@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
@@ -201,11 +203,20 @@ func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (_ *
 			return grant, err
 		}
 		// Of operations that share an endpoint, the one that was meant says the most.
-		if refusal == nil || (hasReason(refusal, mission.OutOfAuthority) && !hasReason(err, mission.OutOfAuthority)) {
+		if refusal == nil || (hasReason(refusal, mission.OutOfAuthority) && nearness(err) > nearness(refusal)) {
 			refusal = err
 		}
 	}
 	return nil, refusal
+}
+
+// nearness ranks a refusal by how far the request got. One that is out of a
+// grant's authority got as far as its constraint is deep.
+func nearness(err error) int {
+	if refusal, ok := errors.AsType[*mission.Refusal](err); ok && refusal.Reason == mission.OutOfAuthority {
+		return strings.Count(refusal.Constraint, ".")
+	}
+	return math.MaxInt
 }
 
 func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) error {
