@@ -129,7 +129,7 @@ define: |
 
 operations:
   clone:
-    description: Clone and fetch the repository
+    description: Clone and fetch {{.repo}}
     effect: read
     legs: [private_data, untrusted_input, external_comm]
     grants: |
@@ -146,7 +146,7 @@ operations:
       {{end}}
 
   read_issues:
-    description: Read the repository's issues and their comments
+    description: Read the issues of {{.repo}}, and their comments
     effect: read
     legs: [private_data, untrusted_input, external_comm]
     # Timelines, events and sub-issues are left out: over REST they quote other repositories' issues whole.
@@ -177,7 +177,7 @@ operations:
       {{end}}
 
   read_prs:
-    description: Read the repository's pull requests, with their reviews and checks
+    description: Read the pull requests of {{.repo}}, with their reviews and checks
     effect: read
     legs: [private_data, untrusted_input, external_comm]
     grants: |
@@ -207,7 +207,7 @@ operations:
       {{end}}
 
   push:
-    description: Push to the one branch
+    description: Push to the branch {{.branch}}, and to no other ref
     effect: write
     legs: [external_comm]
     named: true
@@ -225,7 +225,7 @@ operations:
       {{end}}
 
   create_pr:
-    description: Open a pull request from the one branch
+    description: Open a pull request from {{.branch}} into {{or .base "any branch"}}
     effect: write
     legs: [external_comm]
     named: true
@@ -263,7 +263,8 @@ operations:
               {{template "repo_id" .}}
 
   comment:
-    description: Comment on the one issue, and on the pull request of the one branch
+    description: >-
+      Comment on {{if .issue}}issue {{.issue}}{{end}}{{if and .issue .branch}}, and on {{end}}{{if .branch}}the pull request from {{.branch}}{{end}}
     effect: write
     legs: [external_comm]
     named: true
@@ -293,7 +294,7 @@ operations:
 
   # Not part of create_pr, because a label can start a workflow or a merge.
   label_pr:
-    description: Set the labels of the one branch's pull request
+    description: Set the labels of the pull request from {{.branch}}
     effect: write
     legs: [external_comm]
     named: true

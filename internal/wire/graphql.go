@@ -167,8 +167,9 @@ func (w *walk) field(f *ast.Field, view string, path []string, depth int) error 
 	}
 	path = append(path, f.Name)
 	if !listed || (next == "" && len(f.SelectionSet) > 0) {
-		return mission.Refuse(mission.OutOfAuthority, "no grant allows all the fields of this GraphQL call, such as %s",
-			visible.Quote(visible.Name(strings.Join(path, "."))))
+		name := strings.Join(path, ".")
+		return mission.Refuse(mission.OutOfAuthority, "no grant allows all the fields of this GraphQL call, such as %s", visible.Quote(name)).
+			At("fields." + visible.Short(name))
 	}
 	return w.selections(f.SelectionSet, next, path, depth+1)
 }
