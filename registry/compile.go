@@ -67,7 +67,11 @@ func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matr
 	if err != nil || len(lists.Content) == 0 {
 		return nil, err
 	}
-	return yaml.Marshal(lists)
+	compiled, err := yaml.Marshal(lists)
+	if len(compiled) > yamlfile.MaxBytes {
+		return nil, grants.Fail("the profiles give more than 4 MiB of grants", "use a smaller lockfile, or fewer profiles")
+	}
+	return compiled, err
 }
 
 func (u *use) compile(matrix *Matrix) (*yaml.Node, error) {

@@ -84,6 +84,7 @@ func TestMCPRefusesAllElse(t *testing.T) {
 	} {
 		t.Run(body, func(t *testing.T) { denied(t, a.post(mcpURL, body, asJSON), "parameter_violation") })
 	}
+	denied(t, a.post(mcpURL+"?params.arguments.project=widgets", mcpCall("search_docs", `{"query":"x"}`), asJSON), "parameter_violation")
 	denied(t, a.get(mcpURL+"?x=1"), "parameter_violation")
 	denied(t, a.post(mcpURL+"/other", good, asJSON), "out_of_authority")
 	w.upstream.expect(0)

@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/textproto"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/visible"
@@ -30,7 +31,12 @@ func Parse(query string, header textproto.MIMEHeader, body []byte) ([]mission.Pa
 // ParseWithDottedKeys is Parse, but allows a dot in JSON keys below the top level.
 // mission.Params.Check still refuses one in any object that a rule looks into.
 func ParseWithDottedKeys(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
-	return parse(query, header, body, true)
+	params, err := parse(query, header, body, true)
+	// Such a service reads JSON, so a flat "a.b" would satisfy a rule and not be seen.
+	if slices.ContainsFunc(params, func(p mission.Param) bool { return strings.Contains(p.Name, ".") }) {
+		return nil, errors.New("a name in the query or form has a dot, so it could pass for a nested value")
+	}
+	return params, err
 }
 
 const formMediaType = "application/x-www-form-urlencoded"
