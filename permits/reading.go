@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
@@ -67,14 +68,16 @@ func (e *Evaluation) readFor(ctx context.Context, grant *mission.Grant) (reading
 		Query: e.url.Query, Header: e.action.Header, Body: io.NewSectionReader(e.action.Body.Data, 0, e.action.Body.Size),
 		MaxBytes: e.point.options.ParsedBodyBytes,
 	}
-	if e.action.Ask != nil {
-		request.Ask = e.ask
+	// Only a question that the approver's own grant holds is asked, and with its credential.
+	roots := e.candidates[len(e.candidates)-1]
+	if at := slices.IndexFunc(roots, func(g *mission.Grant) bool { return bytes.Equal(g.Details().Wire, config) }); at >= 0 && e.action.Ask != nil {
+		request.Ask = func(ctx context.Context, question []byte) ([]byte, error) { return e.ask(ctx, roots[at], question) }
 	}
 	return format.(wire.Format).Read(ctx, request)
 }
 
 // ask makes a profile's own lookup, which holds nothing of the agent's.
-func (e *Evaluation) ask(ctx context.Context, body []byte) ([]byte, error) {
+func (e *Evaluation) ask(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error) {
 	err := e.point.log.Append(event(evidence.TypeEgress, e.missionID(), evidence.Egress{
 		Mission: e.session.ref, ChannelClass: "lookup", Destination: e.audience(), Outcome: "permitted",
 		Emitter: evidence.Emitter{ID: e.point.self.ID, Role: "egress"}, OccurredAt: time.Now().UTC(),
@@ -82,7 +85,7 @@ func (e *Evaluation) ask(ctx context.Context, body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.action.Ask(ctx, e.candidates[len(e.candidates)-1][0], body)
+	return e.action.Ask(ctx, grant, question)
 }
 
 // Rewrite applies the drop and set of the approver's profile. It comes between Cover
