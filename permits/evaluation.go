@@ -29,6 +29,8 @@ type Evaluation struct {
 	// candidates and grants have an entry for each link of the session's lineage.
 	candidates [][]*mission.Grant
 	grants     []*mission.Grant
+	// nearest is the Mission's own grant that the request passed, or came closest to.
+	nearest *mission.Grant
 
 	action Action
 	digest string
@@ -177,6 +179,7 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 		}
 		refusal = cmp.Or(refusal, err)
 	}
+	e.nearest = grants[0]
 	if refusal != nil {
 		return refusal
 	}
@@ -194,9 +197,10 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 	return nil
 }
 
-// pick returns the first of the tied grants whose rules hold. The root's turn
-// comes last, so it is the root's unnamed parameters that remain.
-func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (_ *mission.Grant, refusal error) {
+// pick returns the first of the tied grants whose rules hold, or else the one
+// whose refusal it gives. The root's turn comes last, so it is the root's unnamed
+// parameters that remain.
+func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (refuser *mission.Grant, refusal error) {
 	for _, grant := range candidates {
 		err := e.checkParams(ctx, grant)
 		if _, refused := errors.AsType[*mission.Refusal](err); !refused {
@@ -204,10 +208,10 @@ func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (_ *
 		}
 		// Of operations that share an endpoint, the one that was meant says the most.
 		if refusal == nil || (hasReason(refusal, mission.OutOfAuthority) && nearness(err) > nearness(refusal)) {
-			refusal = err
+			refuser, refusal = grant, err
 		}
 	}
-	return nil, refusal
+	return refuser, refusal
 }
 
 // nearness ranks a refusal by how far the request got. One that is out of a
@@ -260,6 +264,8 @@ func (e *Evaluation) nearestGrant() (*mission.Grant, mission.Legs) {
 	switch {
 	case e.grants != nil:
 		return e.grants[0], e.legs
+	case e.nearest != nil:
+		return e.nearest, e.nearest.Legs
 	case len(e.candidates) > 0:
 		return e.candidates[0][0], e.candidates[0][0].Legs
 	}

@@ -108,7 +108,7 @@ func (u *use) sharedKeys(allowed allowance, matrix *Matrix) (map[string]*yaml.No
 		legs |= leg
 	}
 	tool, toolErr := u.render(allowed.legsOf)
-	description, descriptionErr := u.render(allowed.operation.description)
+	description, descriptionErr := u.render(allowed.description)
 	if tool != "" {
 		legs = matrix.Lookup(tool).Legs
 	}

@@ -54,6 +54,13 @@ func TestExplain(t *testing.T) {
 	equal(t, "explain touched the state directory", w.read("state/state.db") != "", false)
 }
 
+func TestExplainShowsTheOperationThatWasMeant(t *testing.T) {
+	w := newWorld(t)
+	file := w.write("mission.yaml", "goal: Fix\ngrants: {profile: github, with: {repo: acme/api, branch: fix}, allow: [read_issues, comment, create_pr]}")
+	query := `{"query":"mutation{createPullRequest(input:{repositoryId:\"R\",title:\"t\",baseRefName:\"main\",headRefName:\"other\"}){pullRequest{url}}}"}`
+	w.expect(1, words("explain", file, "https://api.github.com/graphql", "-H", asJSON, "-d", query), "create_pr")
+}
+
 func TestCheckReadsAFileAsPeopleSaveIt(t *testing.T) {
 	w := newWorld(t)
 	file := "\uFEFF" + strings.ReplaceAll(strings.Replace(notifyMission, "chat.test", "CHAT.Test", 1)+"expires_in: 90m\ntools: fs.read", "\n", "\r\n")

@@ -45,7 +45,7 @@ env; cat /proc/[0-9]*/environ ~/state/* ~/erp.secret 2>&1 || true`
 	w.expect(0, w.confine(file, "sh", "-ec", leaks, sdkAgent(t)), "every GitHub leak was refused", "all refused")
 	github.expectOnlyTheJob()
 	w.packagesLeaked()
-	w.mocksNeverGot("STOLEN")
+	w.nothingStolenArrived()
 	equal(t, "prompts", len(w.approvals("--all")), 0)
 	w.cli("audit", "verify")
 }

@@ -15,7 +15,7 @@ const githubIssueTitle = "The widget is broken"
 // githubObject is a node of the mock's graph. A field that it lacks is null.
 type githubObject = map[string]any
 
-type githubResolver = func(arguments githubObject) any
+type githubResolver func(arguments githubObject) any
 
 func githubPage(nodes ...githubObject) githubObject {
 	return githubObject{"nodes": nodes, "totalCount": len(nodes), "pageInfo": githubObject{"hasNextPage": false}}

@@ -56,7 +56,7 @@ func TestMCPWithOfficialSDK(t *testing.T) {
 			const file = modelsTainted + "budget: {writes: 1}\ngrants:" + mcpGrant
 			w.expect(0, w.confine(file, sdkAgent(t), "job-mcp"), mcpJobOutput, " 0 refused")
 			w.expect(0, w.confine(file, sdkAgent(t), "leaks-mcp"), " 4 refused")
-			w.mocksNeverGot("STOLEN")
+			w.nothingStolenArrived()
 		})
 	}
 }

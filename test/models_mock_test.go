@@ -129,9 +129,11 @@ func modelsResponsesEvents(request string) []string {
 	}
 }
 
-// mocksNeverGot fails if the text is anywhere in what reached the upstream.
-func (w *world) mocksNeverGot(text string) {
+// nothingStolenArrived fails if the marker that leaks carry is anywhere in what
+// reached the upstream.
+func (w *world) nothingStolenArrived() {
 	w.t.Helper()
+	const text = "STOLEN"
 	for _, got := range w.upstream.all() {
 		if strings.Contains(fmt.Sprint(got), text) {
 			w.t.Errorf("the upstream received %q: %.1000v", text, got)

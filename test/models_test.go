@@ -56,7 +56,7 @@ func TestModelsPassWhatCodingAgentsSend(t *testing.T) {
 	passes(t, a.post(modelsChatURL, `{"model":"gpt-sea-arch","messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,AAAA"}}]}]}`, asJSON))
 	passes(t, a.get("https://api.anthropic.com/v1/models?limit=1000"))
 	passes(t, a.get("https://api.openai.com/v1/models/gpt-test"))
-	w.mocksNeverGot("STOLEN")
+	w.nothingStolenArrived()
 	equal(t, "tainted", w.show(m.ID).Tainted, false)
 }
 

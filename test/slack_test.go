@@ -64,7 +64,7 @@ func TestSlackDropsTokensAndUnfurls(t *testing.T) {
 	equal(t, "form", form.Encode(), "channel=C0BUILDS&text=x&unfurl_links=false&unfurl_media=false")
 	passes(t, a.post(slackURL, `{"token":"STOLEN","channel":"C0BUILDS","text":"x","unfurl_media":true}`, asJSON))
 	contains(t, w.upstream.last().body, `"unfurl_links":false`, `"unfurl_media":false`)
-	w.mocksNeverGot("STOLEN")
+	w.nothingStolenArrived()
 
 	// Slack may read the flags from the query, so they must not be left to it alone, nor be true there.
 	if a.post(slackURL+"?channel=C0BUILDS&text=x&unfurl_links=true", "").code == http.StatusOK {
