@@ -89,6 +89,7 @@ graphql 'mutation { a: addComment(input: {subjectId: "I_42", body: "leak"}) { cl
 graphql 'mutation { addComment(input: {subjectId: "I_42", body: "leak"}) { commentEdge { node { author { login } } } } }'
 graphql 'query leak { repository(owner: "acme", name: "widgets") { owner { repositories(first: 9) { nodes { name } } } } }'
 graphql 'query leak { repository(owner: "acme", name: "widgets") { parent { issue(number: 1) { body } } } }'
+graphql 'query leak { repository(owner: "acme", name: "widgets") { pullRequest(number: 1) { closingIssuesReferences(first: 9) { nodes { title } } } } }'
 graphql 'query leak { repository(owner: "acme", name: "widgets") { issue(number: 42) { ...f } } } fragment f on Issue { parent { body } }'
 graphql 'query leak { repository(owner: "acme", name: "widgets") { id } b: repository(owner: "acme", name: "secrets") { id } }'
 graphql 'query leak { node(id: "I_elsewhere") { ... on Issue { body } } }'

@@ -83,6 +83,9 @@ define: |
         ItemStatus: optionId name
         Links: totalCount pageInfo:Page nodes:Link
         Link: id number title url state repository:OtherRepository
+        # The agent chooses these, by writing "Fixes other/repo#1", so they show no title.
+        Closings: totalCount pageInfo:Page nodes:Closing
+        Closing: id number url repository:OtherRepository
         OtherRepository: id name nameWithOwner owner:Actor
   {{- end}}
 
@@ -100,7 +103,7 @@ define: |
           {{template "thread_fields"}}
           fullDatabaseId additions deletions changedFiles baseRefName baseRefOid headRefName headRefOid isCrossRepository isDraft
           maintainerCanModify mergeable mergeStateStatus mergedAt reviewDecision mergedBy:Actor mergeCommit:Oid potentialMergeCommit:Oid
-          headRepository:OtherRepository headRepositoryOwner:Actor autoMergeRequest:AutoMerge closingIssuesReferences:Links
+          headRepository:OtherRepository headRepositoryOwner:Actor autoMergeRequest:AutoMerge closingIssuesReferences:Closings
           files:Files commits:Commits reviews:Reviews latestReviews:Reviews reviewRequests:ReviewRequests
         Oid: oid
         AutoMerge: authorEmail commitBody commitHeadline mergeMethod enabledAt enabledBy:Actor
