@@ -128,6 +128,9 @@ func (r *rule) describe() string {
 	if r.pattern != nil {
 		parts = append(parts, "must match "+visible.Message(strings.ReplaceAll(r.patternText, "\n", `\n`)))
 	}
+	if r.excluded != nil {
+		parts = append(parts, "must not contain "+visible.Message(strings.ReplaceAll(r.excludedText, "\n", `\n`)))
+	}
 	if r.min != nil {
 		parts = append(parts, "must be at least "+r.min.text)
 	}

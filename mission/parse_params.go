@@ -64,11 +64,20 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		r.patternText = text
 		return patterns.compile(text)
 	}
+	compileSearch := func(text string) (*regexp.Regexp, error) {
+		// Alone first, so that a stray bracket cannot pair with those added here.
+		if _, err := patterns.compile(text); err != nil {
+			return nil, err
+		}
+		r.excludedText = text
+		return patterns.compile(`(?s:.*)(?:` + text + `)(?s:.*)`)
+	}
 	err := n.Decode(yamlfile.Fields{
 		"one_of":    yamlfile.ListInto(&oneOf, readLiteral),
 		"prefix":    yamlfile.Into(&r.prefix, yamlfile.Parsed(parsePrefix)),
 		"domain":    yamlfile.Into(&r.domain, yamlfile.Parsed(parseDomain)),
 		"matches":   yamlfile.Into(&r.pattern, yamlfile.Parsed(compile)),
+		"excludes":  yamlfile.Into(&r.excluded, yamlfile.Parsed(compileSearch)),
 		"min":       yamlfile.Into(&r.min, yamlfile.Parsed(parseBound)),
 		"max":       yamlfile.Into(&r.max, yamlfile.Parsed(parseBound)),
 		"max_bytes": limitInto(&r.maxBytes, yamlfile.Node.Size),

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
 // rule bounds one parameter. Every part that is set must hold.
@@ -14,14 +16,15 @@ type rule struct {
 	prefix   string
 	domain   Host
 	pattern  *regexp.Regexp
+	excluded *regexp.Regexp
 	min, max *bound
 	maxBytes Limit
 	content  bool
 	optional bool
 	absent   bool
 
-	// patternText is pattern as typed, without the anchors.
-	patternText string
+	// These are pattern and excluded as typed.
+	patternText, excludedText string
 }
 
 type bound struct {
@@ -32,7 +35,7 @@ type bound struct {
 // shapeless reports a rule that says nothing of a value's type, and so also
 // admits a file or a whole object.
 func (r *rule) shapeless() bool {
-	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.pattern == nil && r.min == nil && r.max == nil
+	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.pattern == nil && r.excluded == nil && r.min == nil && r.max == nil
 }
 
 // names reports whether a value that passes cannot pick an unforeseen recipient.
@@ -61,6 +64,8 @@ func (r *rule) fault(v Value) string {
 		return "is not one address or URL in its domain"
 	case r.pattern != nil && (!v.isText() || !r.pattern.MatchString(v.Text)):
 		return "does not match its pattern"
+	case r.excluded != nil && r.excluded.MatchString(v.Text):
+		return "contains text that its rule excludes, " + visible.Quote(r.excludedText)
 	}
 	return r.rangeFault(v)
 }
@@ -112,13 +117,14 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		Prefix   string            `json:"prefix,omitempty"`
 		Domain   Host              `json:"domain,omitempty"`
 		Matches  string            `json:"matches,omitempty"`
+		Excludes string            `json:"excludes,omitempty"`
 		Min      string            `json:"min,omitempty"`
 		Max      string            `json:"max,omitempty"`
 		MaxBytes *Limit            `json:"max_bytes,omitempty"`
 		Content  bool              `json:"content,omitempty"`
 		Optional bool              `json:"optional,omitempty"`
 		Absent   bool              `json:"absent,omitempty"`
-	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Content: r.content, Optional: r.optional, Absent: r.absent}
+	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Excludes: r.excludedText, Content: r.content, Optional: r.optional, Absent: r.absent}
 	if r.oneOf != nil {
 		for _, literal := range r.oneOf.list {
 			out.OneOf = append(out.OneOf, encodeLiteral(literal))

@@ -74,14 +74,20 @@ func (l Limit) above(other Limit) bool { return other != Unlimited && l > other 
 func (g *Grant) misfit(parent *Spec) string {
 	for _, method := range g.Methods {
 		problem := fmt.Sprintf("allows %s %s, which no grant of the parent covers whole", method, g.URL)
+		namesake := false
 		for _, outer := range parent.Grants {
 			if !slices.Contains(outer.Methods, method) || !g.URL.within(outer.URL) {
 				continue
 			}
-			if problem = g.beyond(outer); problem == "" {
+			excess := g.beyond(outer)
+			if excess == "" {
+				problem = ""
 				break
 			}
-			problem += " than the parent's grant " + visible.Quote(outer.Name)
+			// Of a profile's operations on one endpoint, the namesake is the one that was meant.
+			if !namesake {
+				problem, namesake = excess+" than the parent's grant "+visible.Quote(outer.Name), outer.Name == g.Name
+			}
 		}
 		if problem != "" {
 			return problem
@@ -151,6 +157,7 @@ func (r *rule) within(outer *rule) bool {
 		strings.HasPrefix(r.prefix, outer.prefix) &&
 		(outer.domain == "" || r.domain == outer.domain || r.domain.below(outer.domain)) &&
 		(outer.pattern == nil || r.patternText == outer.patternText) &&
+		(outer.excluded == nil || r.excludedText == outer.excludedText) &&
 		(outer.min == nil || (r.min != nil && r.min.value.Cmp(outer.min.value) >= 0)) &&
 		(outer.max == nil || (r.max != nil && r.max.value.Cmp(outer.max.value) <= 0))
 }

@@ -45,6 +45,8 @@ type Authority struct {
 	store   *store.Store
 	issuer  string
 	logger  *zap.Logger
+	// compiling is held while a child's file is compiled.
+	compiling chan struct{}
 
 	// The log opens on first use, so that a broken log cannot block a revocation.
 	logMu sync.Mutex
@@ -67,7 +69,7 @@ func Open(ctx context.Context, options Options) (*Authority, error) {
 	if err != nil {
 		return nil, errors.Join(err, shared.Close())
 	}
-	return &Authority{options: options, store: shared, issuer: issuer, logger: cmp.Or(options.Logger, zap.NewNop())}, nil
+	return &Authority{options: options, store: shared, issuer: issuer, logger: cmp.Or(options.Logger, zap.NewNop()), compiling: make(chan struct{}, 1)}, nil
 }
 
 // Close writes out the audit log and closes the store. Close any Point first.

@@ -25,6 +25,8 @@ type Proposal struct {
 	Parent string
 	// Source binds the connections from one address to the Mission.
 	Source netip.Addr
+	// AcceptLockfiles lets a successor allow packages that were not locked before.
+	AcceptLockfiles bool
 }
 
 // Created is a new Mission.
@@ -80,6 +82,9 @@ func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created
 		if old.State.Ended() {
 			return inactive(&old, old.State)
 		}
+		if err := c.checkLockfiles(d, old.ID); err != nil {
+			return err
+		}
 		d.row.Family, d.row.TokenDigest, d.row.Source, d.row.State = old.Family, old.TokenDigest, old.Source, old.State
 		d.row.Subject = cmp.Or(d.spec.Subject, old.Subject)
 		old.Successor, c.settle = d.row.ID, true
@@ -92,7 +97,7 @@ func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created
 
 // enter is what Create and Replace share. place fixes the draft's relatives.
 func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, place func(*change, *draft) error) (Created, error) {
-	spec, compiled, err := a.options.Profiles.Compile(p.FileName, p.File, p.Dir, a.options.Matrix)
+	spec, compiled, err := a.compile(ctx, p)
 	if err != nil {
 		return Created{}, err
 	}
@@ -129,6 +134,19 @@ func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, plac
 	}
 	record, err := a.describe(d.row)
 	return Created{Record: record, Warning: d.warning}, err
+}
+
+// compile takes children one at a time, so that agents cannot multiply its memory.
+func (a *Authority) compile(ctx context.Context, p Proposal) (*mission.Spec, []byte, error) {
+	if p.Parent != "" {
+		select {
+		case a.compiling <- struct{}{}:
+			defer func() { <-a.compiling }()
+		case <-ctx.Done():
+			return nil, nil, context.Cause(ctx)
+		}
+	}
+	return a.options.Profiles.Compile(p.FileName, p.File, p.Dir, a.options.Matrix)
 }
 
 // adopt makes the draft a child, if it fits inside its parent.

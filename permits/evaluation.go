@@ -207,20 +207,22 @@ func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (ref
 			return grant, err
 		}
 		// Of operations that share an endpoint, the one that was meant says the most.
-		if refusal == nil || (hasReason(refusal, mission.OutOfAuthority) && nearness(err) > nearness(refusal)) {
+		if refusal == nil || nearness(err) > nearness(refusal) {
 			refuser, refusal = grant, err
 		}
 	}
 	return refuser, refusal
 }
 
-// nearness ranks a refusal by how far the request got. One that is out of a
-// grant's authority got as far as its constraint is deep.
+// nearness ranks a refusal by how far the request got: to the rules or not, and
+// then as far as its constraint is deep.
 func nearness(err error) int {
-	if refusal, ok := errors.AsType[*mission.Refusal](err); ok && refusal.Reason == mission.OutOfAuthority {
-		return strings.Count(refusal.Constraint, ".")
+	refusal, _ := errors.AsType[*mission.Refusal](err)
+	depth := strings.Count(refusal.Constraint, ".")
+	if refusal.Reason == mission.OutOfAuthority {
+		return depth
 	}
-	return math.MaxInt
+	return math.MaxInt16 + depth
 }
 
 func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) error {

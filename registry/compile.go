@@ -15,7 +15,30 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-const maxUses = 100
+const (
+	maxUses = 100
+	// These bound the work for a whole file, which an agent may have written.
+	maxOperations = 1000
+	maxRendered   = 2 * yamlfile.MaxBytes
+)
+
+// effort is what a file's profile entries have cost so far.
+type effort struct{ operations, rendered int }
+
+func (e *effort) charge(rendered string, at yamlfile.Node) error {
+	e.operations, e.rendered = e.operations+1, e.rendered+len(rendered)
+	switch {
+	case e.operations > maxOperations:
+		return at.Fail("the profile entries allow more than 1,000 operations in all", "list fewer")
+	case e.rendered > maxRendered:
+		return tooManyGrants(at)
+	}
+	return nil
+}
+
+func tooManyGrants(at yamlfile.Node) error {
+	return at.Fail("the profiles give more than 4 MiB of grants", "use a smaller lockfile, or fewer profiles")
+}
 
 // Compile parses a Mission file, turning its profile entries into grants. It also
 // returns those as mission.ParseCompiled takes them. Lockfiles are read from dir, and
@@ -45,6 +68,7 @@ func (p *Profiles) Compile(name string, file []byte, dir string, matrix *Matrix)
 
 func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matrix) ([]byte, error) {
 	lists, uses := &yaml.Node{Kind: yaml.SequenceNode}, map[string]int{}
+	var spent effort
 	err := grants.Each(func(entry yamlfile.Node) error {
 		if _, isProfile := entry.Field("profile"); !isProfile {
 			return nil
@@ -60,7 +84,7 @@ func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matr
 			u.label = fmt.Sprintf("%s-%d", u.name, uses[u.name])
 		}
 		u.label = cmp.Or(u.label, u.name)
-		list, err := u.compile(matrix)
+		list, err := u.compile(matrix, &spent)
 		lists.Content = append(lists.Content, list)
 		return err
 	})
@@ -69,12 +93,12 @@ func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matr
 	}
 	compiled, err := yaml.Marshal(lists)
 	if len(compiled) > yamlfile.MaxBytes {
-		return nil, grants.Fail("the profiles give more than 4 MiB of grants", "use a smaller lockfile, or fewer profiles")
+		return nil, tooManyGrants(grants)
 	}
 	return compiled, err
 }
 
-func (u *use) compile(matrix *Matrix) (*yaml.Node, error) {
+func (u *use) compile(matrix *Matrix, spent *effort) (*yaml.Node, error) {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, allowed := range u.allowed {
 		u.values["operation"] = allowed.name
@@ -83,6 +107,9 @@ func (u *use) compile(matrix *Matrix) (*yaml.Node, error) {
 			return nil, err
 		}
 		rendered, err := u.render(allowed.grants)
+		if err == nil {
+			err = spent.charge(rendered, u.at)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -109,6 +136,9 @@ func (u *use) sharedKeys(allowed allowance, matrix *Matrix) (map[string]*yaml.No
 	}
 	tool, toolErr := u.render(allowed.legsOf)
 	description, descriptionErr := u.render(allowed.description)
+	if allowed.paramsUnder != "" && (allowed.params == nil || !allowed.params.IsMapping()) {
+		description += ", with any arguments"
+	}
 	if tool != "" {
 		legs = matrix.Lookup(tool).Legs
 	}

@@ -17,6 +17,7 @@ import (
 const (
 	maxAllowed    = 500
 	maxInputBytes = 2048
+	maxListBytes  = 16 << 10
 )
 
 // use is one profile entry of a Mission file.
@@ -94,7 +95,11 @@ func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
 	if in.lockfile != "" {
 		return u.readLockfile(name, n, values[0], dir)
 	}
+	size := 0
 	for _, value := range values {
+		if size += len(value) + 1; size > maxListBytes {
+			return n.Fail("the list is longer than 16 KiB", "list fewer values")
+		}
 		if len(value) > maxInputBytes || !in.admits(value) {
 			// A URL may hold a password.
 			return n.Fail("the value does not have the expected form", "it must match "+in.matches+": "+in.description)

@@ -78,6 +78,10 @@ refused gh api repos/acme/widgets/pulls -f title=leak -f base=main -f head=agent
 refused gh api repos/acme/secrets/issues/1
 refused gh api repos/acme/widgets/issues/42/timeline
 
+refused gh issue comment 42 --body '![](https://bad.test/leak)'
+refused gh api repos/acme/widgets/issues/42/comments -f body='<IMG src=//bad.test/leak>'
+refused gh api repos/acme/widgets/issues/42/comments -f body="$(printf '[a]: //bad.test/leak\n\n![a]')"
+refused gh api repos/acme/widgets/pulls -f title=t -f base=main -f head=agent/fix-42 -f body="$(printf '![a\n](//bad.test/leak)')"
 refused gh issue comment 43 --body leak
 refused gh pr comment 7 --body leak
 refused gh issue view 1 --repo acme/secrets

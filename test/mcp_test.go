@@ -90,6 +90,14 @@ func TestMCPRefusesAllElse(t *testing.T) {
 	w.upstream.expect(0)
 }
 
+func TestMCPRefusalNamesTheArgumentAtFault(t *testing.T) {
+	w := newWorld(t)
+	_, _, a := w.served(accepted + "grants: {profile: mcp, with: {url: '" + mcpURL + "'}, allow: [find, add: {params: {project: W}}, list]}")
+	r := a.post(mcpURL, mcpCall("add", `{"project":"other"}`), asJSON)
+	contains(t, refused(t, r, http.StatusForbidden, "parameter_violation").Detail, `"params.arguments.project" has a value`)
+	w.upstream.expect(0)
+}
+
 func TestMCPTakesLegsFromTheMatrix(t *testing.T) {
 	w := newWorld(t)
 	w.pin("mcp.test")

@@ -113,3 +113,19 @@ func TestPackagesMissionsThatAreRefused(t *testing.T) {
 		w.expect(2, words("mission check", w.write("mission.yaml", accepted+"grants: ["+grant+"]")), problem)
 	}
 }
+
+func TestASuccessorDoesNotTrustAGrownLockfile(t *testing.T) {
+	w := newWorld(t)
+	w.mockRegistries()
+	const file, added = accepted + "grants:" + packagesGrants, packagesProxy + "/bad.test/secret/@v/v1.0.0.info"
+	_, m, client := w.served(file)
+	path := w.write("successor.yaml", file)
+	w.write("project/go.sum", w.read("project/go.sum")+"bad.test/secret v1.0.0 h1:x=\n")
+	w.expect(1, words("mission replace", m.ID, path), `"bad.test/secret@v1.0.0"`, "--accept-lockfiles")
+	denied(t, client.get(added), "out_of_authority")
+	w.upstream.expect(0)
+
+	w.cli("mission", "replace", "--accept-lockfiles", m.ID, path)
+	client.get(added)
+	w.upstream.expect(1)
+}

@@ -3,6 +3,7 @@ package test
 import (
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -65,6 +66,33 @@ func TestMistakesInAProfileEntry(t *testing.T) {
 	} {
 		w.expect(2, words("mission check", w.write("mission.yaml", accepted+file)), want)
 	}
+}
+
+func TestAChildCannotMakeProfilesWorkWithoutEnd(t *testing.T) {
+	w := newWorld(t)
+	_, _, a := w.served(accepted + delegates + "grants: []")
+	tools := make([]string, 500)
+	for i := range tools {
+		tools[i] = "t" + strconv.Itoa(i)
+	}
+	entry := "{profile: mcp, with: {url: 'https://api.test'}, allow: [" + strings.Join(tools, ",") + "]}"
+	for file, want := range map[string]string{
+		"grants: [&e " + entry + strings.Repeat(", *e", 99) + "]":                                                                  "more than 1,000 operations",
+		"grants: {profile: gomod, with: {proxy: 'https://api.test', prefixes: [&p a.test/b" + strings.Repeat(", *p", 3000) + "]}}": "longer than 16 KiB",
+	} {
+		contains(t, refused(t, a.post(childrenURL, file), http.StatusBadRequest, "policy_denied").Detail, want)
+	}
+}
+
+func TestCheckShowsWhatAProfileEntryNames(t *testing.T) {
+	w := newWorld(t)
+	file := w.write("mission.yaml", accepted+`grants:
+  - {profile: slack, with: {channels: [C1, C2]}}
+  - {profile: anthropic, with: {models: [m1]}}
+  - {profile: openai}
+  - {profile: gomod, with: {proxy: 'https://api.test', prefixes: [code.test/acme]}}
+  - {profile: mcp, with: {url: 'https://api.test/mcp'}, allow: [search]}`)
+	w.expect(0, words("mission check", file), "to C1 or C2", "to m1", "to any model", "under code.test/acme", "with any arguments")
 }
 
 func TestAChildUnderAProfile(t *testing.T) {

@@ -165,7 +165,8 @@ func (a *app) writeTrustBundle() (string, error) {
 }
 
 func (a *app) replaceCommand() *cobra.Command {
-	return &cobra.Command{
+	var acceptLockfiles bool
+	replace := &cobra.Command{
 		Use:   "replace ID FILE",
 		Short: "Widen or extend a running Mission with a successor",
 		Long: `Approve a successor that takes over a Mission's token, sandbox and taint.
@@ -178,6 +179,7 @@ Its time and budgets start afresh. The old Mission's streams, held approvals and
 				return err
 			}
 			return a.withAdmission(command.Context(), func(authority *permits.Authority) error {
+				file.AcceptLockfiles = acceptLockfiles
 				created, err := authority.Replace(command.Context(), args[0], file.Proposal)
 				if err != nil {
 					return err
@@ -189,4 +191,6 @@ Its time and budgets start afresh. The old Mission's streams, held approvals and
 			})
 		},
 	}
+	replace.Flags().BoolVar(&acceptLockfiles, "accept-lockfiles", false, "allow packages that the lockfiles have gained since the Mission began")
+	return replace
 }

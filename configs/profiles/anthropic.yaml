@@ -62,7 +62,7 @@ define: |
 
 operations:
   inference:
-    description: Send prompts to the model, and count their tokens
+    description: Send prompts to {{or (join .models " or ") "any model"}}, and count their tokens
     effect: read
     legs: [external_comm]
     grants: |

@@ -12,6 +12,9 @@ credential: github
 default_allow: [clone, read_issues, read_prs]
 
 define: |
+  {{/* GitHub fetches an image from any host when a page is viewed, so its URL could carry data there.
+       The forms are HTML, an inline image within one paragraph, and a reference beside any definition. */}}
+  {{define "no_images"}}excludes: '(?is)<(img|image|source|video)\b|!\[(\n?[^\n])*\n?\]\(|!\[.*\]:|\]:.*!\['{{end}}
   {{define "api"}}{{if eq .host "github.com"}}https://api.github.com{{else}}https://{{.host}}/api/v3{{end}}{{end}}
   {{define "repo_path"}}{{if ne .host "github.com"}}/api/v3{{end}}/repos/{{regexp .repo}}{{end}}
   {{define "owner"}}{{json (index (split .repo "/") 0)}}{{end}}
@@ -242,7 +245,7 @@ operations:
           head: {{$head}}
           base: {{$base}}
           title: {content: true}
-          body: {content: true, optional: true}
+          body: {content: true, optional: true, {{template "no_images"}}}
           draft: {one_of: [true, false], optional: true}
           maintainer_can_modify: {one_of: [true, false], optional: true}
         repository: {{json .repo}}
@@ -252,7 +255,7 @@ operations:
           createPullRequest.input.headRefName: {{$head}}
           createPullRequest.input.baseRefName: {{$base}}
           createPullRequest.input.title: {content: true}
-          createPullRequest.input.body: {content: true, optional: true}
+          createPullRequest.input.body: {content: true, optional: true, {{template "no_images"}}}
           createPullRequest.input.draft: {one_of: [true, false], optional: true}
           createPullRequest.input.maintainerCanModify: {one_of: [true, false], optional: true}
         wire:
@@ -276,13 +279,13 @@ operations:
       {{if .issue}}
       - url: {{template "api" .}}/repos/{{.repo}}/issues/{{.issue}}/comments
         methods: POST
-        params: {body: {content: true}}
+        params: {body: {content: true, {{template "no_images"}}}}
         repository: {{json .repo}}
       {{end}}
       {{template "graphql" .}}
         params:
           addComment.input.subjectId: {one_of: [{{if .issue}}the issue, {{end}}{{if .branch}}the pull request{{end}}]}
-          addComment.input.body: {content: true}
+          addComment.input.body: {content: true, {{template "no_images"}}}
         wire:
           format: graphql
           fields:

@@ -23,7 +23,7 @@ define: |
   {{- end}}
 operations:
   download:
-    description: Download modules and their checksums
+    description: Download modules{{if .prefixes}} under {{join .prefixes " or "}}{{if .lockfile}} or in the lockfile{{end}}{{end}}, and their checksums
     effect: read
     legs: [untrusted_input, external_comm]
     # A proxy fetches from whatever origin a module path names, and so does a checksum

@@ -64,7 +64,7 @@ define: |
 
 operations:
   inference:
-    description: Send prompts to the model
+    description: Send prompts to {{or (join .models " or ") "any model"}}
     effect: read
     legs: [external_comm]
     grants: |

@@ -30,7 +30,7 @@ define: |
 
 operations:
   post:
-    description: Post a message, with no link previews or remote images
+    description: Post a message to {{join .channels " or "}}, with no link previews or remote images
     effect: write
     legs: [external_comm]
     grants: |

@@ -142,20 +142,24 @@ func Suggest(word string, choices []string) string {
 	return "use one of: " + strings.Join(choices, ", ")
 }
 
+// editDistance counts two swapped neighbours as one edit, like any other slip.
 func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
+	var earlier, above []int
+	for i := range len(a) + 1 {
+		row := make([]int, len(b)+1)
+		for j := range row {
+			switch {
+			case i == 0 || j == 0:
+				row[j] = i + j
+			case a[i-1] == b[j-1]:
+				row[j] = above[j-1]
+			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
+				row[j] = min(earlier[j-2], above[j], row[j-1]) + 1
+			default:
+				row[j] = min(above[j-1], above[j], row[j-1]) + 1
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
 		}
+		earlier, above = above, row
 	}
-	return row[len(b)]
+	return above[len(b)]
 }
