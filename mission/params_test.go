@@ -68,6 +68,7 @@ func TestTextRulesInEveryEncoding(t *testing.T) {
 		{"{prefix: agent/}", []string{"agent/", "agent/x"}, []string{"agent", " agent/x"}},
 		{"{matches: 'a|b+'}", []string{"a", "bb"}, []string{"ab", "xa", "a\n", ""}},
 		{"{matches: '(?m)^a$'}", []string{"a"}, []string{"a\nb"}},
+		{"{excludes: 'a|b+c'}", []string{"", "b\nc"}, []string{"a", "x\nbbc\ny"}},
 		{"{max_bytes: 2}", []string{"", "é"}, []string{"éa"}},
 		{"{content: true}", []string{"", "any thing"}, nil},
 		{"{prefix: a, max_bytes: 2}", []string{"ab"}, []string{"abc", "b"}},

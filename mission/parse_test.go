@@ -139,6 +139,7 @@ func TestErrorsNameFileLineKeyAndRemedy(t *testing.T) {
 		{"group: audit", "group: {domain: '*.a.test'}", 11, "grants[0].params.group.domain", "subdomains"},
 		{"group: audit", "group: {matches: 'a)|(b'}", 11, "grants[0].params.group.matches", "RE2"},
 		{"group: audit", `group: {matches: '\Qa'}`, 11, "grants[0].params.group.matches", "RE2"},
+		{"group: audit", "group: {excludes: 'a)|(b'}", 11, "grants[0].params.group.excludes", "RE2"},
 		{"group: audit", "a..b: x", 11, "grants[0].params.a..b", "parent.name"},
 		{"    max_calls: 3", "  - {url: 'https://a.test', methods: PUT}", 13, "grants[1]", "params: content"},
 		{"    max_calls: 3", "  - {url: 'https://a.test', name: notify}", 13, "grants[1]", "rename"},

@@ -98,6 +98,7 @@ var (
 	someRules = []string{
 		"content: true", "one_of: 1.1", "one_of: 1.10", "one_of: [1, x, true]", "one_of: ['1', 'true']", "one_of: 1", "one_of: x@a.test",
 		"max_bytes: 3", "max_bytes: 12", "prefix: x", "prefix: x@", "domain: a.test", "domain: test", "min: 1", "min: 1, max: 1.1", "matches: '[x1]'",
+		"excludes: x", "excludes: '1'",
 	}
 	someScalars = []Value{
 		{Kind: Number, Text: "1"}, {Kind: Number, Text: "1.1"}, {Kind: Number, Text: "1.10"}, {Kind: Number, Text: "1.000"},

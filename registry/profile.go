@@ -193,7 +193,7 @@ func (p *Profiles) List() (all []ProfileInfo) {
 		}
 		for _, op := range source.operations {
 			if op.withAny == nil {
-				info.Operations[op.name] = op.description
+				info.Operations[op.name] = source.outline(op)
 			}
 		}
 		if source.credentials != nil {

@@ -64,3 +64,16 @@ func (u *use) render(text string) (string, error) {
 	}
 	return out.String(), nil
 }
+
+// outline renders an operation's description with each input's name, in capitals, as its value.
+func (p *profile) outline(op *operation) string {
+	u := &use{profile: p, values: map[string]any{"operation": op.name, "allowed": []string{op.name}}, given: map[string]bool{}}
+	for name := range p.inputs {
+		u.set(name, []string{strings.ToUpper(name)})
+	}
+	// A template that needs real values is shown as it was written.
+	if text, err := u.render(op.description); err == nil {
+		return text
+	}
+	return op.description
+}

@@ -93,6 +93,7 @@ func TestCheckShowsWhatAProfileEntryNames(t *testing.T) {
   - {profile: gomod, with: {proxy: 'https://api.test', prefixes: [code.test/acme]}}
   - {profile: mcp, with: {url: 'https://api.test/mcp'}, allow: [search]}`)
 	w.expect(0, words("mission check", file), "to C1 or C2", "to m1", "to any model", "under code.test/acme", "with any arguments")
+	contains(t, w.cli("registry", "profiles"), "Post a message to CHANNELS,", "Clone and fetch REPO")
 }
 
 func TestAChildUnderAProfile(t *testing.T) {
