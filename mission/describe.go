@@ -105,6 +105,8 @@ func quoteWhole(text string) string {
 	return `"` + strings.ReplaceAll(visible.Line(text), `"`, `\"`) + `"`
 }
 
+func showPattern(text string) string { return visible.Message(strings.ReplaceAll(text, "\n", `\n`)) }
+
 func (r *rule) describe() string {
 	if r.absent {
 		return "must not occur"
@@ -126,10 +128,10 @@ func (r *rule) describe() string {
 		parts = append(parts, "must be one address or URL in "+string(r.domain))
 	}
 	if r.pattern != nil {
-		parts = append(parts, "must match "+visible.Message(strings.ReplaceAll(r.patternText, "\n", `\n`)))
+		parts = append(parts, "must match "+showPattern(r.patternText))
 	}
 	if r.excluded != nil {
-		parts = append(parts, "must not contain "+visible.Message(strings.ReplaceAll(r.excludedText, "\n", `\n`)))
+		parts = append(parts, "must not contain "+showPattern(r.excludedText))
 	}
 	if r.min != nil {
 		parts = append(parts, "must be at least "+r.min.text)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -140,11 +139,6 @@ func (p *profile) readInput(name string, n yamlfile.Node) error {
 			return pattern, nil
 		})),
 	})
-}
-
-func (in *input) admits(value string) bool {
-	matched, _ := regexp.MatchString(`\A(?:`+in.matches+`)\z`, value) // it parsed when it was read
-	return matched
 }
 
 func (p *profile) readOperation(name string, n yamlfile.Node) error {

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"gopkg.in/yaml.v3"
 
@@ -95,12 +97,13 @@ func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
 	if in.lockfile != "" {
 		return u.readLockfile(name, n, values[0], dir)
 	}
+	form, err := regexp.Compile(`\A(?:` + in.matches + `)\z`)
 	size := 0
 	for _, value := range values {
 		if size += len(value) + 1; size > maxListBytes {
 			return n.Fail("the list is longer than 16 KiB", "list fewer values")
 		}
-		if len(value) > maxInputBytes || !in.admits(value) {
+		if err != nil || len(value) > maxInputBytes || !form.MatchString(value) {
 			// A URL may hold a password.
 			return n.Fail("the value does not have the expected form", "it must match "+in.matches+": "+in.description)
 		}
@@ -151,7 +154,9 @@ func (u *use) readAllowed(n yamlfile.Node) error {
 	})(n)
 }
 
-var operationName = &input{matches: `[A-Za-z0-9_][A-Za-z0-9_./-]{0,127}`}
+var operationName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_./-]{0,127}$`)
+})
 
 func (u *use) allow(name string, at yamlfile.Node) (*allowance, error) {
 	var op *operation
@@ -160,7 +165,7 @@ func (u *use) allow(name string, at yamlfile.Node) (*allowance, error) {
 		if candidate.withAny != nil {
 			continue
 		}
-		if candidate.name == name || (candidate.name == anyOperation && op == nil && operationName.admits(name)) {
+		if candidate.name == name || (candidate.name == anyOperation && op == nil && operationName().MatchString(name)) {
 			op = candidate
 		}
 		choices = append(choices, candidate.name)

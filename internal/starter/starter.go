@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // Options are the user's choices. All but Dir may be left out.
@@ -38,8 +39,9 @@ type Draft struct {
 const maxIssue = 999_999_999
 
 var (
-	branchName  = regexp.MustCompile(`^\w[\w-]*([./]\w[\w-]*)*$`)
-	channelName = regexp.MustCompile(`^#?[\pL\pN._-]{1,80}$`)
+	branchName = regexp.MustCompile(`^\w[\w-]*([./]\w[\w-]*)*$`)
+	// Compiled on first use: its counted repeat would slow every start.
+	channelName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^#?[\pL\pN._-]{1,80}$`) })
 )
 
 // Check reports a choice that no Mission can hold.
@@ -54,7 +56,7 @@ func (o Options) Check() error {
 		return errors.New("--branch is not a plain branch name; use one like agent/fix-42")
 	}
 	for _, channel := range o.Channels {
-		if !channelName.MatchString(channel) {
+		if !channelName().MatchString(channel) {
 			return errors.New("--slack is not a channel; write it as the agent will, such as C0123456789 or '#builds'")
 		}
 	}

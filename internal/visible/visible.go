@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -112,12 +113,13 @@ func JSON(text []byte) []byte {
 	return out
 }
 
-var plainName = regexp.MustCompile(`^[\pL\pN_.$@:\[\]-]{1,64}$`)
+// Compiled on first use: its counted repeat would slow every start.
+var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_.$@:\[\]-]{1,64}$`) })
 
 // Name returns a parameter's name for a message or a record. Anything else in a
 // name's place is withheld: it is most likely a body that was misread as a form.
 func Name(name string) string {
-	if !plainName.MatchString(name) {
+	if !plainName().MatchString(name) {
 		return "(withheld)"
 	}
 	return Line(name)

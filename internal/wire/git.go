@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
@@ -30,7 +31,10 @@ const objectID = `([0-9a-f]{40}|[0-9a-f]{64})`
 
 var (
 	shallowLine = regexp.MustCompile(`^shallow ` + objectID + `$`)
-	commandLine = regexp.MustCompile(`^` + objectID + ` ` + objectID + ` ([^\x00-\x20\x7f]{1,1000})$`)
+	// Compiled on first use: its counted repeat would slow every start.
+	commandLine = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^` + objectID + ` ` + objectID + ` ([^\x00-\x20\x7f]{1,1000})$`)
+	})
 	// plainCapability leaves out whatever changes how a server reads the rest of the body.
 	plainCapability = regexp.MustCompile(`^(report-status(-v2)?|side-band(-64k)?|quiet|atomic|ofs-delta|delete-refs|` +
 		`object-format=sha(1|256)|(agent|session-id)=[!-~]{1,256})$`)
@@ -127,7 +131,7 @@ func (p *push) add(line string) error {
 	if line == "push-cert" {
 		return violation("signed pushes are not allowed, so push without --signed")
 	}
-	match := commandLine.FindStringSubmatch(line)
+	match := commandLine().FindStringSubmatch(line)
 	if match == nil || len(match[1]) != len(match[2]) {
 		return violation("the push has a malformed command")
 	}
