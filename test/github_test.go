@@ -81,8 +81,10 @@ func TestGitHubQueriesOfNewerReleases(t *testing.T) {
 	passes(t, githubPost(a, `{ A: __type(name: "Issue") { fields(includeDeprecated: true) { name } } B: __type(name: "X") { enumValues { name } } }`))
 	passes(t, a.get("https://api.github.com/meta"))
 
+	sent := len(w.upstream.all())
 	unlisted := githubPost(a, `{ repository(owner: "acme", name: "widgets") { pullRequest(number: 7) { timelineItems { totalCount } } } }`)
 	contains(t, denied(t, unlisted, "out_of_authority").Detail, "repository.pullRequest.timelineItems")
+	w.upstream.expect(sent)
 	contains(t, w.cli("mission", "check", "mission.yaml"), "Push to the branch agent/fix-42", "Comment on issue 42, and on the pull request from agent/fix-42")
 }
 

@@ -189,7 +189,9 @@ func TestTCPApprovalsPermitsAndChildren(t *testing.T) {
 
 	permit := "Mission-Permit: " + strings.TrimSpace(w.cli("permit", "issue", presenter.ID, "tcp://db.test:5432"))
 	passes(t, tcpConnect(g, presenter, "db.test:5432", permit))
+	eventually(t, "both connections arrive", func() bool { return db.connections.Load() == 2 })
 	denied(t, tcpConnect(g, presenter, "db.test:5432", permit), "permit_consumed")
+	equal(t, "connections after the replay", db.connections.Load(), 2)
 }
 
 // tcpProbe tries each host:port on its standard input, as a client that knows no proxy.

@@ -231,6 +231,11 @@ func TestATokenEndpointsErrorIsNotRepeated(t *testing.T) {
 	g, _, a := w.served(apiMission)
 	r := refused(t, a.get(resourceURL), http.StatusServiceUnavailable, "credential_invalid")
 	awaitText(t, &g.stderr, "400 invalid_client")
+	for _, got := range w.upstream.all() {
+		if "https://"+got.host+got.uri == resourceURL {
+			t.Errorf("the resource received %v", got)
+		}
+	}
 	if strings.Contains(r.body+g.stderr.String(), chatSecret) {
 		t.Error("the secret was repeated")
 	}
