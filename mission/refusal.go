@@ -19,10 +19,13 @@ const (
 	PermitExpired      Reason = "permit_expired"
 	PermitConsumed     Reason = "permit_consumed"
 
+	IdempotencyConflict Reason = "idempotency_conflict"
+
 	TokenInvalid             Reason = "token_invalid"
 	MissionClaimMissing      Reason = "mission_claim_missing"
 	MissionReferenceConflict Reason = "mission_reference_conflict"
 	StateUnavailable         Reason = "state_unavailable"
+	PDPUnreachable           Reason = "pdp_unreachable"
 	ChannelFailure           Reason = "channel_failure"
 
 	CapabilityMatrixRefusal Reason = "capability_matrix_refusal"

@@ -59,11 +59,12 @@ func (a *Authority) admit(c *change, row *store.Mission, spec *mission.Spec, occ
 	if err != nil && !isNew {
 		return "", err
 	}
-	manifest, err := a.judgeFamily(c, row, spec, family)
+	gate := a.gate.Load()
+	manifest, err := gate.judgeFamily(c, row, spec, family)
 	if err != nil {
 		return "", err
 	}
-	advice := a.options.Matrix.Advice(manifest)
+	advice := gate.matrix.Advice(manifest)
 	record := evidence.Admission{Occasion: occasion, Decision: evidence.Permit, Actor: actor, Manifest: manifest}
 	if !manifest.Allowed {
 		record.Decision = evidence.Deny
@@ -81,7 +82,7 @@ func (a *Authority) admit(c *change, row *store.Mission, spec *mission.Spec, occ
 	c.settle = c.settle || (!isNew && manifest.Legs != family.Legs)
 	family.ID, family.Tools, family.Legs = row.Family, manifest.Tools, manifest.Legs
 	for _, tool := range family.Tools {
-		if a.options.Matrix.Lookup(tool).Legs.Has(mission.UntrustedInput) {
+		if gate.matrix.Lookup(tool).Legs.Has(mission.UntrustedInput) {
 			cause := "the tool " + visible.Quote(tool)
 			if row.Parent != "" {
 				// Approvers read the cause, and an agent may have named the tool.
@@ -93,7 +94,7 @@ func (a *Authority) admit(c *change, row *store.Mission, spec *mission.Spec, occ
 	return warning, c.SaveFamily(family)
 }
 
-func (a *Authority) judgeFamily(c *change, row *store.Mission, spec *mission.Spec, family store.Family) (registry.Manifest, error) {
+func (g *gate) judgeFamily(c *change, row *store.Mission, spec *mission.Spec, family store.Family) (registry.Manifest, error) {
 	candidate := Candidate(spec)
 	if row.Parent != "" {
 		// A child brings only the tools that it lists, and cannot accept for the approver.
@@ -113,10 +114,10 @@ func (a *Authority) judgeFamily(c *change, row *store.Mission, spec *mission.Spe
 		return registry.Manifest{}, mission.Refuse(mission.PolicyDenied, "a family of Missions has at most %d tools; list fewer", maxFamilyTools)
 	}
 	candidate.Tools, candidate.Grants = tools, sampleGrants(candidate.Grants)
-	manifest := a.options.Matrix.Admit(candidate, a.options.Enforcement)
+	manifest := g.matrix.Admit(candidate, g.enforcement)
 	if inherited := family.Legs &^ manifest.Legs; inherited != 0 {
 		candidate.Grants = append(candidate.Grants, registry.GrantLegs{Name: "of a related Mission", Legs: inherited})
-		manifest = a.options.Matrix.Admit(candidate, a.options.Enforcement)
+		manifest = g.matrix.Admit(candidate, g.enforcement)
 	}
 	return manifest, nil
 }

@@ -14,6 +14,7 @@ import (
 	"math"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -42,6 +43,7 @@ type Options struct {
 // safe for concurrent use.
 type Authority struct {
 	options Options
+	gate    atomic.Pointer[gate]
 	store   *store.Store
 	issuer  string
 	logger  *zap.Logger
@@ -58,9 +60,6 @@ func Open(ctx context.Context, options Options) (*Authority, error) {
 	if options.StateDir == "" || options.KeysDir == "" {
 		return nil, errors.New("permits: StateDir and KeysDir are required")
 	}
-	options.Matrix = cmp.Or(options.Matrix, &registry.Matrix{})
-	options.Profiles = cmp.Or(options.Profiles, &registry.Profiles{})
-	options.Enforcement = cmp.Or(options.Enforcement, registry.Enforce)
 	shared, err := store.Open(ctx, options.StateDir)
 	if err != nil {
 		return nil, err
@@ -69,7 +68,9 @@ func Open(ctx context.Context, options Options) (*Authority, error) {
 	if err != nil {
 		return nil, errors.Join(err, shared.Close())
 	}
-	return &Authority{options: options, store: shared, issuer: issuer, logger: cmp.Or(options.Logger, zap.NewNop()), compiling: make(chan struct{}, 1)}, nil
+	a := &Authority{options: options, store: shared, issuer: issuer, logger: cmp.Or(options.Logger, zap.NewNop()), compiling: make(chan struct{}, 1)}
+	a.Reconfigure(options)
+	return a, nil
 }
 
 // Close writes out the audit log and closes the store. Close any Point first.

@@ -63,8 +63,8 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 }
 
 func (p *Point) report(verdict Verdict) {
-	if p.options.OnVerdict != nil {
-		p.options.OnVerdict(verdict)
+	if hear := p.options.Load().OnVerdict; hear != nil {
+		hear(verdict)
 	}
 }
 

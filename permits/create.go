@@ -27,6 +27,11 @@ type Proposal struct {
 	Source netip.Addr
 	// AcceptLockfiles lets a successor allow packages that were not locked before.
 	AcceptLockfiles bool
+	// Once names the creation. A repeat under the same name makes nothing, and returns
+	// the first one's Mission as it now stands, with the same token.
+	Once string
+	// Token is a proxy password of the approver's own, in place of a new one.
+	Token string
 }
 
 // Created is a new Mission.
@@ -37,6 +42,8 @@ type Created struct {
 	Token string `json:"token,omitempty"`
 	// Warning is the admission check that failed under the mode "warn".
 	Warning string `json:"warning,omitempty"`
+	// Repeated is set when Proposal.Once had been used before.
+	Repeated bool `json:"-"`
 }
 
 // ProxyURL returns the proxy at address, with the Mission's token as its password.
@@ -47,23 +54,27 @@ type draft struct {
 	Proposal
 	spec    *mission.Spec
 	row     store.Mission
+	once    store.Once
 	warning string
 }
 
 // Create admits a Mission. Its token works on every gateway once this returns.
 func (a *Authority) Create(ctx context.Context, p Proposal) (Created, error) {
-	token := evidence.NewID("pep_") + evidence.NewID("")
-	created, err := a.enter(ctx, p, "create", func(c *change, d *draft) (err error) {
-		d.row.Family, d.row.TokenDigest = d.row.ID, evidence.DigestBytes([]byte(token))
+	tokenOf, err := a.tokenSource(p)
+	if err != nil {
+		return Created{}, err
+	}
+	created, err := a.enterOnce(ctx, p, "", func(c *change, d *draft) (err error) {
+		d.row.Family, d.row.TokenDigest = d.row.ID, evidence.DigestBytes([]byte(tokenOf(d.row.ID)))
 		if p.Parent != "" {
 			if err := c.adopt(d, p.Parent); err != nil {
 				return err
 			}
 		}
-		return c.bindSource(d)
+		return cmp.Or(c.bindToken(d), c.bindSource(d))
 	})
 	if err == nil {
-		created.Token = token
+		created.Token = tokenOf(created.ID)
 	}
 	return created, err
 }
@@ -71,10 +82,10 @@ func (a *Authority) Create(ctx context.Context, p Proposal) (Created, error) {
 // Replace admits a successor that takes over a Mission's token, source address,
 // sandbox and taint. The old Mission is superseded, which ends its children.
 func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created, error) {
-	if p.Parent != "" || p.Source.IsValid() {
-		return Created{}, errors.New("permits: a successor keeps the parent and source of the Mission that it replaces")
+	if p.Parent != "" || p.Source.IsValid() || p.Token != "" {
+		return Created{}, errors.New("permits: a successor keeps the parent, source and token of the Mission that it replaces")
 	}
-	return a.enter(ctx, p, "replace", func(c *change, d *draft) error {
+	return a.enterOnce(ctx, p, id, func(c *change, d *draft) error {
 		old, err := findMission(c.Reader, id)
 		if err != nil {
 			return err
@@ -123,7 +134,11 @@ func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, plac
 			return err
 		}
 		c.recordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
-		return c.InsertMission(d.row, p.File, compiled)
+		if err := c.InsertMission(d.row, p.File, compiled); err != nil || p.Once == "" {
+			return err
+		}
+		d.once.Mission = d.row.ID
+		return c.InsertOnce(d.once)
 	})
 	if errors.Is(err, errUnrecorded) {
 		// No Mission runs without its admission on record.
@@ -146,7 +161,8 @@ func (a *Authority) compile(ctx context.Context, p Proposal) (*mission.Spec, []b
 			return nil, nil, context.Cause(ctx)
 		}
 	}
-	return a.options.Profiles.Compile(p.FileName, p.File, p.Dir, a.options.Matrix)
+	gate := a.gate.Load()
+	return gate.profiles.Compile(p.FileName, p.File, p.Dir, gate.matrix)
 }
 
 // adopt makes the draft a child, if it fits inside its parent.

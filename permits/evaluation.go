@@ -21,6 +21,7 @@ import (
 // to one goroutine.
 type Evaluation struct {
 	point   *Point
+	options *PointOptions
 	id      string
 	session *Session
 	method  string
@@ -53,7 +54,7 @@ type Evaluation struct {
 
 // Evaluate begins a request's evaluation.
 func (p *Point) Evaluate(method string) *Evaluation {
-	return &Evaluation{point: p, id: evidence.NewID("evl_"), method: method}
+	return &Evaluation{point: p, options: p.options.Load(), id: evidence.NewID("evl_"), method: method}
 }
 
 // ID returns the evaluation_id, which joins a response to its records.
@@ -253,7 +254,7 @@ func (e *Evaluation) checkEmission(phase, emits mission.Phase) error {
 	if phase == "" || emits == "" {
 		return nil
 	}
-	manifest := e.point.authority.options.Matrix.AdmitEmission(phase, emits)
+	manifest := e.point.authority.gate.Load().matrix.AdmitEmission(phase, emits)
 	if e.emission = &manifest; !manifest.Allowed {
 		return mission.Refuse(mission.CapabilityMatrixRefusal, "%s", manifest.Reason).At("emits")
 	}

@@ -108,14 +108,14 @@ func (e *Evaluation) openApproval(ctx context.Context, why string) (row store.Ap
 	if err != nil {
 		return store.Approval{}, err
 	}
-	if notify := e.point.options.OnApproval; isNew && notify != nil {
+	if notify := e.options.OnApproval; isNew && notify != nil {
 		notify(describeApproval(row))
 	}
 	return row, nil
 }
 
 func (e *Evaluation) awaitApproval(ctx context.Context) error {
-	patience := time.NewTimer(e.point.options.ApprovalWait)
+	patience := time.NewTimer(e.options.ApprovalWait)
 	defer patience.Stop()
 	for {
 		changed := e.point.changed.next()

@@ -46,7 +46,7 @@ type Point struct {
 	authority *Authority
 	store     *store.Store
 	log       *audit.Log
-	options   PointOptions
+	options   atomic.Pointer[PointOptions]
 	permitKey func() ([]byte, error)
 
 	// self and confirmed belong to the goroutine that runs keepLease.
@@ -71,10 +71,11 @@ func (a *Authority) Lease(ctx context.Context, options PointOptions) (*Point, er
 		return nil, err
 	}
 	p := &Point{
-		authority: a, store: a.store, log: log, options: options,
+		authority: a, store: a.store, log: log,
 		permitKey: sync.OnceValues(a.loadPermitKey),
 		self:      store.Gateway{ID: evidence.NewID("gw_"), Lease: cmp.Or(options.Lease, defaultLease)},
 	}
+	p.Reconfigure(options)
 	p.makeMaps()
 	if p.revision, err = a.store.Revision(); err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func (e *Evaluation) params(dottedKeys bool) ([]mission.Param, error) {
 }
 
 func (e *Evaluation) read(body Body) ([]byte, error) {
-	if limit := e.point.options.ParsedBodyBytes; body.Size > limit {
+	if limit := e.options.ParsedBodyBytes; body.Size > limit {
 		return nil, mission.Refuse(mission.PolicyDenied, "the body is too large to check or to show: limits.parsed_body_bytes is %d", limit).WithStatus(413)
 	}
 	content := make([]byte, body.Size)
@@ -66,7 +66,7 @@ func (e *Evaluation) readFor(ctx context.Context, grant *mission.Grant) (reading
 	}
 	request := wire.Request{
 		Query: e.url.Query, Header: e.action.Header, Body: io.NewSectionReader(e.action.Body.Data, 0, e.action.Body.Size),
-		MaxBytes: e.point.options.ParsedBodyBytes,
+		MaxBytes: e.options.ParsedBodyBytes,
 	}
 	// Only a question that the approver's own grant holds is asked, and with its credential.
 	roots := e.candidates[len(e.candidates)-1]

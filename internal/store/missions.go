@@ -52,9 +52,9 @@ func (r Reader) missions(where string, args ...any) ([]Mission, error) {
 // Mission finds a Mission by its id.
 func (r Reader) Mission(id string) (Mission, error) { return first(r.missions("WHERE id = $1", id)) }
 
-// MissionByToken finds the Mission that holds a token now.
+// MissionByToken finds the Mission that holds a token now, or held it last.
 func (r Reader) MissionByToken(digest string) (Mission, error) {
-	return first(r.missions("WHERE token_digest = $1 AND successor = ''", digest))
+	return first(r.missions("WHERE token_digest = $1 AND successor = '' ORDER BY "+isLive+" DESC, revision DESC LIMIT 1", digest))
 }
 
 // MissionBySource finds the Mission that was last given an address.

@@ -1,0 +1,20 @@
+package store
+
+// Once is a creation that has been made under a name.
+type Once struct {
+	// Name and Request are digests of the name, and of what was asked for.
+	Name, Request string
+	Mission       string
+}
+
+// Once finds a creation by the digest of its name.
+func (r Reader) Once(name string) (Once, error) {
+	found := Once{Name: name}
+	err := r.scan("SELECT request, mission FROM once WHERE name = $1", []any{name}, &found.Request, &found.Mission)
+	return found, err
+}
+
+// InsertOnce notes a creation, after its Mission.
+func (tx Tx) InsertOnce(o Once) error {
+	return tx.exec("INSERT INTO once VALUES ($1, $2, $3)", o.Name, o.Request, o.Mission)
+}
