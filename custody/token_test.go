@@ -14,7 +14,7 @@ func TestTokensAreRenewedAheadAndOnlyOnDemand(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mints atomic.Int64
 		var down atomic.Bool
-		cache := &tokenCache{entry: &entry{vault: NewVault(VaultOptions{})}, mint: func(context.Context) (*token, error) {
+		cache := &tokenCache{entry: &entry{vault: NewVault(VaultOptions{}), known: &knownSecrets{}}, mint: func(context.Context) (*token, error) {
 			asked, number := time.Now(), mints.Add(1)
 			if time.Sleep(time.Second); down.Load() {
 				return nil, errors.New("down")

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -39,7 +40,8 @@ type VaultOptions struct {
 type Vault struct {
 	options VaultOptions
 	entries map[string]*entry
-	minting sync.WaitGroup
+	// minting is shared with the vaults that With makes.
+	minting *sync.WaitGroup
 }
 
 // entry is a credential with its state.
@@ -49,7 +51,7 @@ type entry struct {
 	vault    *Vault
 	secret   *secretSource
 	provider provider
-	known    knownSecrets
+	known    *knownSecrets
 }
 
 // provider is what differs between the types of credential.
@@ -60,14 +62,29 @@ type provider interface {
 // NewVault reads no secret, and mints no token, until a permitted request needs it.
 func NewVault(options VaultOptions) *Vault {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
-	v := &Vault{options: options, entries: map[string]*entry{}}
-	for name, credential := range options.Credentials {
-		e := &entry{Credential: credential, name: name, vault: v}
+	return (&Vault{options: options, minting: &sync.WaitGroup{}}).With(options.Credentials)
+}
+
+// With returns a Vault for other credentials. One that is unchanged keeps its tokens,
+// and one that has changed still has its earlier secrets scrubbed.
+func (v *Vault) With(credentials map[string]Credential) *Vault {
+	next := &Vault{options: v.options, entries: map[string]*entry{}, minting: v.minting}
+	next.options.Credentials = credentials
+	for name, credential := range credentials {
+		earlier := v.entries[name]
+		if earlier != nil && reflect.DeepEqual(v.options.Credentials[name], credential) {
+			next.entries[name] = earlier
+			continue
+		}
+		e := &entry{Credential: credential, name: name, vault: next, known: &knownSecrets{}}
+		if earlier != nil {
+			e.known = earlier.known
+		}
 		e.Header = http.CanonicalHeaderKey(cmp.Or(e.Header, "Authorization"))
 		e.secret = e.source("secret", e.Source)
-		e.provider, v.entries[name] = e.newProvider(), e
+		e.provider, next.entries[name] = e.newProvider(), e
 	}
-	return v
+	return next
 }
 
 func (e *entry) newProvider() provider {

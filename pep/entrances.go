@@ -23,8 +23,10 @@ type Listeners struct {
 	Transparent []net.Listener
 	DNSOverUDP  *net.UDPConn
 	DNSOverTCP  net.Listener
-	// Admin answers /healthz and /readyz.
-	Admin net.Listener
+	// Admin answers /healthz and /readyz, and passes other requests to AdminRoutes,
+	// if that is set.
+	Admin       net.Listener
+	AdminRoutes http.Handler
 
 	// Sandbox is a Mission's id. With it, every connection belongs to that
 	// Mission, so the listeners must be ones that only its agent can reach.
@@ -59,7 +61,7 @@ func (g *Gateway) Serve(l Listeners) {
 	}
 	start := func(socket io.Closer, address net.Addr, loop func()) {
 		if l.Sandbox == "" {
-			g.dialer.Forbid(accept.AddrPort(address))
+			g.forbid(accept.AddrPort(address))
 		}
 		g.closeAtShutdown(socket)
 		g.loops.Go(loop)
@@ -85,7 +87,7 @@ func (g *Gateway) Serve(l Listeners) {
 		start(l.DNSOverTCP, l.DNSOverTCP.Addr(), func() { resolver.ServeTCP(l.DNSOverTCP) })
 	}
 	if l.Admin != nil {
-		admin := g.newAdminServer()
+		admin := g.newAdminServer(l.AdminRoutes)
 		start(admin, l.Admin.Addr(), func() { _ = admin.Serve(l.Admin) }) // ends only when closed
 	}
 }
@@ -119,18 +121,5 @@ func (g *Gateway) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, err
 			return nil, err
 		}
 	}
-	return g.ca.Leaf(host)
-}
-
-func (g *Gateway) newAdminServer() *http.Server {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !g.Ready() {
-			http.Error(w, "not ready: the gateway holds no lease on its store", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ready\n")
-	})
-	return &http.Server{Handler: routes, ReadTimeout: headerWait, WriteTimeout: headerWait, MaxHeaderBytes: maxHeaderBytes, ErrorLog: g.server.ErrorLog}
+	return g.settings().ca.Leaf(host)
 }

@@ -19,6 +19,7 @@ import (
 
 // exchange is one request and its response.
 type exchange struct {
+	settings   *settings
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 	writer     http.ResponseWriter
@@ -58,9 +59,10 @@ type exchange struct {
 }
 
 func (g *Gateway) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
+	current := g.settings()
 	x := &exchange{
-		writer: w, control: http.NewResponseController(w), request: r, conn: connOf(r),
-		evaluation: g.point.Evaluate(r.Method), idleAfter: g.config.Limits.Idle,
+		settings: current, writer: w, control: http.NewResponseController(w), request: r, conn: connOf(r),
+		evaluation: g.point.Evaluate(r.Method), idleAfter: current.config.Limits.Idle,
 	}
 	ctx := r.Context()
 	if r.Method == http.MethodConnect {

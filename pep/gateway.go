@@ -9,17 +9,15 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/elazarl/goproxy"
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/custody"
-	"github.com/egress-pep/egress-pep/dnsguard"
 	"github.com/egress-pep/egress-pep/internal/config"
 	"github.com/egress-pep/egress-pep/internal/notify"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
@@ -43,21 +41,22 @@ type Options struct {
 
 // Gateway enforces the Missions of one state directory.
 type Gateway struct {
-	config    *config.Config
+	options   Options
 	logger    *zap.Logger
 	authority *permits.Authority
 	point     *permits.Point
-	vault     *custody.Vault
-	ca        *custody.CA
-	dialer    *dnsguard.Dialer
 	notifier  *notify.Notifier
 	spoolDir  string
+
+	current atomic.Pointer[settings]
+	// reloading is held while current is replaced, and guards ownListeners.
+	reloading    sync.Mutex
+	ownListeners []netip.AddrPort
 
 	server      *http.Server
 	arrivals    *arrivals
 	tunnels     *goproxy.ProxyHttpServer
 	interceptor *tls.Config
-	upstreamTLS func() *tls.Config
 	// pools maps each poolKey to its *http.Transport.
 	pools sync.Map
 
@@ -72,66 +71,51 @@ type Gateway struct {
 
 // Open starts a gateway with no listeners, creating keys, CA and store as needed.
 func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
-	g := &Gateway{logger: cmp.Or(options.Logger, zap.NewNop()), spoolDir: filepath.Join(options.StateDir, "spool")}
+	g := &Gateway{options: options, logger: cmp.Or(options.Logger, zap.NewNop()), spoolDir: filepath.Join(options.StateDir, "spool")}
 	if options.Config == nil && options.ConfigFile != "" {
 		if options.Config, err = yamlfile.Read(options.ConfigFile); err != nil {
 			return nil, err
 		}
 	}
-	if g.config, err = config.Parse(options.ConfigFile, options.Config); err != nil {
-		return nil, err
-	}
-	matrix, err := g.config.Matrix(g.logger)
+	loaded, err := config.Parse(options.ConfigFile, options.Config)
 	if err != nil {
 		return nil, err
 	}
-	if g.authority, err = permits.Open(ctx, g.config.AuthorityOptions(options.StateDir, matrix, g.logger)); err != nil {
+	matrix, err := loaded.Matrix(g.logger)
+	if err != nil {
 		return nil, err
 	}
-	g.notifier = notify.New(g.config.Notify, g.logger)
-	if g.ca, err = g.config.OpenCA(options.StateDir, g.logger); err == nil {
-		g.point, err = g.authority.Lease(ctx, permits.PointOptions{
-			Lease: g.config.Lease, ApprovalWait: g.config.ApprovalWait, ParsedBodyBytes: g.config.Limits.ParsedBodyBytes,
-			OnApproval: g.notifier.Send, OnVerdict: options.OnVerdict,
-		})
+	if g.authority, err = permits.Open(ctx, loaded.AuthorityOptions(options.StateDir, matrix, g.logger)); err != nil {
+		return nil, err
+	}
+	g.notifier = notify.New(g.logger)
+	first, err := g.newSettings(loaded, nil)
+	if err == nil {
+		g.current.Store(first)
+		g.point, err = g.authority.Lease(ctx, g.pointOptions(first))
 	}
 	if err != nil {
 		g.notifier.Close()
 		return nil, errors.Join(err, g.authority.Close())
 	}
-	g.dialer = dnsguard.NewDialer(g.config.Upstream)
-	// Another process may be serving this config.
-	listen := g.config.Listen
-	for _, address := range []string{listen.Proxy, listen.Admin, listen.DNS, listen.HTTP, listen.HTTPS} {
-		if own, err := netip.ParseAddrPort(address); err == nil {
-			g.dialer.Forbid(own)
-		} else if own, err := netip.ParseAddrPort("0.0.0.0" + address); err == nil {
-			g.dialer.Forbid(own)
-		}
-	}
-	g.upstreamTLS = sync.OnceValue(g.newUpstreamTLS)
-	var withheld []string
-	if options.SharedFiles {
-		withheld = g.config.Incomplete()
-	}
-	g.vault = custody.NewVault(custody.VaultOptions{
-		Withheld:    withheld,
-		Credentials: g.config.Credentials, KeysDir: g.config.KeysDir(options.StateDir), TLS: g.upstreamTLS, Logger: g.logger,
-		// The operator named the token endpoint exactly.
-		Dial: func(ctx context.Context, to mission.Origin) (net.Conn, error) {
-			return g.dialer.Dial(ctx, to.Host, to.Port, true)
-		},
-	})
 	g.closing, g.beginClosing = context.WithCancel(context.Background())
 	g.startServer()
 	return g, nil
+}
+
+func (g *Gateway) pointOptions(s *settings) permits.PointOptions {
+	return permits.PointOptions{
+		Lease: s.config.Lease, ApprovalWait: s.config.ApprovalWait, ParsedBodyBytes: s.config.Limits.ParsedBodyBytes,
+		OnApproval: func(approval permits.Approval) { g.notifier.Send(s.config.Notify, approval) },
+		OnVerdict:  g.options.OnVerdict,
+	}
 }
 
 // Authority creates and ends Missions. It is valid until Shutdown.
 func (g *Gateway) Authority() *permits.Authority { return g.authority }
 
 // CACertificate returns the PEM certificate that agents must trust.
-func (g *Gateway) CACertificate() []byte { return g.ca.PEM() }
+func (g *Gateway) CACertificate() []byte { return g.settings().ca.PEM() }
 
 // Ready reports whether the gateway can decide requests.
 func (g *Gateway) Ready() bool { return g.closing.Err() == nil && g.point.Ready() }
@@ -151,7 +135,7 @@ func (g *Gateway) Shutdown(ctx context.Context) (err error) {
 		err = g.point.Close()
 		g.handling.Lock()
 		g.loops.Wait()
-		g.vault.Close()
+		g.settings().vault.Close()
 		g.notifier.Close()
 		err = errors.Join(err, g.authority.Close())
 	})

@@ -39,7 +39,7 @@ func (g *Gateway) lookUp(ctx context.Context, x *exchange, grant *mission.Grant,
 	if err := credential.Apply(out, sha256.Sum256(question)); err != nil {
 		return nil, err
 	}
-	response, err := g.pool(poolKey{session: x.session, certificate: credential.Certificate(), exactHost: grant.URL.Host.Exact()}).RoundTrip(out)
+	response, err := g.pool(poolKey{settings: x.settings, session: x.session, certificate: credential.Certificate(), exactHost: grant.URL.Host.Exact()}).RoundTrip(out)
 	if err != nil {
 		return nil, x.failure(g.upstreamFault(x.target.Origin, err))
 	}

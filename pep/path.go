@@ -89,9 +89,9 @@ func (g *Gateway) readAction(x *exchange) (action permits.Action, err error) {
 	action = permits.Action{Method: x.head.method, URL: x.target, Header: x.head.header, Trailer: trailer, Body: body}
 	x.body, x.credentialed = body, len(coverage.Credentials) > 0
 	if ours := coverage.Credentials; len(ours) > 0 {
-		g.vault.StripFields(ours, action.Header)
-		g.vault.StripFields(ours, action.Trailer)
-		action.URL.Query = g.vault.StripQuery(ours, x.target.Host, x.target.Query, coverage.Lists)
+		x.settings.vault.StripFields(ours, action.Header)
+		x.settings.vault.StripFields(ours, action.Trailer)
+		action.URL.Query = x.settings.vault.StripQuery(ours, x.target.Host, x.target.Query, coverage.Lists)
 	}
 	action.Ask = func(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error) {
 		return g.lookUp(ctx, x, grant, question)
@@ -108,5 +108,5 @@ func (g *Gateway) prepare(x *exchange, credential string, grant *mission.Grant) 
 	if err := x.session.Check(); err != nil {
 		return nil, err
 	}
-	return g.vault.Prepare(x.ctx, credential, x.credentialUse(grant))
+	return x.settings.vault.Prepare(x.ctx, credential, x.credentialUse(grant))
 }

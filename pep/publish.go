@@ -16,7 +16,7 @@ import (
 // not judged, charged or recorded. The listener is closed at Shutdown.
 func (g *Gateway) Publish(missionID string, listener net.Listener, dial func() (net.Conn, error)) {
 	// No grant may lead back in, where the agent would be its own upstream.
-	g.dialer.Forbid(accept.AddrPort(listener.Addr()))
+	g.forbid(accept.AddrPort(listener.Addr()))
 	g.closeAtShutdown(listener)
 	g.loops.Go(func() {
 		accept.Loop(listener, g.logger, func(visitor net.Conn) {

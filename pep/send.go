@@ -23,7 +23,7 @@ import (
 // send makes the upstream request from the permit alone, and follows no redirect.
 func (g *Gateway) send(x *exchange, permit *permits.Permit, credential *custody.Injection) (*http.Response, error) {
 	x.write = permit.Write()
-	x.scrubber = g.vault.Scrubber(x.target.Host, credential, x.credentialed, permit.Metered || permit.KeepsTool != nil)
+	x.scrubber = x.settings.vault.Scrubber(x.target.Host, credential, x.credentialed, permit.Metered || permit.KeepsTool != nil)
 	response, err := g.attempt(x, permit, credential)
 	if err != nil || !credential.Observe(response) {
 		return response, err
@@ -49,7 +49,7 @@ func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custo
 		return nil, err
 	}
 	key := poolKey{
-		session: x.session, certificate: credential.Certificate(), exactHost: permit.ExactHost,
+		settings: x.settings, session: x.session, certificate: credential.Certificate(), exactHost: permit.ExactHost,
 		singleUse: permit.Write() && !preventReplay(out),
 	}
 	x.progress()

@@ -19,8 +19,8 @@ var noBody = permits.Body{Data: bytes.NewReader(nil), SHA256: sha256.Sum256(nil)
 // spoolBody reads the whole body before anything is decided, so that the bytes
 // which are judged are the bytes which are sent.
 func (g *Gateway) spoolBody(x *exchange, ruled bool) (permits.Body, error) {
-	limit, key := g.config.Limits.BodyBytes, "limits.body_bytes"
-	if parsed := g.config.Limits.ParsedBodyBytes; ruled && parsed < limit {
+	limit, key := x.settings.config.Limits.BodyBytes, "limits.body_bytes"
+	if parsed := x.settings.config.Limits.ParsedBodyBytes; ruled && parsed < limit {
 		limit, key = parsed, "limits.parsed_body_bytes"
 	}
 	s := spool{dir: g.spoolDir}

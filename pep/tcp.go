@@ -67,7 +67,7 @@ func (g *Gateway) openTCP(x *exchange, to mission.Origin, accept func() (io.Read
 		return err
 	}
 	x.progress()
-	server, err := g.dialGated(x.ctx, x.session, permit.Action.URL.Origin, permit.ExactHost)
+	server, err := x.settings.dialGated(x.ctx, x.session, permit.Action.URL.Origin, permit.ExactHost)
 	if err != nil {
 		return x.failure(g.upstreamFault(x.target.Origin, err))
 	}

@@ -3,7 +3,6 @@ package pep
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"net"
 	"net/http"
@@ -23,6 +22,8 @@ const (
 
 // poolKey is what two requests must have in common to share a connection.
 type poolKey struct {
+	// After a reload, no request takes a connection that was checked by the old rules.
+	settings *settings
 	// Cutting a session closes its sockets, which is the only sure way to stop its bytes.
 	session *permits.Session
 	// certificate is the client identity that the connection has, or nil.
@@ -36,22 +37,10 @@ type poolKey struct {
 // destinationKey gives the dialer the permitted request's mission.Origin.
 type destinationKey struct{}
 
-func (g *Gateway) newUpstreamTLS() *tls.Config {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if len(g.config.UpstreamRoots) > 0 {
-		var err error
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		config.RootCAs.AppendCertsFromPEM(g.config.UpstreamRoots)
-	}
-	return config
-}
-
 func (g *Gateway) pool(key poolKey) *http.Transport {
 	transport, known := g.pools.Load(key)
 	if !known {
-		if transport, known = g.pools.LoadOrStore(key, g.newTransport(key)); !known {
+		if transport, known = g.pools.LoadOrStore(key, newTransport(key)); !known {
 			key.session.OnCut(func() { g.pools.Delete(key) })
 		}
 	}
@@ -60,14 +49,14 @@ func (g *Gateway) pool(key poolKey) *http.Transport {
 
 // newTransport follows no proxy variable, changes no content coding, and resumes no
 // TLS session, which could carry an identity from one pool to another.
-func (g *Gateway) newTransport(key poolKey) *http.Transport {
-	config := g.upstreamTLS().Clone()
+func newTransport(key poolKey) *http.Transport {
+	config := key.settings.upstreamTLS().Clone()
 	if key.certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return key.certificate, nil }
 	}
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return g.dial(ctx, key.session, key.exactHost)
+			return key.settings.dial(ctx, key.session, key.exactHost)
 		},
 		TLSClientConfig:        config,
 		DisableKeepAlives:      key.singleUse,
@@ -81,26 +70,26 @@ func (g *Gateway) newTransport(key poolKey) *http.Transport {
 	}
 }
 
-func (g *Gateway) dial(ctx context.Context, session *permits.Session, exactHost bool) (net.Conn, error) {
+func (s *settings) dial(ctx context.Context, session *permits.Session, exactHost bool) (net.Conn, error) {
 	to, ok := ctx.Value(destinationKey{}).(mission.Origin)
 	if !ok {
 		return nil, errors.New("pep: a dial without a permitted destination")
 	}
-	conn, err := g.dialGated(ctx, session, to, exactHost)
+	conn, err := s.dialGated(ctx, session, to, exactHost)
 	if err != nil {
 		return nil, err
 	}
 	return conn, nil
 }
 
-func (g *Gateway) dialGated(ctx context.Context, session *permits.Session, to mission.Origin, exactHost bool) (*gatedConn, error) {
+func (s *settings) dialGated(ctx context.Context, session *permits.Session, to mission.Origin, exactHost bool) (*gatedConn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer session.OnCut(cancel)()
 	if err := session.Check(); err != nil {
 		return nil, err
 	}
-	conn, err := g.dialer.Dial(ctx, to.Host, to.Port, exactHost)
+	conn, err := s.dialer.Dial(ctx, to.Host, to.Port, exactHost)
 	if err != nil {
 		return nil, err
 	}

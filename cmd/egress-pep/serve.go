@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -28,18 +29,31 @@ finish; a second signal cuts them. GET /readyz on the admin listener says when i
 		RunE: func(command *cobra.Command, _ []string) error {
 			signals := make(chan os.Signal, 2)
 			signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-			return a.withGateway(command.Context(), pep.Options{OnVerdict: a.logVerdict}, func(gateway *pep.Gateway) error {
-				return a.serve(command.Context(), gateway, signals)
+			loaded, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			var current atomic.Pointer[config.Config]
+			current.Store(loaded)
+			admin := a.newAdminSide(current.Load)
+			return a.withGateway(command.Context(), pep.Options{OnVerdict: admin.hear}, func(gateway *pep.Gateway) error {
+				return a.serve(command.Context(), gateway, admin, signals)
 			})
 		},
 	}
 }
 
-func (a *app) serve(ctx context.Context, gateway *pep.Gateway, signals <-chan os.Signal) error {
+func (a *app) serve(ctx context.Context, gateway *pep.Gateway, admin *adminSide, signals <-chan os.Signal) error {
 	var b binder
 	listeners := b.bindAll(a.config)
 	if b.err == nil && listeners.Proxy != nil {
 		b.err = gateway.Authority().Advertise(ctx, cmp.Or(a.config.Advertise, reachable(listeners.Proxy.Addr().String())))
+	}
+	if b.err == nil {
+		b.err = admin.attach(gateway, &listeners)
+	}
+	if b.err == nil {
+		b.err = a.declare(ctx, gateway.Authority(), a.config)
 	}
 	if b.err != nil {
 		for _, socket := range b.opened {

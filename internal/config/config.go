@@ -29,6 +29,9 @@ type Config struct {
 	Advertise string
 	DNSAnswer netip.Addr
 	Lease     time.Duration
+	Admin     Admin
+	Store     Store
+	Missions  []Mission
 
 	keysDir           string
 	CapabilitiesDir   string
@@ -54,6 +57,8 @@ type Config struct {
 // Listen holds the addresses of serve. An empty one is off.
 type Listen struct {
 	Proxy, Admin, DNS, HTTP, HTTPS string
+	// AllowFrom holds the ranges that agents may come from. Nil is anywhere.
+	AllowFrom []netip.Prefix
 }
 
 // Limits holds the sizes and waits that an operator may change.
@@ -86,6 +91,9 @@ func Parse(path string, content []byte) (*Config, error) {
 	if err := root.Decode(c.fields()); err != nil {
 		return nil, err
 	}
+	if err := c.checkAdmin(root); err != nil {
+		return nil, err
+	}
 	return c, c.loadProfiles()
 }
 
@@ -100,10 +108,12 @@ func (c *Config) fields() yamlfile.Fields {
 			"dns":   yamlfile.Into(&c.Listen.DNS, listen),
 			"http":  yamlfile.Into(&c.Listen.HTTP, listen),
 			"https": yamlfile.Into(&c.Listen.HTTPS, listen),
+
+			"allow_from": yamlfile.ListInto(&c.Listen.AllowFrom, yamlfile.Parsed(parseRange)),
 		}),
 		"advertise":        yamlfile.Into(&c.Advertise, yamlfile.Parsed(parseAdvertise)),
 		"dns":              yamlfile.Section(yamlfile.Fields{"answer": yamlfile.Into(&c.DNSAnswer, yamlfile.Parsed(parseAddr))}),
-		"store":            readStore,
+		"store":            c.readStore,
 		"lease":            yamlfile.Into(&c.Lease, yamlfile.Duration(200*time.Millisecond, time.Minute)),
 		"keys_dir":         yamlfile.Into(&c.keysDir, path),
 		"capabilities_dir": yamlfile.Into(&c.CapabilitiesDir, path),
@@ -111,7 +121,8 @@ func (c *Config) fields() yamlfile.Fields {
 		"ca":               c.readCA,
 		"upstream":         c.readUpstream,
 		"credentials":      c.readCredentials,
-		"missions":         yamlfile.Unsupported("create each Mission with `egress-pep mission create`"),
+		"missions":         c.readMissions,
+		"admin":            c.readAdmin,
 		"approvals": yamlfile.Section(yamlfile.Fields{
 			"wait":   yamlfile.Into(&c.ApprovalWait, yamlfile.Duration(0, 10*time.Minute)),
 			"notify": c.readNotify,
@@ -126,14 +137,6 @@ func (c *Config) fields() yamlfile.Fields {
 			"lethal_trifecta_enforcement": yamlfile.Into(&c.Enforcement, yamlfile.OneOf(registry.Enforce, registry.Warn, registry.Off)),
 		}),
 	}
-}
-
-func readStore(n yamlfile.Node) error {
-	// The value is not repeated, since it may hold a password.
-	if text, err := n.Text(); err != nil || text == "" {
-		return err
-	}
-	return n.Fail("only SQLite in the state directory is supported by this version", "remove the key")
 }
 
 func readParsedSize(n yamlfile.Node) (int64, error) {

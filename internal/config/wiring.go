@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/custody"
-	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
 )
 
@@ -24,11 +23,6 @@ func (c *Config) Matrix(logger *zap.Logger) (*registry.Matrix, error) {
 		logger.Warn(warning)
 	}
 	return matrix, nil
-}
-
-// AuthorityOptions returns what opens a state directory under this config.
-func (c *Config) AuthorityOptions(stateDir string, matrix *registry.Matrix, logger *zap.Logger) permits.Options {
-	return permits.Options{StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Matrix: matrix, Profiles: c.Profiles, Enforcement: c.Enforcement, Logger: logger}
 }
 
 // OpenCA opens the supplied CA, or else the automatic one.

@@ -72,7 +72,6 @@ func Command(argv []string, dir string) Target {
 // Notifier delivers in the background. A failed delivery is logged, and leaves
 // the approval open.
 type Notifier struct {
-	target   Target
 	logger   *zap.Logger
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -81,22 +80,22 @@ type Notifier struct {
 }
 
 // New returns a Notifier, which must be closed.
-func New(target Target, logger *zap.Logger) *Notifier {
+func New(logger *zap.Logger) *Notifier {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Notifier{target: target, logger: logger, ctx: ctx, cancel: cancel, slots: make(chan struct{}, maxInFlight)}
+	return &Notifier{logger: logger, ctx: ctx, cancel: cancel, slots: make(chan struct{}, maxInFlight)}
 }
 
 // Send announces an approval without waiting.
-func (n *Notifier) Send(approval permits.Approval) {
+func (n *Notifier) Send(target Target, approval permits.Approval) {
 	n.logger.Warn(fmt.Sprintf("%s %s waits for a person: egress-pep approvals show %s", approval.Method, approval.Origin, approval.ID))
-	if n.target == nil {
+	if target == nil {
 		return
 	}
 	select {
 	case n.slots <- struct{}{}:
 		n.inFlight.Go(func() {
 			defer func() { <-n.slots }()
-			if err := n.deliver(approval); err != nil {
+			if err := n.deliver(target, approval); err != nil {
 				n.logger.Warn("approvals.notify failed", zap.String("approval", approval.ID), zap.Error(err))
 			}
 		})
@@ -105,7 +104,7 @@ func (n *Notifier) Send(approval permits.Approval) {
 	}
 }
 
-func (n *Notifier) deliver(approval permits.Approval) error {
+func (n *Notifier) deliver(target Target, approval permits.Approval) error {
 	ctx, cancel := context.WithTimeout(n.ctx, deliveryWait)
 	defer cancel()
 	message, err := json.Marshal(struct {
@@ -116,7 +115,7 @@ func (n *Notifier) deliver(approval permits.Approval) error {
 	if err != nil {
 		return err
 	}
-	return n.target(ctx, approval, append(message, '\n'))
+	return target(ctx, approval, append(message, '\n'))
 }
 
 // Close waits briefly for deliveries under way, then ends them.
