@@ -104,11 +104,15 @@ func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
 }
 
 func (g *Gateway) pointOptions(s *settings) permits.PointOptions {
-	return permits.PointOptions{
+	options := permits.PointOptions{
 		Lease: s.config.Lease, ApprovalWait: s.config.ApprovalWait, ParsedBodyBytes: s.config.Limits.ParsedBodyBytes,
 		OnApproval: func(approval permits.Approval) { g.notifier.Send(s.config.Notify, approval) },
 		OnVerdict:  g.options.OnVerdict,
 	}
+	if s.config.DecisionPoint != nil {
+		options.AskOutside = newOutsidePoint(s).ask
+	}
+	return options
 }
 
 // Authority creates and ends Missions. It is valid until Shutdown.

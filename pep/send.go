@@ -44,6 +44,9 @@ func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custo
 		x.sent.Store(permit.Action.Body.Size)
 	}})
 	out := x.outbound(permit.Action).WithContext(ctx)
+	if permit.OutsideID != "" {
+		out.Header.Set(decisionHeader, permit.OutsideID)
+	}
 	x.scrubber.Restrict(out)
 	if err := credential.Apply(out, permit.Action.Body.SHA256); err != nil {
 		return nil, err
@@ -127,14 +130,20 @@ func preventReplay(out *http.Request) bool {
 	return !mission.IsReadMethod(out.Method) && out.Method != http.MethodOptions
 }
 
-// upstreamFault never passes on the error's own text, which can quote the
-// upstream: that is untrusted content, and may echo a credential.
 func (g *Gateway) upstreamFault(origin mission.Origin, err error) *mission.Refusal {
+	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		g.logger.Info("an upstream's certificate is not trusted", zap.Stringer("origin", origin), zap.String("cause", visible.Short(unverified.Err.Error())))
+	}
+	return explainFault(origin, err)
+}
+
+// explainFault never passes on the error's own text, which can quote the
+// upstream: that is untrusted content, and may echo a credential.
+func explainFault(origin mission.Origin, err error) *mission.Refusal {
 	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
 		return refusal
 	}
-	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		g.logger.Info("an upstream's certificate is not trusted", zap.Stringer("origin", origin), zap.String("cause", visible.Short(unverified.Err.Error())))
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return mission.Refuse(mission.ChannelFailure, "the certificate of %s cannot be verified; if it has a private CA, add that to upstream.ca_files", origin)
 	}
 	return mission.Refuse(mission.ChannelFailure, "%s broke off, or gave no valid answer", origin)

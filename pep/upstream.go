@@ -40,26 +40,31 @@ type destinationKey struct{}
 func (g *Gateway) pool(key poolKey) *http.Transport {
 	transport, known := g.pools.Load(key)
 	if !known {
-		if transport, known = g.pools.LoadOrStore(key, newTransport(key)); !known {
+		if transport, known = g.pools.LoadOrStore(key, newPool(key)); !known {
 			key.session.OnCut(func() { g.pools.Delete(key) })
 		}
 	}
 	return transport.(*http.Transport)
 }
 
+func newPool(key poolKey) *http.Transport {
+	transport := key.settings.newTransport(key.certificate, func(ctx context.Context) (net.Conn, error) {
+		return key.settings.dial(ctx, key.session, key.exactHost)
+	})
+	transport.DisableKeepAlives = key.singleUse
+	return transport
+}
+
 // newTransport follows no proxy variable, changes no content coding, and resumes no
 // TLS session, which could carry an identity from one pool to another.
-func newTransport(key poolKey) *http.Transport {
-	config := key.settings.upstreamTLS().Clone()
-	if key.certificate != nil {
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return key.certificate, nil }
+func (s *settings) newTransport(certificate *tls.Certificate, dial func(context.Context) (net.Conn, error)) *http.Transport {
+	config := s.upstreamTLS().Clone()
+	if certificate != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
 	}
 	return &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return key.settings.dial(ctx, key.session, key.exactHost)
-		},
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		TLSClientConfig:        config,
-		DisableKeepAlives:      key.singleUse,
 		TLSHandshakeTimeout:    upstreamHandshakeWait,
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,

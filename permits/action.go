@@ -31,22 +31,27 @@ type Body struct {
 
 func (a *Action) isWrite() bool { return !mission.IsReadMethod(a.Method) || a.Body.Size > 0 }
 
-// digest is the parameter_digest: what a permit and an approval are bound to.
-func (a *Action) digest() (string, error) {
+// bound is the part of an Action that a permit and an approval are bound to.
+type bound struct {
+	Method   string              `json:"method"`
+	URL      string              `json:"url"`
+	Headers  map[string][]string `json:"headers"`
+	Body     string              `json:"body"`
+	Trailers map[string][]string `json:"trailers,omitempty"`
+}
+
+func (a *Action) bound() bound {
 	content := map[string][]string{}
 	for name, values := range a.Header {
 		if strings.HasPrefix(name, "Content-") {
 			content[strings.ToLower(name)] = values
 		}
 	}
-	return evidence.Digest(struct {
-		Method   string              `json:"method"`
-		URL      string              `json:"url"`
-		Headers  map[string][]string `json:"headers"`
-		Body     string              `json:"body"`
-		Trailers map[string][]string `json:"trailers,omitempty"`
-	}{a.Method, a.URL.String(), content, evidence.Sum(a.Body.SHA256), a.Trailer})
+	return bound{a.Method, a.URL.String(), content, evidence.Sum(a.Body.SHA256), a.Trailer}
 }
+
+// digest is the parameter_digest.
+func (a *Action) digest() (string, error) { return evidence.Digest(a.bound()) }
 
 // envelopeAllowance is the size of an ordinary client's path and headers.
 const envelopeAllowance = 1024

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/authzen"
 	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/visible"
@@ -38,6 +39,8 @@ type Evaluation struct {
 	write  bool
 	legs   mission.Legs
 	parsed *parsedParams
+	// rootParams are the parameters as the root's grant read them, if it did.
+	rootParams []mission.Param
 	// unnamed passed the root's rules as one of a set of values.
 	unnamed []mission.Param
 	// probe is set for a request that only tests the way, and costs nothing.
@@ -49,6 +52,7 @@ type Evaluation struct {
 	violated []link
 	emission *registry.Manifest
 	approval store.Approval
+	outside  authzen.Answer
 	permit   *Permit
 }
 
@@ -129,10 +133,13 @@ func (e *Evaluation) Decide(ctx context.Context, action Action, presented string
 	if err == nil && why != "" {
 		err = e.hold(ctx, why)
 	}
+	if err == nil {
+		err = e.consultOutside(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
-	e.permit = e.newPermit(cmp.Or(terms, e.freshTerms()))
+	e.permit = e.newPermit(cmp.Or(terms, e.freshTerms()).narrowTo(e.outside.Permit))
 	return e.permit, nil
 }
 
@@ -146,7 +153,8 @@ type Ruling struct {
 	Approval string
 }
 
-// Rehearse is Decide without effects: it holds, spends and records nothing.
+// Rehearse is Decide without effects: it holds, spends and records nothing, and
+// asks no outside decision point.
 // Ruling.Grant is set beside an error too, so that its rules can be shown.
 func (e *Evaluation) Rehearse(ctx context.Context, action Action) (ruling Ruling, err error) {
 	err = e.judge(ctx, action)
@@ -227,7 +235,7 @@ func nearness(err error) int {
 }
 
 func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) error {
-	e.unnamed, e.probe = nil, false
+	e.rootParams, e.unnamed, e.probe = nil, nil, false
 	if grant.Params == nil && e.action.isWrite() {
 		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", e.method, visible.Quote(grant.Name))
 	}
@@ -235,7 +243,7 @@ func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) erro
 		return nil
 	}
 	reading, err := e.readFor(ctx, grant)
-	if e.probe = reading.Probe; err == nil && !e.probe && grant.Params.Ruled() {
+	if e.rootParams, e.probe = reading.Params, reading.Probe; err == nil && !e.probe && grant.Params.Ruled() {
 		e.unnamed, err = grant.Params.Check(reading.Params)
 	}
 	return err

@@ -39,6 +39,8 @@ type Permit struct {
 	KeepsTool func(name string) bool
 	// Metered asks for the tokens that the response reports, in the Result.
 	Metered bool
+	// OutsideID is the outside decision point's id for its permit, if one was asked.
+	OutsideID string
 
 	evaluation *Evaluation
 	terms      *terms
@@ -50,6 +52,7 @@ type Permit struct {
 
 func (e *Evaluation) newPermit(t *terms) *Permit {
 	p := &Permit{Action: e.action, Credential: e.rootGrant().Credential, ExactHost: e.rootGrant().URL.Host.Exact(), Grant: e.rootGrant(), evaluation: e, terms: t}
+	p.OutsideID = e.outside.EvaluationID
 	for _, grant := range e.grants {
 		// A child that leaves the credential out goes without it.
 		if grant.Credential == "" {
@@ -80,6 +83,8 @@ func (t *terms) hold(e *Evaluation, digest string) error {
 		return mission.Refuse(mission.TokenInvalid, "the permit was issued for another Mission").At("permit")
 	case t.version != row.Version:
 		return mission.Refuse(mission.StaleState, "the Mission changed state after the permit was issued, so it needs a new one").At("permit")
+	case e.outside.Permit != nil && !time.Now().Before(e.outside.Permit.ValidUntil):
+		return mission.Refuse(mission.PermitExpired, "the permit of the operator's decision point has expired").At(outsideConstraint).ForNow()
 	case !time.Now().Before(t.validUntil):
 		return mission.Refuse(mission.PermitExpired, "the permit has expired").At("permit")
 	case t.digest != digest || t.grant != e.grants[0].Name:
@@ -127,7 +132,7 @@ func (p *Permit) Spend(ctx context.Context) error {
 // consume uses up, in one transaction, all that this send takes from the store.
 func (p *Permit) consume(ctx context.Context) error {
 	e := p.evaluation
-	if len(e.charges()) == 0 && !e.owesForName() && p.terms.presentedID == "" && e.approval.ID == "" {
+	if len(e.charges()) == 0 && !e.owesForName() && p.terms.presentedID == "" && e.approval.ID == "" && e.outsideUseLimit() == 0 {
 		return nil
 	}
 	err := e.point.apply(ctx, func(c *change) (err error) {
@@ -135,6 +140,9 @@ func (p *Permit) consume(ctx context.Context) error {
 			return err
 		}
 		if err := p.terms.spend(c.Tx); err != nil {
+			return err
+		}
+		if err := e.useOutside(c.Tx, p.terms.validUntil); err != nil {
 			return err
 		}
 		if e.approval.ID != "" {

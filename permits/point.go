@@ -39,6 +39,9 @@ type PointOptions struct {
 	// query's end. Either may be nil. They must not block.
 	OnApproval func(Approval)
 	OnVerdict  func(Verdict)
+	// AskOutside, if set, sends an AuthZEN evaluation to a decision point whose permit
+	// each request then needs too, and returns the body of its answer.
+	AskOutside func(ctx context.Context, evaluationID string, question []byte) ([]byte, error)
 }
 
 // Point decides for one gateway, from a snapshot that it holds under a lease.

@@ -146,7 +146,7 @@ func (e *Evaluation) emissionEvent() audit.Event {
 }
 
 func (e *Evaluation) refusalEvent(refusal *mission.Refusal) audit.Event {
-	if e.session == nil || refusal.Reason == mission.StateUnavailable || refusal.Reason == mission.ChannelFailure {
+	if e.session == nil || refusal.Reason == mission.StateUnavailable || refusal.Reason == mission.ChannelFailure || refusal.Reason == mission.PDPUnreachable {
 		record := evidence.Refusal{RefusalID: evidence.NewID("rfs_"), Attempt: e.attempt("pep", evidence.Deny)}
 		record.DenialReason, record.Detail = refusal.Reason, refusal.Detail
 		return event(evidence.TypeRefusal, e.missionID(), record)

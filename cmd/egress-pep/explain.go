@@ -57,6 +57,9 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 			if err != nil {
 				return err
 			}
+			if out.Reason == "" && a.config.DecisionPoint != nil {
+				out.Detail += ", if the outside decision point agrees, which was not asked"
+			}
 			if err := a.print(out, out.words); err != nil || out.Reason == "" {
 				return err
 			}

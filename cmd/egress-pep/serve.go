@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -24,26 +25,38 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the gateway for sandboxes that you attach yourself",
 		Long: `Run the gateway until SIGINT or SIGTERM. Requests under way get limits.shutdown to
-finish; a second signal cuts them. GET /readyz on the admin listener says when it is up.`,
+finish; a second signal cuts them. GET /readyz on the admin listener says when it is up.
+SIGHUP reloads the config; one with a mistake leaves the old in force.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			signals := make(chan os.Signal, 2)
-			signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+			stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
+			signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+			signal.Notify(hangups, syscall.SIGHUP)
 			loaded, err := a.loadConfig()
 			if err != nil {
 				return err
 			}
 			var current atomic.Pointer[config.Config]
 			current.Store(loaded)
-			admin := a.newAdminSide(current.Load)
-			return a.withGateway(command.Context(), pep.Options{OnVerdict: admin.hear}, func(gateway *pep.Gateway) error {
-				return a.serve(command.Context(), gateway, admin, signals)
+			ctx, admin := command.Context(), a.newAdminSide(current.Load)
+			return a.withGateway(ctx, pep.Options{OnVerdict: admin.hear}, func(gateway *pep.Gateway) error {
+				if err := a.listen(ctx, gateway, admin); err != nil {
+					return err
+				}
+				for {
+					select {
+					case <-hangups:
+						admin.reloaded(a.reload(ctx, gateway, &current))
+					case <-stops:
+						return a.shutDown(ctx, gateway, current.Load().Limits.Shutdown, stops)
+					}
+				}
 			})
 		},
 	}
 }
 
-func (a *app) serve(ctx context.Context, gateway *pep.Gateway, admin *adminSide, signals <-chan os.Signal) error {
+func (a *app) listen(ctx context.Context, gateway *pep.Gateway, admin *adminSide) error {
 	var b binder
 	listeners := b.bindAll(a.config)
 	if b.err == nil && listeners.Proxy != nil {
@@ -63,13 +76,15 @@ func (a *app) serve(ctx context.Context, gateway *pep.Gateway, admin *adminSide,
 	}
 	gateway.Serve(listeners)
 	a.logger.Info("listening", b.addresses...)
+	return nil
+}
 
-	<-signals
+func (a *app) shutDown(ctx context.Context, gateway *pep.Gateway, wait time.Duration, stops <-chan os.Signal) error {
 	a.logger.Info("shutting down")
-	grace, cut := context.WithTimeout(ctx, a.config.Limits.Shutdown)
+	grace, cut := context.WithTimeout(ctx, wait)
 	defer cut()
 	go func() {
-		<-signals
+		<-stops
 		cut()
 	}()
 	return gateway.Shutdown(grace)

@@ -47,6 +47,9 @@ type Config struct {
 	Credentials map[string]custody.Credential
 	defaults    map[string]bool
 
+	// DecisionPoint is nil when there is none.
+	DecisionPoint *DecisionPoint
+
 	ApprovalWait  time.Duration
 	Notify        notify.Target
 	notifyCommand []string
@@ -91,7 +94,7 @@ func Parse(path string, content []byte) (*Config, error) {
 	if err := root.Decode(c.fields()); err != nil {
 		return nil, err
 	}
-	if err := c.checkAdmin(root); err != nil {
+	if err := cmp.Or(c.checkAdmin(root), c.checkDecisionPoint()); err != nil {
 		return nil, err
 	}
 	return c, c.loadProfiles()
@@ -123,6 +126,7 @@ func (c *Config) fields() yamlfile.Fields {
 		"credentials":      c.readCredentials,
 		"missions":         c.readMissions,
 		"admin":            c.readAdmin,
+		"decision_point":   c.readDecisionPoint,
 		"approvals": yamlfile.Section(yamlfile.Fields{
 			"wait":   yamlfile.Into(&c.ApprovalWait, yamlfile.Duration(0, 10*time.Minute)),
 			"notify": c.readNotify,

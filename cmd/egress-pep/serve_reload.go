@@ -1,0 +1,62 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/pep"
+)
+
+// reload reads the config file again, and leaves the old one in force if it is bad.
+func (a *app) reload(ctx context.Context, gateway *pep.Gateway, current *atomic.Pointer[config.Config]) error {
+	loaded, err := a.replaceConfig(gateway)
+	if err != nil {
+		a.logger.Error("the config is not reloaded, and the old one stays in force", zap.String("cause", visible.Message(err.Error())))
+		return err
+	}
+	current.Store(loaded)
+	if err := a.declare(ctx, gateway.Authority(), loaded); err != nil {
+		a.logger.Error("the config is reloaded, but not all of its missions were created", zap.String("cause", visible.Message(err.Error())))
+		return err
+	}
+	a.logger.Info("the config is reloaded")
+	return nil
+}
+
+func (a *app) replaceConfig(gateway *pep.Gateway) (*config.Config, error) {
+	content, err := a.rereadConfig()
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := config.Parse(a.configPath, content)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.checkDeclared(loaded); err != nil {
+		return nil, err
+	}
+	return loaded, gateway.Reload(content)
+}
+
+// rereadConfig refuses what would pass for the defaults by accident.
+func (a *app) rereadConfig() ([]byte, error) {
+	if a.configPath == "" {
+		return nil, nil
+	}
+	if info, err := os.Stat(a.configPath); err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("the config came from a pipe, which cannot be read again; restart the gateway")
+	}
+	content, err := yamlfile.Read(a.configPath)
+	if err == nil && len(bytes.TrimSpace(content)) == 0 && len(bytes.TrimSpace(a.configContent)) > 0 {
+		return nil, errors.New("the file is empty, as if it were still being written; for the defaults, write version: 1")
+	}
+	return content, err
+}
