@@ -1,11 +1,40 @@
 package config
 
-import "github.com/egress-pep/egress-pep/internal/yamlfile"
+import (
+	"net"
+	"net/netip"
+
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+)
 
 // Admin configures the admin listener.
-type Admin struct{}
+type Admin struct {
+	// CertFile and KeyFile are both set, or neither. Only serve reads them.
+	CertFile, KeyFile string
+}
 
-func (c *Config) readAdmin(n yamlfile.Node) error { return yamlfile.Unsupported("remove the key")(n) }
+// TLS reports whether the listener speaks TLS.
+func (a Admin) TLS() bool { return a.CertFile != "" }
+
+func (c *Config) readAdmin(n yamlfile.Node) error {
+	err := n.Decode(yamlfile.Fields{
+		"cert_file": yamlfile.Into(&c.Admin.CertFile, yamlfile.Parsed(c.parsePath)),
+		"key_file":  yamlfile.Into(&c.Admin.KeyFile, yamlfile.Parsed(c.parsePath)),
+	})
+	if err == nil && (c.Admin.CertFile == "") != (c.Admin.KeyFile == "") {
+		return n.Fail("TLS needs both cert_file and key_file", "add the other")
+	}
+	return err
+}
 
 // checkAdmin runs once every key has been read.
-func (c *Config) checkAdmin(yamlfile.Node) error { return nil }
+func (c *Config) checkAdmin(root yamlfile.Node) error {
+	host, _, _ := net.SplitHostPort(c.Listen.Admin)
+	if address, _ := netip.ParseAddr(host); c.Listen.Admin == "" || c.Admin.TLS() || address.IsLoopback() {
+		return nil
+	}
+	// The default is on loopback, so the key is there.
+	listen, _ := root.Field("listen")
+	admin, _ := listen.Field("admin")
+	return admin.Fail("admin tokens would cross the network in the clear", "set admin.cert_file and admin.key_file, or listen on 127.0.0.1")
+}

@@ -19,6 +19,7 @@ const (
 	TypeTaint         = "taint"
 	TypeTrust         = "trust"
 	TypeApproval      = "approval"
+	TypeAdminToken    = "admin_token"
 )
 
 // The values of event_type that the log writes about itself, and that bear on
@@ -116,6 +117,8 @@ type Decision struct {
 	Approval                *ApprovalRef `json:"approval,omitempty"`
 	// PresentedPermit is the id of the permit that was issued or presented.
 	PresentedPermit string `json:"presented_permit,omitempty"`
+	// OutsideEvaluationID is the outside decision point's own id for its answer.
+	OutsideEvaluationID string `json:"outside_evaluation_id,omitempty"`
 }
 
 // Conditions bound a permit.
@@ -204,6 +207,8 @@ type Admission struct {
 type Taint struct {
 	Cause        string `json:"cause"`
 	EvaluationID string `json:"evaluation_id,omitempty"`
+	// Actor is who reported it, when the gateway did not see it for itself.
+	Actor string `json:"actor,omitempty"`
 }
 
 // Trust is a value that the harness vouched for.
@@ -222,4 +227,14 @@ type Approval struct {
 	Action          Action `json:"action"`
 	Grant           string `json:"grant"`
 	ParameterDigest string `json:"parameter_digest"`
+}
+
+// AdminToken is the making or revoking of a token for the admin API.
+type AdminToken struct {
+	TokenID   string    `json:"token_id"`
+	Name      string    `json:"name"`
+	Role      string    `json:"role"`
+	State     string    `json:"state"`
+	Actor     string    `json:"actor"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }

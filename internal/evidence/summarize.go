@@ -51,6 +51,10 @@ func Summarize(eventType string, line []byte) string {
 		return summarize(line, func(r Approval) string {
 			return join(fmt.Sprintf("approval %s %s", r.ApprovalID, r.State), r.Action.Name+" "+r.Audience, r.Actor)
 		})
+	case TypeAdminToken:
+		return summarize(line, func(r AdminToken) string {
+			return join(fmt.Sprintf("admin token %s (%s) %s", visible.Quote(r.Name), r.Role, r.State), r.Actor)
+		})
 	}
 	// The chain's own records, and any that a later version adds.
 	return summarize(line, func(r struct {
