@@ -5,11 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/keyfile"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 )
 
 func (a *app) caCommand() *cobra.Command {
 	var bundle bool
+	var output string
 	command := &cobra.Command{
 		Use:   "ca",
 		Short: "Print the CA certificate that sandboxes must trust",
@@ -27,9 +29,13 @@ func (a *app) caCommand() *cobra.Command {
 			if bundle {
 				certificate = sandbox.TrustBundle(certificate)
 			}
+			if output != "" {
+				return keyfile.ReplacePublic(output, certificate)
+			}
 			return a.print(map[string]string{"certificate": string(certificate)}, func(w io.Writer) { _, _ = w.Write(certificate) })
 		},
 	}
 	command.Flags().BoolVar(&bundle, "bundle", false, "put the system's roots first, for variables such as SSL_CERT_FILE")
+	command.Flags().StringVarP(&output, "output", "o", "", "write it to this `file`, readable by all")
 	return command
 }

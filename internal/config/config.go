@@ -55,6 +55,11 @@ type Config struct {
 	notifyCommand []string
 	Limits        Limits
 	Enforcement   registry.Mode
+
+	// The readers of other keys note here what run must keep from an agent: where secrets
+	// are, and files that the gateway obeys.
+	secrets      []custody.Source
+	trustedFiles []string
 }
 
 // Listen holds the addresses of serve. An empty one is off.

@@ -30,8 +30,9 @@ func (c *Config) OpenCA(stateDir string, logger *zap.Logger) (*custody.CA, error
 	return custody.OpenCA(custody.CAOptions{KeysDir: c.KeysDir(stateDir), CertFile: c.caCert, KeyFile: c.caKeyFile, Logger: logger})
 }
 
-// SecretSources lists every place that a credential reads a secret from.
-func (c *Config) SecretSources() (sources []custody.Source) {
+// SecretSources lists every place that a secret is read from.
+func (c *Config) SecretSources() []custody.Source {
+	sources := slices.Clone(c.secrets)
 	for _, credential := range c.Credentials {
 		sources = append(sources, credential.Sources()...)
 	}
@@ -64,7 +65,7 @@ func (c *Config) CommandWords() []string {
 // TrustedPaths lists what an agent must not change, because the gateway obeys it.
 // That includes the scripts which its commands name, since they run unconfined.
 func (c *Config) TrustedPaths() []string {
-	paths := append([]string{c.Path, c.CapabilitiesDir, c.profilesDir, c.caCert, registry.ProjectDir}, c.rootFiles...)
+	paths := slices.Concat([]string{c.Path, c.CapabilitiesDir, c.profilesDir, c.caCert, registry.ProjectDir}, c.rootFiles, c.trustedFiles)
 	for _, credential := range c.Credentials {
 		paths = append(paths, credential.CertFile)
 	}
