@@ -2,14 +2,160 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
 )
+
+// declaredMission is an entry of the config's missions, with its files read.
+type declaredMission struct {
+	entry config.Mission
+	permits.Declaration
+}
 
 // checkDeclared finds, without changing anything, what would keep declare from
 // succeeding. A reload calls it first.
-func (a *app) checkDeclared(*config.Config) error { return nil }
+func (a *app) checkDeclared(loaded *config.Config) error {
+	_, err := readDeclared(loaded)
+	return err
+}
 
 // declare creates the config's Missions, before serve is ready and after each reload.
-func (a *app) declare(context.Context, *permits.Authority, *config.Config) error { return nil }
+func (a *app) declare(ctx context.Context, authority *permits.Authority, loaded *config.Config) error {
+	all, err := readDeclared(loaded)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	listed := map[string]bool{}
+	for _, d := range all {
+		// One entry's conflict must not keep another's narrower file from applying.
+		id, err := a.declareOne(ctx, authority, d)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s:%d: the Mission for %s: %w", loaded.Path, d.entry.Entry.Line(), d.Name, err))
+		}
+		listed[id] = true
+	}
+	if failures != nil || loaded.Path == "" {
+		return errors.Join(failures...)
+	}
+	roots, err := authority.LiveRoots(ctx)
+	for _, root := range roots {
+		if root.Approver == configApprover(loaded) && !root.State.Ended() && !listed[root.ID] {
+			a.logger.Warn("a Mission is no longer in the config, and goes on until it expires; end it with `egress-pep mission revoke`", zap.String("mission", root.ID))
+		}
+	}
+	return err
+}
+
+func (a *app) declareOne(ctx context.Context, authority *permits.Authority, d declaredMission) (id string, err error) {
+	created, err := authority.Declare(ctx, d.Declaration)
+	if err != nil {
+		return "", err
+	}
+	logger := a.logger.With(zap.String("mission", created.ID), zap.String("file", d.FileName), zap.String("state", string(created.State)))
+	if created.State.Ended() {
+		logger.Warn("a Mission of the config has ended; to approve it again, raise its entry's generation")
+		return created.ID, nil
+	}
+	if d.entry.TokenFile != "" && d.Token == "" {
+		if created.Token == "" {
+			return "", fmt.Errorf("%s is gone, and the store keeps no token; restore the file, or revoke %s and raise the generation", d.entry.TokenFile, created.ID)
+		}
+		if err := keyfile.Replace(d.entry.TokenFile, []byte(created.Token+"\n")); err != nil {
+			return "", fmt.Errorf("%w; let the gateway write token_file, or point it at a file that holds a token", err)
+		}
+	}
+	if created.Warning != "" {
+		logger.Warn("admitted only because lethal_trifecta_enforcement is warn", zap.String("detail", created.Warning))
+	}
+	logger.Info("a Mission of the config is in force", zap.Bool("new", !created.Repeated), zap.Time("expires", created.ExpiresAt))
+	return created.ID, nil
+}
+
+func configApprover(loaded *config.Config) string { return "config " + loaded.Path }
+
+// readDeclared reads every entry before any is acted on, so that a mistake in one
+// creates nothing.
+func readDeclared(loaded *config.Config) (all []declaredMission, err error) {
+	if len(loaded.Missions) == 0 {
+		return nil, nil
+	}
+	matrix, err := loaded.Matrix(zap.NewNop()) // the gateway reports its warnings
+	if err != nil {
+		return nil, err
+	}
+	tokenLines := map[string]int{}
+	for _, entry := range loaded.Missions {
+		p := permits.Proposal{FileName: entry.File, Dir: filepath.Dir(entry.File), Approver: configApprover(loaded), Source: entry.Source}
+		if p.File, err = readAdmissible(loaded, matrix, entry.File); err != nil {
+			return nil, err
+		}
+		if p.Token, err = readDeclaredToken(entry.TokenFile); err != nil {
+			return nil, entry.Entry.Wrap(err)
+		}
+		if line, taken := tokenLines[p.Token]; taken && p.Token != "" {
+			return nil, entry.Entry.Fail(fmt.Sprintf("the entry on line %d has the same token", line), "give each agent a token of its own")
+		}
+		tokenLines[p.Token] = entry.Entry.Line()
+		all = append(all, declaredMission{entry, permits.Declaration{Proposal: p, Name: entry.Name, Generation: entry.Generation}})
+	}
+	return all, nil
+}
+
+func readAdmissible(loaded *config.Config, matrix *registry.Matrix, path string) ([]byte, error) {
+	content, err := yamlfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	spec, _, err := loaded.Profiles.Compile(path, content, filepath.Dir(path), matrix)
+	if err != nil {
+		return nil, err
+	}
+	if manifest := matrix.Admit(permits.Candidate(spec), loaded.Enforcement); !manifest.Allowed {
+		return nil, mission.Refuse(mission.CapabilityMatrixRefusal, "%s: %s", visible.Line(path), matrix.Advice(manifest))
+	}
+	return content, loaded.CheckCredentials(path, spec)
+}
+
+// readDeclaredToken returns "" if there is no such file yet. It takes any mode, since
+// a secret that is mounted for the agent too is seldom the gateway's alone.
+func readDeclaredToken(path string) (string, error) {
+	const enoughBytes = 1024
+	if path == "" {
+		return "", nil
+	}
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err == nil && !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a regular file; name a file in token_file", path)
+	}
+	var content []byte
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		content, err = io.ReadAll(io.LimitReader(file, enoughBytes))
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w; let the gateway's user read token_file", err)
+	}
+	token := strings.TrimSpace(string(content))
+	if !permits.ValidToken(token) {
+		return "", fmt.Errorf("%s does not hold a token of 32 to 255 letters, digits or any of _.~-; remove it, and the gateway writes one", path)
+	}
+	return token, nil
+}

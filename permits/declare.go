@@ -1,0 +1,177 @@
+package permits
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Declaration is a standing approval, which gateways repeat each time that they start.
+type Declaration struct {
+	// Proposal has no Parent and no Once.
+	Proposal
+	// Name and Generation stand for one Mission and its successors, for good.
+	Name       string
+	Generation int64
+}
+
+// step names the nth file that was approved under the declaration.
+func (d Declaration) step(n int) string {
+	// No HTTP header holds a NUL, so an idempotency key cannot take the name.
+	return fmt.Sprintf("declared\x00%q %d %d", d.Name, d.Generation, n)
+}
+
+// history is what the store holds of a declaration.
+type history struct {
+	steps int
+	// approved is the Mission of the last step, and current its newest successor.
+	approved string
+	current  store.Mission
+}
+
+var errOvertaken = errors.New("other gateways keep changing this Mission; give them all the same file")
+
+// Declare returns the declaration's Mission, which it creates the first time. A live
+// one is replaced when the file has changed, and one that has ended stays so. Token is
+// set while the Mission is live, unless it was once given and now is not.
+func (a *Authority) Declare(ctx context.Context, d Declaration) (created Created, err error) {
+	const tries = 8
+	for range tries {
+		created, err = a.declare(ctx, d)
+		refusal, refused := errors.AsType[*mission.Refusal](err)
+		raced := refused && (refusal.Reason == mission.IdempotencyConflict || refusal.Reason == mission.MissionInactive)
+		if !raced && !errors.Is(err, errOvertaken) {
+			break
+		}
+	}
+	return created, err
+}
+
+func (a *Authority) declare(ctx context.Context, d Declaration) (Created, error) {
+	past, err := a.historyOf(d)
+	if err != nil {
+		return Created{}, err
+	}
+	if past.steps == 0 {
+		return a.declareFirst(ctx, d)
+	}
+	record, err := a.describe(past.current)
+	standing := Created{Record: record, Repeated: true}
+	if err != nil || record.State.Ended() {
+		return standing, err
+	}
+	if standing.Token, err = a.declaredToken(d, past.current); err != nil {
+		return Created{}, err
+	}
+	if same, err := a.isFileOf(d.File, past.approved, past.current.ID); same || err != nil {
+		return standing, err
+	}
+	// Two configs may use one name for different agents. Only an address or the
+	// token shows that this one means the same agent.
+	if !d.Source.IsValid() && d.Token == "" && d.Approver != past.current.Approver {
+		return Created{}, mission.Refuse(mission.MissionReferenceConflict,
+			"the Mission %s has this name, another file and another approver; supply its token, or choose another name", record.ID)
+	}
+	successor, err := a.Replace(ctx, record.ID, Proposal{FileName: d.FileName, File: d.File, Dir: d.Dir, Approver: d.Approver, Once: d.step(past.steps)})
+	successor.Token = standing.Token
+	return successor, err
+}
+
+func (a *Authority) historyOf(d Declaration) (past history, err error) {
+	for ; ; past.steps++ {
+		made, err := a.store.Once(evidence.DigestBytes([]byte(d.step(past.steps))))
+		if errors.Is(err, ErrNotFound) {
+			break
+		} else if err != nil {
+			return past, err
+		}
+		past.approved = made.Mission
+	}
+	if past.steps > 0 {
+		past.current, err = findCurrent(a.store.Reader, past.approved)
+	}
+	// A step that was taken between the two reads must not pass for a person's.
+	if err == nil && past.current.ID != past.approved {
+		if _, err := a.store.Once(evidence.DigestBytes([]byte(d.step(past.steps)))); err == nil {
+			return past, errOvertaken
+		}
+	}
+	return past, err
+}
+
+func (a *Authority) declareFirst(ctx context.Context, d Declaration) (Created, error) {
+	if d.Token != "" && d.Generation == 1 {
+		if err := a.inheritTokenHolder(ctx, d); !errors.Is(err, ErrNotFound) {
+			return Created{}, err
+		}
+	}
+	d.Once = d.step(0)
+	return a.Create(ctx, d.Proposal)
+}
+
+// inheritTokenHolder gives a new name the Mission that its token already has, so that
+// renaming neither doubles a Mission nor revives one. It then asks for another try.
+func (a *Authority) inheritTokenHolder(ctx context.Context, d Declaration) error {
+	err := a.store.Write(ctx, func(tx store.Tx) error {
+		name := evidence.DigestBytes([]byte(d.step(0)))
+		if _, err := tx.Once(name); !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		holder, err := tx.MissionByToken(evidence.DigestBytes([]byte(d.Token)))
+		if err != nil {
+			return err
+		}
+		sameSource := holder.Source == "" && !d.Source.IsValid() || holder.Source == sourceKey(d.Source)
+		if !holder.State.Ended() && (holder.Parent != "" || !sameSource) {
+			return ErrNotFound // Create names the conflict
+		}
+		return tx.InsertOnce(store.Once{Name: name, Mission: holder.ID})
+	})
+	if err != nil {
+		return err
+	}
+	return errOvertaken
+}
+
+// declaredToken checks a token that is given, or derives the one that Create made.
+func (a *Authority) declaredToken(d Declaration, row store.Mission) (string, error) {
+	tokenOf, err := a.tokenSource(Proposal{Once: d.step(0), Token: d.Token})
+	if err != nil {
+		return "", err
+	}
+	switch token := tokenOf(row.Family); {
+	case evidence.DigestBytes([]byte(token)) == row.TokenDigest:
+		return token, nil
+	case d.Token == "":
+		return "", nil
+	}
+	return "", mission.Refuse(mission.MissionReferenceConflict,
+		"the Mission %s has another token; restore that one, or revoke the Mission and raise the generation", row.ID)
+}
+
+func (a *Authority) isFileOf(file []byte, ids ...string) (bool, error) {
+	for _, id := range ids {
+		approved, err := a.store.MissionFile(id)
+		if err != nil || bytes.Equal(approved, file) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// LiveRoots lists the Missions that have no parent and have not been ended.
+func (a *Authority) LiveRoots(context.Context) ([]mission.Record, error) {
+	rows, err := a.store.LiveChildren("")
+	if err != nil {
+		return nil, err
+	}
+	return a.describeAll(rows)
+}
+
+// ValidToken reports whether a Proposal may bring this token.
+func ValidToken(token string) bool { return givenToken.MatchString(token) }
