@@ -13,6 +13,7 @@ advertise: "" # the proxy as sandboxes see it, such as gateway:3128
 dns:
   answer: "" # what granted names resolve to; by default, the address that was asked
 
+store: "" # by default, SQLite in the state directory; a postgres:// URL for a fleet
 lease: 2s # how long the gateway decides without hearing from its store
 keys_dir: "" # by default, keys/ in the state directory
 capabilities_dir: "" # your own rows for the capability matrix
@@ -34,6 +35,8 @@ credentials:
     username: board-packet
     hosts: [erp.example.com]
     env: ERP_PASSWORD
+
+missions: [] # created once by serve: {file: agent.yaml, source: 172.30.1.10}, or with token_file
 
 approvals:
   wait: 90s # how long a request is held for a person

@@ -123,7 +123,7 @@ func TestSchemasAgreeWithTheParsers(t *testing.T) {
 			"credentials: {a: {hosts: a.test, env: [A, B]}, b: {type: BASIC, hosts: [a.test], username: u, command: cat x, refresh: 1m}}",
 			"credentials: {a: {type: dpop, hosts: a.test, token_url: 'https://a.test/t', client_id: 7, refresh_token: {env: A}}}",
 		}, []string{
-			"missions: []", "store: postgres://db.test", "lease: 2", "listen: {proxy: 3128}", "credentials: {a: {env: A}}",
+			"missions: [{file: a.yaml}]", "store: mysql://db.test", "decision_point:", "lease: 2", "listen: {proxy: 3128}", "credentials: {a: {env: A}}",
 			"credentials: {a: {hosts: a.test, env: $A}}", "credentials: {a: {hosts: a.test, env: A, username: u}}",
 			"credentials: {a: {hosts: a.test, env: A, type: digest}}", "credentials: {a: {hosts: a.test, env: A, format: Bearer}}",
 			"credentials: {a: {hosts: a.test, env: A, type: github_app}}",
@@ -159,9 +159,9 @@ func TestSchemasListTheParsersKeys(t *testing.T) {
 			"": "?", "budget": "budget: {?}", "delegation": "delegation: {?}", "grant": "grants: {?}", "rule": "grants: {params: {a: {?}}}",
 			"profile": "grants: {profile: tickets, ?}", "operation": "grants: {profile: tickets, allow: {call: {?}}}",
 		},
-		"config": {"": "?", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
+		"config": {"": "?", "declared": "missions: {?}", "password": "store: {password: {?}}", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
 	}
-	for _, section := range words("listen dns ca upstream decision_point approvals limits security") {
+	for _, section := range words("listen dns store ca upstream decision_point approvals limits security") {
 		probes["config"][section] = section + ": {?}"
 	}
 	for _, kind := range words("bearer basic oauth2 dpop mtls github_app aws_sigv4") {
