@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"time"
 )
 
@@ -32,20 +31,7 @@ type Query struct {
 // Read checks no MAC; [Verify] does. It goes on past a line that is not a
 // record, and returns a [*BrokenError] for the first such line at the end.
 func Read(ctx context.Context, dir string, q Query, each func(Entry) error) error {
-	r := reader{dir: dir, query: q, each: each, scanner: newScanner()}
-	err := r.catchUp(ctx)
-	for err == nil && q.Follow {
-		select {
-		case <-time.After(followInterval):
-			err = r.catchUp(ctx)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
-	if r.broken != nil && errors.Is(err, ctx.Err()) {
-		return r.broken
-	}
-	return err
+	return ReadAll(ctx, []string{dir}, q, func(_ int, e Entry) error { return each(e) })
 }
 
 type reader struct {

@@ -20,11 +20,19 @@ type SigningKey struct {
 	Private *ecdsa.PrivateKey
 }
 
+type noKeysError string
+
+func (dir noKeysError) Error() string {
+	return string(dir) + " has no audit keys; they are made with the first Mission or gateway, so start one, or check keys_dir"
+}
+
+func (noKeysError) Unwrap() error { return fs.ErrNotExist }
+
 // SigningKeys returns the current key, followed by the retired ones. It creates
-// nothing.
+// nothing: without keys, its error is [fs.ErrNotExist].
 func SigningKeys(keysDir string) ([]SigningKey, error) {
 	if _, err := os.Stat(filepath.Join(keysDir, keyFileName)); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no audit keys; they are made with the first Mission or gateway, so start one, or check keys_dir", keysDir)
+		return nil, noKeysError(keysDir)
 	}
 	ring, err := openKeyring(keysDir, true)
 	if err != nil {

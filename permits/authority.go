@@ -12,7 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +31,12 @@ import (
 type Options struct {
 	StateDir string
 	KeysDir  string
+	// Database makes this a node of a fleet. Each node has its own StateDir, and all
+	// have the same keys.
+	Database Database
+	// Existing refuses to create a store, so that a mistyped place cannot pass for one
+	// with nothing in it.
+	Existing bool
 	// Matrix gives tools their legs. Without one, every tool has all three.
 	Matrix      *registry.Matrix
 	Enforcement registry.Mode
@@ -53,6 +59,9 @@ type Authority struct {
 	// The log opens on first use, so that a broken log cannot block a revocation.
 	logMu sync.Mutex
 	log   *audit.Log
+	// logName is empty if nameErr says why.
+	logName string
+	nameErr error
 }
 
 // Open opens the state directory, creating what is missing.
@@ -60,7 +69,7 @@ func Open(ctx context.Context, options Options) (*Authority, error) {
 	if options.StateDir == "" || options.KeysDir == "" {
 		return nil, errors.New("permits: StateDir and KeysDir are required")
 	}
-	shared, err := store.Open(ctx, options.StateDir)
+	shared, err := options.openStore(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +78,7 @@ func Open(ctx context.Context, options Options) (*Authority, error) {
 		return nil, errors.Join(err, shared.Close())
 	}
 	a := &Authority{options: options, store: shared, issuer: issuer, logger: cmp.Or(options.Logger, zap.NewNop()), compiling: make(chan struct{}, 1)}
+	a.logName, a.nameErr = options.nameLog()
 	a.Reconfigure(options)
 	return a, nil
 }
@@ -86,21 +96,34 @@ func (a *Authority) Close() (err error) {
 // AuditOptions locates this state directory's log, for audit.Read and audit.Verify.
 func (a *Authority) AuditOptions() audit.Options {
 	return audit.Options{
-		Dir:     filepath.Join(a.options.StateDir, "audit"),
+		Dir:     a.options.auditDir(),
 		KeysDir: a.options.KeysDir,
-		Name:    "local",
+		Name:    a.logName,
 		Anchor:  a.store,
 		Logger:  a.logger,
 	}
 }
 
-func (a *Authority) openLog() (_ *audit.Log, err error) {
+// openLog comes before all that a node may do only with its fleet's keys.
+func (a *Authority) openLog() (*audit.Log, error) {
 	a.logMu.Lock()
 	defer a.logMu.Unlock()
-	if a.log == nil {
-		a.log, err = audit.Open(a.AuditOptions())
+	if a.log != nil || a.nameErr != nil {
+		return a.log, a.nameErr
 	}
-	return a.log, err
+	ctx := context.Background()
+	if err := a.CheckKeys(ctx); err != nil {
+		return nil, err
+	}
+	log, err := audit.Open(a.AuditOptions())
+	if err != nil {
+		return nil, err
+	}
+	if err := a.shareKeys(ctx); err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	a.log = log
+	return log, nil
 }
 
 func event[T any](kind, missionID string, record T) audit.Event {
@@ -171,11 +194,29 @@ func (a *Authority) Missions(context.Context) ([]mission.Record, error) {
 	return a.describeAll(rows)
 }
 
-func (a *Authority) describeAll(rows []store.Mission) (records []mission.Record, err error) {
-	records = make([]mission.Record, len(rows))
-	for i, row := range rows {
-		if records[i], err = a.describe(row); err != nil {
+// describeAll asks for many families at a time, since each query may be a round trip.
+func (a *Authority) describeAll(rows []store.Mission) ([]mission.Record, error) {
+	const perQuery = 500
+	records := make([]mission.Record, 0, len(rows))
+	for batch := range slices.Chunk(rows, perQuery) {
+		ids := make([]string, len(batch))
+		for i, row := range batch {
+			ids[i] = row.Family
+		}
+		families, err := a.store.Families(ids)
+		if err != nil {
 			return nil, err
+		}
+		for _, row := range batch {
+			at := slices.IndexFunc(families, func(f store.Family) bool { return f.ID == row.Family })
+			if at < 0 {
+				return nil, fmt.Errorf("the family of the Mission %s was %w; restore the store from a backup", row.ID, ErrNotFound)
+			}
+			record, err := a.describeIn(row, families[at])
+			if err != nil {
+				return nil, err
+			}
+			records = append(records, record)
 		}
 	}
 	return records, nil
@@ -186,6 +227,10 @@ func (a *Authority) describe(row store.Mission) (mission.Record, error) {
 	if err != nil {
 		return mission.Record{}, err
 	}
+	return a.describeIn(row, family)
+}
+
+func (a *Authority) describeIn(row store.Mission, family store.Family) (mission.Record, error) {
 	record := mission.Record{
 		ID: row.ID, State: row.StateAt(time.Now()), Version: row.Version, Cause: row.Cause,
 		Goal: row.Goal, Subject: row.Subject, Approver: row.Approver,

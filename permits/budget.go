@@ -92,11 +92,18 @@ func (e *Evaluation) affordable(r store.Reader) ([]charge, error) {
 }
 
 func (e *Evaluation) checkRoom(r store.Reader, charges []charge) error {
+	var payers []string
 	for _, c := range charges {
-		used, err := r.Used(c.missionID, c.counter)
-		if err != nil {
-			return err
+		if !slices.Contains(payers, c.missionID) {
+			payers = append(payers, c.missionID)
 		}
+	}
+	counters, err := r.Used(payers...)
+	if err != nil {
+		return err
+	}
+	for _, c := range charges {
+		used := counters[store.Counter{Mission: c.missionID, Name: c.counter}]
 		if used+c.amount <= int64(c.limit) {
 			continue
 		}
@@ -199,17 +206,17 @@ func (a *Authority) Usage(ctx context.Context, id string) ([]Usage, error) {
 	if slices.ContainsFunc(spec.Grants, func(g *mission.Grant) bool { return !g.URL.Host.Exact() }) {
 		limits = append(limits, charge{id, counterNames, spec.Budget.Names, 1}, charge{id, counterNameBytes, spec.Budget.NameBytes, 1})
 	}
+	used, err := a.store.Used(id)
+	if err != nil {
+		return nil, err
+	}
 	usage := []Usage{}
 	for _, c := range metered(limits...) {
 		// An operation's grants share its counters.
 		if slices.ContainsFunc(usage, func(u Usage) bool { return u.Name == c.counter }) {
 			continue
 		}
-		used, err := a.store.Used(id, c.counter)
-		if err != nil {
-			return nil, err
-		}
-		usage = append(usage, Usage{c.counter, used, int64(c.limit)})
+		usage = append(usage, Usage{c.counter, used[store.Counter{Mission: id, Name: c.counter}], int64(c.limit)})
 	}
 	return usage, nil
 }

@@ -18,9 +18,7 @@ import (
 
 const (
 	defaultLease = 2 * time.Second
-	// changePoll is how soon a gateway notices a change in the store.
-	changePoll = 15 * time.Millisecond
-	sweepEvery = time.Second
+	sweepEvery   = time.Second
 	// renewalWait is how long traffic stalls on a lapsed lease before it is cut,
 	// so that a gateway which was only slow or asleep loses nothing.
 	renewalWait = 500 * time.Millisecond
@@ -52,9 +50,11 @@ type Point struct {
 	options   atomic.Pointer[PointOptions]
 	permitKey func() ([]byte, error)
 
-	// self and confirmed belong to the goroutine that runs keepLease.
+	// self, confirmed and revision belong to the goroutine that runs keepLease.
 	self      store.Gateway
 	confirmed int64
+	// revision is the latest that this gateway has acted on.
+	revision int64
 	// leasedAt is taken before the read that the lease rests on.
 	leasedAt atomic.Pointer[time.Time]
 	lapse    *time.Timer
@@ -90,7 +90,16 @@ func (a *Authority) Lease(ctx context.Context, options PointOptions) (*Point, er
 		return nil, err
 	}
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.stopped.Go(func() { p.keepLease(ctx) })
+	due := make(chan struct{}, 1)
+	p.stopped.Go(func() {
+		a.store.Watch(ctx, p.self.Lease/8, func() {
+			select {
+			case due <- struct{}{}:
+			default:
+			}
+		})
+	})
+	p.stopped.Go(func() { p.keepLease(ctx, due) })
 	p.stopped.Go(func() { p.keepSweeping(ctx) })
 	return p, nil
 }
@@ -149,13 +158,12 @@ func (p *Point) cutIfLapsed() {
 	}
 }
 
-func (p *Point) keepLease(ctx context.Context) {
-	ticker := time.NewTicker(changePoll)
-	defer ticker.Stop()
+// keepLease may be stuck in the store for a while, so it is not what cuts on a lapse.
+func (p *Point) keepLease(ctx context.Context, due <-chan struct{}) {
 	failing := false
-	for {
+	for ctx.Err() == nil {
 		select {
-		case <-ticker.C:
+		case <-due:
 		case <-ctx.Done():
 			return
 		}
@@ -176,7 +184,7 @@ func (p *Point) keepLease(ctx context.Context) {
 // renew beats first and reads second. A revocation that the read misses then
 // finds the beat, and waits for this lease.
 func (p *Point) renew(ctx context.Context) error {
-	started, applied := time.Now(), p.appliedRevision()
+	started, applied := time.Now(), p.revision
 	p.self.Beats++
 	if err := p.store.Beat(ctx, p.self, applied); err != nil {
 		return err

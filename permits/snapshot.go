@@ -15,16 +15,19 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// maxAliases bounds the remembered ways to a Mission; past it they are forgotten.
-const maxAliases = 100_000
+const (
+	// maxAliases bounds the remembered ways to a Mission; past it they are forgotten.
+	maxAliases = 100_000
+	// readingWait bounds a request's wait behind others that read a slow store.
+	readingWait = 5 * time.Second
+)
 
 // snapshot holds the Missions that this gateway has met. They are loaded on
 // first use, so a new token needs no announcement and idle ones cost nothing.
 type snapshot struct {
 	// reading is held from a read of the store until it is in the maps, so that
-	// a change cannot slip between the two. It guards revision.
-	reading  sync.Mutex
-	revision int64
+	// a change cannot slip between the two.
+	reading chan struct{}
 
 	// mu guards the maps.
 	mu       sync.RWMutex
@@ -42,13 +45,8 @@ type alias struct {
 }
 
 func (s *snapshot) makeMaps() {
+	s.reading = make(chan struct{}, 1)
 	s.sessions, s.aliases, s.sequences = map[string]*Session{}, map[alias]string{}, map[string]*atomic.Uint64{}
-}
-
-func (s *snapshot) appliedRevision() int64 {
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	return s.revision
 }
 
 // Claim is what a connection shows of the Mission that it belongs to.
@@ -96,8 +94,20 @@ func (p *Point) lookUp(name alias) (*Session, error) {
 	if session, known := p.recall(name); known || name == (alias{}) {
 		return session, nil
 	}
-	p.reading.Lock()
-	defer p.reading.Unlock()
+	if name.tokenDigest != "" {
+		// Wrong tokens come at an agent's will, and must not queue ahead of a renewal.
+		if _, err := p.findAlias(name); errors.Is(err, ErrNotFound) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	select {
+	case p.reading <- struct{}{}:
+		defer func() { <-p.reading }()
+	case <-time.After(readingWait):
+		return nil, errStale
+	}
 	if session, known := p.recall(name); known {
 		return session, nil
 	}
@@ -152,6 +162,12 @@ func (s *snapshot) remember(name alias, session *Session) {
 	}
 }
 
+func (s *snapshot) forgetAliases() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.aliases)
+}
+
 // sequence returns the counter of a Mission's records, which outlives its sessions.
 func (s *snapshot) sequence(id string) *atomic.Uint64 {
 	s.mu.Lock()
@@ -165,11 +181,16 @@ func (s *snapshot) sequence(id string) *atomic.Uint64 {
 // catchUp acts on the store's changes. When it returns a revision, every session
 // which that revision ends has been cut.
 func (p *Point) catchUp() (int64, error) {
-	p.reading.Lock()
-	defer p.reading.Unlock()
 	revision, err := p.store.Revision()
 	if err != nil || revision == p.revision {
 		return revision, err
+	}
+	p.reading <- struct{}{}
+	defer func() { <-p.reading }()
+	if revision < p.revision {
+		p.authority.logger.Error("the store has gone back to an earlier state, so recent changes, revocations among them, may be lost; make them again")
+		p.cutAll(errStale)
+		p.forgetAliases()
 	}
 	missions, err := p.store.MissionsSince(p.revision)
 	if err != nil {

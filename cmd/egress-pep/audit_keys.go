@@ -22,6 +22,9 @@ func (a *app) auditKeysCommand() *cobra.Command {
 				return usagef("--pem and --json ask for different forms; give one")
 			}
 			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+				if err := authority.CheckKeys(command.Context()); err != nil {
+					return err
+				}
 				keys, err := audit.SigningKeys(authority.AuditOptions().KeysDir)
 				if err != nil {
 					return err
@@ -58,7 +61,7 @@ next record. Old records and bundles still verify; the old private signing key i
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
-				id, err := audit.RotateKeys(command.Context(), authority.AuditOptions())
+				id, err := authority.RotateAuditKeys(command.Context())
 				if err != nil {
 					return err
 				}

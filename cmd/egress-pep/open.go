@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
@@ -22,28 +21,39 @@ func (a *app) withAuthority(ctx context.Context, use func(*permits.Authority) er
 }
 
 // withKillSwitch is for commands that only take authority away. A config that does
-// not load cannot stop them.
-func (a *app) withKillSwitch(ctx context.Context, use func(*permits.Authority) error) (err error) {
-	if _, err = a.loadConfig(); err != nil {
-		a.notef("warning: going on without the config: %s", visible.Message(err.Error()))
-		if a.config, err = config.Parse("", nil); err != nil {
-			return err
+// not load cannot stop them, unless it leaves in doubt which store they are to act on.
+func (a *app) withKillSwitch(ctx context.Context, use func(*permits.Authority) error) error {
+	if _, loadErr := a.loadConfig(); loadErr != nil {
+		if err := a.salvageConfig(); err != nil {
+			return fmt.Errorf("%w\nNothing was changed: %w; mend it, or give --config a file with only the store and keys_dir", loadErr, err)
 		}
+		kept := ""
+		if a.config.Store.IsFleet() {
+			kept = ", but for its store and keys_dir"
+		}
+		a.notef("warning: going on without the config%s: %s", kept, visible.Message(loadErr.Error()))
 	}
 	return a.withExistingAuthority(ctx, use)
 }
 
-// withExistingAuthority creates no state directory, so that a mistyped one cannot pass
-// for one with nothing to revoke, or with an intact, empty log.
+func (a *app) salvageConfig() (err error) {
+	if _, err := os.Stat(a.configPath); a.configContent == nil && a.configPath != "" && !errors.Is(err, fs.ErrNotExist) {
+		return errors.New("a config that cannot be read may name another store")
+	}
+	a.config, err = config.Salvage(a.configPath, a.configContent)
+	return err
+}
+
+// withExistingAuthority creates no store, so that a mistyped state directory or database
+// cannot pass for one with nothing to revoke, or with an intact, empty log.
 func (a *app) withExistingAuthority(ctx context.Context, use func(*permits.Authority) error) error {
-	_, stateDir, err := a.locate()
+	loaded, stateDir, err := a.locate()
 	if err != nil {
 		return err
 	}
-	if !isThere(filepath.Join(stateDir, store.FileName), os.FileMode.IsRegular) {
-		return fmt.Errorf("%s has no store; check --state-dir and EGRESS_PEP_STATE_DIR", stateDir)
-	}
-	return a.withAuthority(ctx, use)
+	options := loaded.AuthorityOptions(stateDir, nil, a.logger)
+	options.Existing = true
+	return withOpened(ctx, options, use)
 }
 
 // withAdmission is for commands that admit a Mission.
@@ -60,7 +70,11 @@ func (a *app) withMatrixAuthority(ctx context.Context, matrix *registry.Matrix, 
 	if err != nil {
 		return err
 	}
-	authority, err := permits.Open(ctx, loaded.AuthorityOptions(stateDir, matrix, a.logger))
+	return withOpened(ctx, loaded.AuthorityOptions(stateDir, matrix, a.logger), use)
+}
+
+func withOpened(ctx context.Context, options permits.Options, use func(*permits.Authority) error) error {
+	authority, err := permits.Open(ctx, options)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
@@ -49,7 +50,7 @@ func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*reh
 	}
 	r := &rehearsal{admitted: manifest.Allowed}
 	options := loaded.AuthorityOptions(scratch, matrix, a.logger)
-	options.Enforcement, options.KeysDir = registry.Off, filepath.Join(scratch, "keys")
+	options.Enforcement, options.KeysDir, options.Database = registry.Off, filepath.Join(scratch, "keys"), permits.Database{}
 	if err := r.createMissions(ctx, options, file.Proposal); err != nil {
 		return err
 	}
@@ -62,25 +63,25 @@ func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*reh
 	return errors.Join(use(r), r.gateway.Shutdown(ended))
 }
 
-// withoutKeys drops keys_dir and ca from a config that has loaded. No decision
-// depends on them, and the machine that rehearses should not need the real keys.
+// withoutKeys drops keys_dir, ca and store from a config that has loaded. No decision
+// depends on them, and a rehearsal must neither need the real keys nor touch a fleet.
 func withoutKeys(config []byte) ([]byte, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal(config, &document); err != nil || len(document.Content) == 0 {
-		return config, err
+	root, err := yamlfile.Parse("", config)
+	if err != nil {
+		return nil, err
 	}
-	root := document.Content[0]
-	var kept []*yaml.Node
-	for pair := range slices.Chunk(root.Content, 2) {
-		if key := pair[0].Value; key != "keys_dir" && key != "ca" {
-			kept = append(kept, pair...)
+	// Entries has those that a merge key brings, too.
+	entries, err := root.Entries()
+	kept := &yaml.Node{Kind: yaml.MappingNode}
+	for _, entry := range entries {
+		if !slices.Contains([]string{"keys_dir", "ca", "store"}, entry.Name) {
+			kept.Content = append(kept.Content, yamlfile.Quoted(entry.Name), entry.Value.Detached())
 		}
 	}
-	if len(kept) == len(root.Content) {
-		return config, nil
+	if err != nil || len(kept.Content) == 2*len(entries) {
+		return config, err
 	}
-	root.Content = kept
-	return yaml.Marshal(root)
+	return yaml.Marshal(kept)
 }
 
 func (r *rehearsal) createMissions(ctx context.Context, options permits.Options, proposal permits.Proposal) (err error) {

@@ -48,6 +48,9 @@ func (c *Config) IsDefault(name string) bool { return c.defaults[name] }
 // SecretVariables lists the variables that custody reads for a Mission. A profile's
 // default counts only if the Mission uses it.
 func (c *Config) SecretVariables(spec *mission.Spec) (names []string) {
+	for _, source := range c.secrets {
+		names = append(names, source.Env...)
+	}
 	for name, credential := range c.Credentials {
 		if !c.IsDefault(name) || slices.ContainsFunc(spec.Grants, func(g *mission.Grant) bool { return g.Credential == name }) {
 			for _, source := range credential.Sources() {

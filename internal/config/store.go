@@ -1,25 +1,174 @@
 package config
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
 	"go.uber.org/zap"
 
+	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
 )
 
-// Store says where the shared state is.
-type Store struct{}
+const maxPasswordBytes = 64 << 10
 
-func (c *Config) readStore(n yamlfile.Node) error {
-	// The value is not repeated, since it may hold a password.
-	if text, err := n.Text(); err != nil || text == "" {
+// Store says where the shared state is. The zero value is SQLite in the state directory.
+type Store struct {
+	// url may hold a password. Address is fit to print.
+	url     string
+	Address store.Address
+
+	passwordFile, passwordEnv string
+}
+
+// IsFleet reports a store in PostgreSQL.
+func (s Store) IsFleet() bool { return s.url != "" }
+
+func (c *Config) readStore(n yamlfile.Node) (err error) {
+	s := &c.Store
+	if !n.IsMapping() {
+		err = s.readURL(n)
+	} else if err = n.Decode(yamlfile.Fields{"url": s.readURL, "password": c.readStorePassword}); err == nil && !s.IsFleet() {
+		err = n.Fail("the store has no url", "add one, or remove the key for SQLite")
+	}
+	if err == nil && s.Address.HasPassword() && s.passwordFile+s.passwordEnv != "" {
+		err = n.Fail("the password is given twice", "take it out of the URL")
+	}
+	if err == nil && s.IsFleet() {
+		c.guardStore()
+	}
+	return err
+}
+
+func (s *Store) readURL(n yamlfile.Node) (err error) {
+	if s.url, err = n.Text(); err != nil || s.url == "" {
 		return err
 	}
-	return n.Fail("only SQLite in the state directory is supported by this version", "remove the key")
+	s.Address, err = store.ParseAddress(s.url)
+	return n.Wrap(err)
+}
+
+func (c *Config) readStorePassword(n yamlfile.Node) error {
+	const forms = "write {file: PATH} or {env: NAME}"
+	if !n.IsMapping() {
+		return n.Fail("expected where the password is, not the password", forms)
+	}
+	err := n.Decode(yamlfile.Fields{
+		"file": yamlfile.Into(&c.Store.passwordFile, yamlfile.Parsed(c.parsePath)),
+		"env":  yamlfile.Into(&c.Store.passwordEnv, yamlfile.Parsed(parseVariable)),
+	})
+	if err == nil && (c.Store.passwordFile == "") == (c.Store.passwordEnv == "") {
+		return n.Fail("the password needs one source", forms)
+	}
+	return err
+}
+
+// guardStore keeps from an agent whatever would let it into the database, where it
+// could write itself any Mission. The sandbox hides ~/.pgpass and PGPASSFILE by itself.
+func (c *Config) guardStore() {
+	s := c.Store
+	inHome := func(name string) string {
+		path, _ := c.parsePath("~/" + name) // "" without a home
+		return path
+	}
+	files := []string{
+		s.passwordFile, s.Address.Parameter("passfile"), s.Address.Parameter("sslkey"),
+		os.Getenv("PGSSLKEY"), os.Getenv("PGSERVICEFILE"), inHome(".postgresql/postgresql.key"), inHome(".pg_service.conf"),
+	}
+	switch {
+	case s.Address.HasPassword():
+		files = append(files, c.Path)
+	case s.passwordEnv != "":
+		c.secrets = append(c.secrets, custody.Source{Env: []string{s.passwordEnv}})
+	case s.passwordFile == "" && os.Getenv("PGPASSWORD") != "":
+		c.secrets = append(c.secrets, custody.Source{Env: []string{"PGPASSWORD"}})
+	}
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+			absolute, _ := filepath.Abs(file) // Stat has found the working directory
+			c.secrets = append(c.secrets, custody.Source{File: absolute})
+		}
+	}
+	c.trustedFiles = append(c.trustedFiles, s.Address.Parameter("sslrootcert"), s.Address.Parameter("sslcert"),
+		os.Getenv("PGSSLROOTCERT"), os.Getenv("PGSSLCERT"), inHome(".postgresql"))
+}
+
+func (s Store) password() (string, error) {
+	origin, text := "the variable "+s.passwordEnv, os.Getenv(s.passwordEnv)
+	if s.passwordFile != "" {
+		content, err := readPasswordFile(s.passwordFile)
+		if err != nil {
+			return "", fmt.Errorf("cannot read store.password: %w; put the password in a file there that this user can read", err)
+		}
+		origin, text = "the file "+s.passwordFile, strings.TrimRight(string(content), "\r\n")
+	}
+	if text == "" || len(text) > maxPasswordBytes || strings.ContainsAny(text, "\x00\n") {
+		return "", fmt.Errorf("%s, which store.password names, is empty or not one line of up to 64 KiB; put only the password there", origin)
+	}
+	return text, nil
+}
+
+func readPasswordFile(path string) ([]byte, error) {
+	// Opening a pipe would otherwise wait for a writer.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a plain file", path)
+	}
+	return io.ReadAll(io.LimitReader(file, maxPasswordBytes+1))
+}
+
+// Database returns how to reach a fleet's store.
+func (s Store) Database() permits.Database {
+	database := permits.Database{URL: s.url}
+	if s.passwordFile+s.passwordEnv != "" {
+		database.Password = s.password
+	}
+	return database
 }
 
 // AuthorityOptions returns what opens a state directory under this config.
 func (c *Config) AuthorityOptions(stateDir string, matrix *registry.Matrix, logger *zap.Logger) permits.Options {
-	return permits.Options{StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Matrix: matrix, Profiles: c.Profiles, Enforcement: c.Enforcement, Logger: logger}
+	return permits.Options{
+		StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Database: c.Store.Database(),
+		Matrix: matrix, Profiles: c.Profiles, Enforcement: c.Enforcement, Logger: logger,
+	}
+}
+
+var errStoreUnknown = errors.New("the config does not say for sure which store to use")
+
+// Salvage returns the defaults, with the store and keys_dir of a config that does not
+// load. It fails if the file may mean a database that it cannot make out.
+func Salvage(path string, content []byte) (*Config, error) {
+	c, err := Parse(path, nil)
+	if err != nil {
+		return nil, err
+	}
+	if root, err := yamlfile.Parse(path, content); err == nil {
+		if n, found := root.Field("keys_dir"); found {
+			c.keysDir, _ = yamlfile.Parsed(c.parsePath)(n) // without keys, only the change's record fails
+		}
+		if n, found := root.Field("store"); found && c.readStore(n) != nil {
+			return nil, errStoreUnknown
+		}
+	}
+	// Dropping NULs makes UTF-16 legible enough.
+	uncommented := regexp.MustCompile(`(?m)(^|\s)#.*`).ReplaceAll(bytes.ReplaceAll(content, []byte{0}, nil), nil)
+	if !c.Store.IsFleet() && (len(content) > yamlfile.MaxBytes || regexp.MustCompile(`(?i)postgres(ql)?:/`).Match(uncommented)) {
+		return nil, errStoreUnknown
+	}
+	return c, nil
 }

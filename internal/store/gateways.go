@@ -11,10 +11,13 @@ func (r Reader) Revision() (revision int64, err error) {
 	return revision, err
 }
 
-// Announce numbers a change, so that gateways notice it.
+// Announce numbers the transaction, so that gateways notice it. Writes run one at a
+// time, so whoever reads a revision can also read all changes up to it.
 func (tx Tx) Announce() (revision int64, err error) {
-	err = tx.scan("UPDATE revision SET n = n + 1 RETURNING n", nil, &revision)
-	return revision, err
+	if *tx.announced == 0 {
+		err = tx.scan("UPDATE revision SET n = n + 1 RETURNING n", nil, tx.announced)
+	}
+	return *tx.announced, err
 }
 
 // Gateway is a process that may hold a lease.
@@ -25,23 +28,20 @@ type Gateway struct {
 	Beats int64
 }
 
-// Beat notes a renewal, and the revision that the gateway has acted on.
+// Beat notes a renewal, and the revision that the gateway has acted on. It may commit
+// in the middle of another process's Write. One that the network delayed undoes no later one.
 func (s *Store) Beat(ctx context.Context, g Gateway, confirmed int64) error {
-	return s.writeVolatile(ctx, func(tx Tx) error {
-		return tx.exec(`INSERT INTO gateways VALUES ($1, $2, $3, $4)
-			ON CONFLICT (id) DO UPDATE SET beats = $3, confirmed = $4`, g.ID, g.Lease.Milliseconds(), g.Beats, confirmed)
-	})
+	return s.engine.writeAside(ctx, whileRunning, `INSERT INTO gateways VALUES ($1, $2, $3, $4)
+		ON CONFLICT (id) DO UPDATE SET beats = $3, confirmed = $4 WHERE gateways.beats < $3`, g.ID, g.Lease.Milliseconds(), g.Beats, confirmed)
 }
 
 // GatewaysBehind lists the gateways that have not confirmed a revision.
-func (r Reader) GatewaysBehind(revision int64) ([]Gateway, error) {
-	return collect(r, func(g *Gateway) []any { return []any{&g.ID, &g.Lease, &g.Beats} },
+func (s *Store) GatewaysBehind(revision int64) ([]Gateway, error) {
+	return collect(s.Reader, func(g *Gateway) []any { return []any{&g.ID, (*int64)(&g.Lease), &g.Beats} },
 		"SELECT id, lease_ms * 1000000, beats FROM gateways WHERE confirmed < $1", revision)
 }
 
 // ForgetGateway removes a gateway, unless it has renewed since g was read.
 func (s *Store) ForgetGateway(ctx context.Context, g Gateway) error {
-	return s.writeVolatile(ctx, func(tx Tx) error {
-		return tx.exec("DELETE FROM gateways WHERE id = $1 AND beats <= $2", g.ID, g.Beats)
-	})
+	return s.engine.writeAside(ctx, whileRunning, "DELETE FROM gateways WHERE id = $1 AND beats <= $2", g.ID, g.Beats)
 }

@@ -13,11 +13,15 @@ const (
 
 // Purge empties the journal, where deleted content would otherwise linger. A reader
 // that stays, such as a backup, prevents that. Purge then leaves it to FinishPurge,
-// since waiting would hold up every lease.
+// since waiting would hold up every lease. PostgreSQL gives a client no way to do this.
 func (s *Store) Purge(ctx context.Context) error {
+	file, isLocal := s.engine.(*sqliteFile)
+	if !isLocal {
+		return nil
+	}
 	for range purgeTries {
 		var busy, pages, moved int
-		err := s.exclusively(ctx, func(tx Tx) error {
+		err := file.exclusively(ctx, func(tx Tx) error {
 			return tx.scan("PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved)
 		})
 		if err != nil || busy == 0 {
@@ -30,6 +34,9 @@ func (s *Store) Purge(ctx context.Context) error {
 
 // FinishPurge tries again a Purge that could not finish.
 func (s *Store) FinishPurge(ctx context.Context) error {
+	if _, isLocal := s.engine.(*sqliteFile); !isLocal {
+		return nil
+	}
 	if due, err := s.Setting(purgeDue); due == "" || err != nil {
 		return err
 	}

@@ -11,6 +11,9 @@ const (
 	Issuer = "issuer"
 	// ProxyAddress is where the last gateway to start said that it listens.
 	ProxyAddress = "proxy_address"
+	// PermitKey and AuditKey tell whether a node has its fleet's keys. Neither is secret.
+	PermitKey = "permit_key"
+	AuditKey  = "audit_key"
 )
 
 // Setting returns a setting, or "" if it was never set.
@@ -23,9 +26,12 @@ func (r Reader) Setting(name string) (value string, err error) {
 
 // Set replaces a setting.
 func (s *Store) Set(ctx context.Context, name, value string) error {
-	return s.Write(ctx, func(tx Tx) error {
-		return tx.exec("INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2", name, value)
-	})
+	return s.Write(ctx, func(tx Tx) error { return tx.Set(name, value) })
+}
+
+// Set replaces a setting.
+func (tx Tx) Set(name, value string) error {
+	return tx.exec("INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2", name, value)
 }
 
 // SetOnce gives a setting its first value, and returns the one that stands.
@@ -44,10 +50,8 @@ func (s *Store) SetOnce(ctx context.Context, name, value string) (string, error)
 
 // SaveCheckpoint keeps an audit log's newest signed head.
 func (s *Store) SaveCheckpoint(ctx context.Context, log string, seq uint64, signed string) error {
-	return s.Write(ctx, func(tx Tx) error {
-		return tx.exec(`INSERT INTO checkpoints VALUES ($1, $2, $3)
-			ON CONFLICT (log) DO UPDATE SET seq = $2, signed = $3 WHERE checkpoints.seq < $2`, log, int64(seq), signed)
-	})
+	return s.engine.writeAside(ctx, forGood, `INSERT INTO checkpoints VALUES ($1, $2, $3)
+		ON CONFLICT (log) DO UPDATE SET seq = $2, signed = $3 WHERE checkpoints.seq < $2`, log, int64(seq), signed)
 }
 
 // LoadCheckpoint returns an audit log's newest signed head, or "".
@@ -56,4 +60,15 @@ func (s *Store) LoadCheckpoint(_ context.Context, log string) (signed string, er
 		return "", nil
 	}
 	return signed, err
+}
+
+// Checkpoints returns every audit log's newest signed head, by the log's name.
+func (r Reader) Checkpoints() (map[string]string, error) {
+	type checkpoint struct{ log, signed string }
+	rows, err := collect(r, func(c *checkpoint) []any { return []any{&c.log, &c.signed} }, "SELECT log, signed FROM checkpoints")
+	byLog := make(map[string]string, len(rows))
+	for _, row := range rows {
+		byLog[row.log] = row.signed
+	}
+	return byLog, err
 }

@@ -2,9 +2,19 @@ package store
 
 import "time"
 
-// Used returns a counter's value.
-func (r Reader) Used(missionID, counter string) (used int64, err error) {
-	err = r.scan("SELECT COALESCE(SUM(used), 0) FROM counters WHERE mission = $1 AND name = $2", []any{missionID, counter}, &used)
+// Counter names one of a Mission's counters.
+type Counter struct{ Mission, Name string }
+
+// Used returns all counters of the Missions, in one query. One that was never charged is absent.
+func (r Reader) Used(missionIDs ...string) (map[Counter]int64, error) {
+	if len(missionIDs) == 0 {
+		return nil, nil
+	}
+	rows, err := r.Counters(missionIDs)
+	used := make(map[Counter]int64, len(rows))
+	for _, row := range rows {
+		used[Counter{row.Key, row.Name}] = row.Count
+	}
 	return used, err
 }
 

@@ -1,0 +1,49 @@
+package store
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Server is what a fleet's database says of itself.
+type Server struct {
+	Version string
+	// Durable is false if the server runs with fsync off.
+	Durable bool
+	// Exposed is set when the connection leaves this machine, and the server's
+	// certificate is not checked or there is none.
+	Exposed bool
+	// ClockAhead is the server's clock less this machine's.
+	ClockAhead time.Duration
+}
+
+// Server describes the PostgreSQL server. It returns ErrNotFound for SQLite.
+func (s *Store) Server(ctx context.Context) (server Server, err error) {
+	p, isFleet := s.engine.(*postgres)
+	if !isFleet {
+		return server, ErrNotFound
+	}
+	err = p.outside(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		var clock time.Time
+		err := conn.QueryRow(ctx, "SELECT current_setting('server_version'), current_setting('fsync') = 'on', clock_timestamp()").
+			Scan(&server.Version, &server.Durable, &clock)
+		server.ClockAhead, server.Exposed = time.Until(clock), exposed(conn)
+		return err
+	})
+	return server, p.fault(err)
+}
+
+func exposed(conn *pgx.Conn) bool {
+	socket := conn.PgConn().Conn()
+	if remote, isTCP := socket.RemoteAddr().(*net.TCPAddr); !isTCP || remote.IP.IsLoopback() {
+		return false
+	}
+	_, encrypted := socket.(*tls.Conn)
+	config := conn.Config().TLSConfig
+	// Under verify-ca, pgx checks the chain in a callback of its own.
+	return !encrypted || config == nil || (config.InsecureSkipVerify && config.VerifyPeerCertificate == nil)
+}
