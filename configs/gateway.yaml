@@ -9,6 +9,7 @@ listen:
   dns: ""
   http: "" # for clients that ignore proxy variables
   https: ""
+  # allow_from: [172.30.0.0/24] # where agents may come from; by default, anywhere
 advertise: "" # the proxy as sandboxes see it, such as gateway:3128
 dns:
   answer: "" # what granted names resolve to; by default, the address that was asked
@@ -23,6 +24,7 @@ upstream:
   ca_files: [] # trusted beside the system's roots
   resolver: "" # by default, the system's
   resolve: {} # name: address, or name: address:port
+  proxy: "" # a corporate proxy, such as http://proxy.example.com:3128
   allow_private: [] # ranges that a grant for an exact host may reach
 
 # Missions refer to these by name. The two here serve missions/board-packet.yaml.

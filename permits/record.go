@@ -88,6 +88,7 @@ func (e *Evaluation) decision(verdict string) evidence.Decision {
 	if e.write || (e.grants == nil && !mission.IsReadMethod(e.method)) {
 		record.ActionClass = "consequential_write"
 	}
+	record.OutsideEvaluationID = e.outside.EvaluationID
 	if e.vouched {
 		record.Taint.Granularity = "parameter"
 	}

@@ -159,7 +159,7 @@ func TestSchemasListTheParsersKeys(t *testing.T) {
 			"": "?", "budget": "budget: {?}", "delegation": "delegation: {?}", "grant": "grants: {?}", "rule": "grants: {params: {a: {?}}}",
 			"profile": "grants: {profile: tickets, ?}", "operation": "grants: {profile: tickets, allow: {call: {?}}}",
 		},
-		"config": {"": "?", "declared": "missions: {?}", "password": "store: {password: {?}}", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
+		"config": {"": "?", "proxy": "upstream: {proxy: {?}}", "declared": "missions: {?}", "password": "store: {password: {?}}", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
 	}
 	for _, section := range words("listen dns store ca upstream decision_point approvals limits security") {
 		probes["config"][section] = section + ": {?}"
