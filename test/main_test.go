@@ -14,6 +14,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/egress-pep/egress-pep/internal/pgtest"
 )
 
 // binaryVariable hands the built binary to a test that runs in a namespace.
@@ -23,6 +25,7 @@ var buildDir string
 
 func TestMain(m *testing.M) {
 	m.Run()
+	pgtest.StopShared()
 	if buildDir != "" {
 		_ = os.RemoveAll(buildDir)
 	}
