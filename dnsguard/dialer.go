@@ -3,12 +3,15 @@ package dnsguard
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -29,11 +32,17 @@ type Upstream struct {
 	Pins map[mission.Host]netip.AddrPort
 	// AllowPrivate opens ranges that are not public, to hosts named exactly.
 	AllowPrivate []netip.Prefix
+	// Proxy is nil when hosts are reached directly.
+	Proxy *Proxy
 }
 
 // Dialer makes every connection that carries an agent's traffic.
 type Dialer struct {
+	// Logger, if set before the first Dial, hears the causes that an agent is not told.
+	Logger *zap.Logger
+
 	upstream Upstream
+	proxyTLS func() *tls.Config
 	lookUp   func(ctx context.Context, name string) ([]netip.Addr, error)
 	connect  func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
 
@@ -53,6 +62,7 @@ func NewDialer(upstream Upstream) *Dialer {
 	}
 	return &Dialer{
 		upstream: upstream,
+		proxyTLS: sync.OnceValue(func() *tls.Config { return proxyTLS(upstream.Proxy) }),
 		lookUp: func(ctx context.Context, name string) ([]netip.Addr, error) {
 			return resolver.LookupNetIP(ctx, "ip", name)
 		},
@@ -69,23 +79,39 @@ func (d *Dialer) Forbid(listener netip.AddrPort) {
 	d.forbidden = append(d.forbidden, netip.AddrPortFrom(listener.Addr().Unmap().WithZone(""), listener.Port()))
 }
 
-// Dial connects to an address of host that passes the checks. exact says that the
-// approver named the host itself. Its error is a *mission.Refusal.
+// Dial connects to an address of host that passes the checks, or has the Proxy connect.
+// exact says that the approver named the host itself. Its error is a *mission.Refusal.
 func (d *Dialer) Dial(ctx context.Context, host mission.Host, port uint16, exact bool) (net.Conn, error) {
+	if d.isProxied(host) {
+		return d.dialThroughProxy(ctx, host, port, exact)
+	}
+	targets, err := d.checkedTargets(ctx, host, port, exact, "")
+	if err != nil {
+		return nil, err
+	}
+	conn := d.connectToAny(ctx, targets)
+	if conn == nil {
+		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot connect to %s:%d", host, port)
+	}
+	return conn, nil
+}
+
+// checkedTargets returns the addresses to try, in order. remedy is for a failed lookup.
+func (d *Dialer) checkedTargets(ctx context.Context, host mission.Host, port uint16, exact bool, remedy string) ([]netip.AddrPort, error) {
 	targets, err := d.resolve(ctx, host, port, exact)
 	if err != nil || len(targets) == 0 {
-		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot resolve %s", host)
+		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot resolve %s%s", host, remedy)
 	}
 	targets = slices.DeleteFunc(targets, func(to netip.AddrPort) bool { return !d.permits(to, exact) })
 	if len(targets) == 0 {
 		return nil, mission.Refuse(mission.ResourcePolicy,
 			"%s has only private, reserved or the gateway's own addresses; a private one needs a grant for the exact host and upstream.allow_private", host)
 	}
-	conn := d.connectToAny(ctx, alternateFamilies(targets)[:min(len(targets), maxAddresses)])
-	if conn == nil {
-		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot connect to %s:%d", host, port)
-	}
-	return conn, nil
+	return shortList(targets), nil
+}
+
+func shortList(targets []netip.AddrPort) []netip.AddrPort {
+	return alternateFamilies(targets)[:min(len(targets), maxAddresses)]
 }
 
 func (d *Dialer) resolve(ctx context.Context, host mission.Host, port uint16, exact bool) (targets []netip.AddrPort, err error) {

@@ -76,17 +76,26 @@ func parseRange(text string) (netip.Prefix, error) {
 	if err != nil {
 		return prefix, fmt.Errorf("%s is not an address range; write one such as 10.1.0.0/16", visible.Quote(text))
 	}
+	// Addresses are compared with IPv4 in its own form.
+	if mapped := 128 - 32; prefix.Addr().Is4In6() && prefix.Bits() >= mapped {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mapped)
+	}
 	return prefix.Masked(), nil
 }
 
 func (c *Config) readUpstream(n yamlfile.Node) error {
 	const dnsPort = 53
-	return n.Decode(yamlfile.Fields{
+	err := n.Decode(yamlfile.Fields{
 		"ca_files":      func(list yamlfile.Node) error { return list.Each(c.readRoots) },
 		"resolver":      yamlfile.Into(&c.Upstream.Resolver, yamlfile.Parsed(addrWithPort(dnsPort))),
 		"resolve":       c.readPins,
 		"allow_private": yamlfile.ListInto(&c.Upstream.AllowPrivate, yamlfile.Parsed(parseRange)),
+		"proxy":         c.readProxy,
 	})
+	if c.Upstream.Proxy != nil {
+		c.Upstream.Proxy.Roots = c.UpstreamRoots
+	}
+	return err
 }
 
 func (c *Config) readRoots(n yamlfile.Node) error {
