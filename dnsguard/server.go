@@ -39,8 +39,12 @@ type Server struct {
 	// OwnAnswer, if set, may give a granted name another address than Answer. It
 	// returns zero for a name that has none.
 	OwnAnswer func(name string) (netip.Addr, error)
-	Logger    *zap.Logger
+	// Admits, if set, says which clients are heard. Any other gets no reply at all.
+	Admits func(client netip.Addr) bool
+	Logger *zap.Logger
 }
+
+func (s *Server) admits(client netip.Addr) bool { return s.Admits == nil || s.Admits(client) }
 
 // ServeUDP answers queries until conn is closed.
 func (s *Server) ServeUDP(conn *net.UDPConn) {
@@ -60,6 +64,9 @@ func (s *Server) ServeUDP(conn *net.UDPConn) {
 		if err != nil {
 			s.Logger.Warn("cannot read a DNS query", zap.Error(err))
 			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		if !s.admits(client.Addr().Unmap()) {
 			continue
 		}
 		asked, from := bound, []byte(nil)
@@ -93,6 +100,9 @@ func (s *Server) ServeTCP(listener net.Listener) {
 	accept.Loop(listener, s.Logger, func(conn net.Conn) {
 		defer conn.Close()
 		client, asked := accept.AddrPort(conn.RemoteAddr()).Addr(), accept.AddrPort(conn.LocalAddr()).Addr()
+		if !s.admits(client) {
+			return
+		}
 		framed, packet := &dns.Conn{Conn: conn}, make([]byte, maxQueryBytes)
 		for conn.SetDeadline(time.Now().Add(streamIdle)) == nil {
 			n, err := framed.Read(packet)

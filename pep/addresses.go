@@ -73,6 +73,23 @@ func (h *hostAddresses) answer(name string) (netip.Addr, error) {
 	return h.byHost[host], nil
 }
 
+// nameOf turns an address that answer gave out back into its host, for a SOCKS client
+// that resolves names itself. Any other host comes back as it is, also when h is nil.
+func (h *hostAddresses) nameOf(host mission.Host) mission.Host {
+	addr, isAddr := host.Addr()
+	if h == nil || !isAddr {
+		return host
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for name, own := range h.byHost {
+		if own == addr {
+			return name
+		}
+	}
+	return host
+}
+
 func (h *hostAddresses) serve(host mission.Host, port uint16) error {
 	g, at := h.gateway, netip.AddrPortFrom(h.byHost[host], port)
 	if h.open[at] {

@@ -1,6 +1,7 @@
 package pep
 
 import (
+	"crypto/tls"
 	"io"
 	"net"
 	"sync"
@@ -22,8 +23,11 @@ type clientConn struct {
 	advertise string
 	// explicit is set on the proxy port, outside any tunnel.
 	explicit bool
-	// tunnel is the CONNECT target, if there was one. Its scheme means nothing.
-	tunnel mission.Origin
+	// tunnel is the CONNECT or SOCKS target, if there was one. Its scheme means nothing.
+	// For a SOCKS target that is an address it has the port alone, and believedAt has the
+	// address, which serves only as the name on a certificate for a client without SNI.
+	tunnel     mission.Origin
+	believedAt mission.Host
 
 	// bindMu guards the three below. It is never taken inside a session's hook.
 	bindMu  sync.Mutex
@@ -60,6 +64,32 @@ func (c *clientConn) peek() (byte, error) {
 		c.unread = first
 	}
 	return c.unread[0], nil
+}
+
+// watch calls left if the client hangs up before it sends anything more. From then on,
+// the connection must be read through the result.
+func (c *clientConn) watch(left func()) io.Reader {
+	w := &watched{conn: c, peeked: make(chan struct{})}
+	go func() {
+		defer close(w.peeked)
+		if _, w.err = c.peek(); w.err != nil {
+			left()
+		}
+	}()
+	return w
+}
+
+type watched struct {
+	conn   *clientConn
+	peeked chan struct{}
+	err    error
+}
+
+func (w *watched) Read(p []byte) (int, error) {
+	if <-w.peeked; w.err != nil {
+		return 0, w.err
+	}
+	return w.conn.Read(p)
 }
 
 // CloseWrite lets net/http finish a refusal while the client is still sending.
@@ -110,6 +140,10 @@ func (c *clientConn) cut() {
 // reset closes a socket and drops what the kernel has not sent. It returns only
 // once any write under way has.
 func reset(conn net.Conn) {
+	// A tunnel through an https proxy. Its own Close would take leave in good order.
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}

@@ -11,13 +11,14 @@ import (
 
 	"github.com/egress-pep/egress-pep/dnsguard"
 	"github.com/egress-pep/egress-pep/internal/accept"
+	"github.com/egress-pep/egress-pep/internal/socks"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 // Listeners are the ways into a gateway. Any may be left out.
 type Listeners struct {
-	// Proxy takes CONNECT and absolute URLs.
+	// Proxy takes CONNECT, absolute URLs and SOCKS5.
 	Proxy net.Listener
 	// Transparent listeners take HTTP and TLS alike, routed by Host and SNI.
 	Transparent []net.Listener
@@ -30,6 +31,7 @@ type Listeners struct {
 
 	// Sandbox is a Mission's id. With it, every connection belongs to that
 	// Mission, so the listeners must be ones that only its agent can reach.
+	// listen.allow_from applies only without it, and never to Admin.
 	Sandbox string
 	// Advertise is the proxy's address as agents see it. The default is the
 	// address that they connected to.
@@ -46,8 +48,10 @@ type Listeners struct {
 
 // Serve serves the listeners in the background, and closes them at Shutdown.
 func (g *Gateway) Serve(l Listeners) {
+	sources := &sourceFilter{gateway: g}
+	admits := func(source netip.Addr) bool { return l.Sandbox != "" || sources.admits(source) }
 	resolver := &dnsguard.Server{
-		Answer: l.DNSAnswer, Logger: g.logger,
+		Answer: l.DNSAnswer, Admits: admits, Logger: g.logger,
 		Decide: func(client netip.Addr, name string) *mission.Refusal {
 			return g.point.Resolve(permits.Claim{Source: client, Sandbox: l.Sandbox}, name)
 		},
@@ -56,8 +60,10 @@ func (g *Gateway) Serve(l Listeners) {
 		claim := permits.Claim{Source: accept.AddrPort(raw.RemoteAddr()).Addr(), Sandbox: l.Sandbox}
 		return &clientConn{Conn: raw, claim: claim, advertise: l.Advertise}
 	}
+	var hosts *hostAddresses
 	if l.ListenAt != nil {
-		resolver.OwnAnswer = g.newHostAddresses(l, newConn).answer
+		hosts = g.newHostAddresses(l, newConn)
+		resolver.OwnAnswer = hosts.answer
 	}
 	start := func(socket io.Closer, address net.Addr, loop func()) {
 		if l.Sandbox == "" {
@@ -66,19 +72,23 @@ func (g *Gateway) Serve(l Listeners) {
 		g.closeAtShutdown(socket)
 		g.loops.Go(loop)
 	}
-	acceptOn := func(listener net.Listener, serve func(net.Conn)) {
-		start(listener, listener.Addr(), func() { accept.Loop(listener, g.logger, serve) })
+	acceptOn := func(listener net.Listener, serve func(*clientConn)) {
+		start(listener, listener.Addr(), func() {
+			accept.Loop(listener, g.logger, func(raw net.Conn) {
+				if conn := newConn(raw); admits(conn.claim.Source) {
+					serve(conn)
+				} else {
+					reset(raw)
+				}
+			})
+		})
 	}
 
 	if l.Proxy != nil {
-		acceptOn(l.Proxy, func(raw net.Conn) {
-			conn := newConn(raw)
-			conn.explicit, conn.advertise = true, cmp.Or(l.Advertise, raw.LocalAddr().String())
-			g.arrivals.deliver(conn)
-		})
+		acceptOn(l.Proxy, func(conn *clientConn) { g.serveProxy(conn, hosts) })
 	}
 	for _, listener := range l.Transparent {
-		acceptOn(listener, func(raw net.Conn) { g.intercept(newConn(raw)) })
+		acceptOn(listener, g.intercept)
 	}
 	if l.DNSOverUDP != nil {
 		start(l.DNSOverUDP, l.DNSOverUDP.LocalAddr(), func() { resolver.ServeUDP(l.DNSOverUDP) })
@@ -92,15 +102,33 @@ func (g *Gateway) Serve(l Listeners) {
 	}
 }
 
+// firstByte starts the time that a client has for its head or handshake.
+func (g *Gateway) firstByte(conn *clientConn) (byte, error) {
+	defer g.closeAtShutdown(conn)()
+	_ = conn.SetReadDeadline(time.Now().Add(headerWait)) // a failure shows in the read
+	return conn.peek()
+}
+
+// serveProxy tells SOCKS from HTTP, in which no request starts with a control character.
+func (g *Gateway) serveProxy(conn *clientConn, hosts *hostAddresses) {
+	conn.advertise = cmp.Or(conn.advertise, conn.LocalAddr().String())
+	switch first, err := g.firstByte(conn); {
+	case err != nil:
+		_ = conn.Close()
+	case first == socks.Version5, first == socks.Version4:
+		g.serveSOCKS(conn, first, hosts)
+	default:
+		conn.explicit = true
+		g.arrivals.deliver(conn)
+	}
+}
+
+const tlsHandshakeRecord = 0x16
+
 // intercept hands a connection to the server, as TLS if it starts that way.
 // It passes nothing through unread.
 func (g *Gateway) intercept(conn *clientConn) {
-	const tlsHandshakeRecord = 0x16
-	stop := g.closeAtShutdown(conn)
-	_ = conn.SetReadDeadline(time.Now().Add(headerWait)) // a failure shows in the read
-	first, err := conn.peek()
-	stop()
-	switch {
+	switch first, err := g.firstByte(conn); {
 	case err != nil:
 		_ = conn.Close()
 	case first == tlsHandshakeRecord:
@@ -114,7 +142,7 @@ func (g *Gateway) intercept(conn *clientConn) {
 // reaches the client as a response that it can read.
 func (g *Gateway) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	conn := hello.Conn.(*clientConn)
-	host := cmp.Or(conn.tunnel.Host, mission.Host(accept.AddrPort(conn.LocalAddr()).Addr().String()))
+	host := cmp.Or(conn.tunnel.Host, conn.believedAt, mission.Host(accept.AddrPort(conn.LocalAddr()).Addr().String()))
 	if hello.ServerName != "" {
 		var err error
 		if host, err = mission.ParseHost(hello.ServerName); err != nil {

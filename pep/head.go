@@ -36,7 +36,7 @@ func proxyToken(r *http.Request) string {
 	return password
 }
 
-// readTarget returns the one destination that the CONNECT target, the SNI and the
+// readTarget returns the one destination that the tunnel, the SNI and the
 // request all name. Beside an error it returns as much as is known, for the record.
 func readTarget(r *http.Request, conn *clientConn) (mission.URL, error) {
 	scheme, rest := "http", r.RequestURI
@@ -79,6 +79,9 @@ func afterAuthority(absolute string) string {
 func namesAgree(r *http.Request, conn *clientConn, origin mission.Origin) error {
 	if tunnel := conn.tunnel; tunnel.Host != "" && (tunnel.Host != origin.Host || tunnel.Port != origin.Port) {
 		return mission.Refuse(mission.OutOfAuthority, "the request is for %s:%d, in a tunnel to %s:%d", origin.Host, origin.Port, tunnel.Host, tunnel.Port)
+	}
+	if port := conn.tunnel.Port; port != 0 && port != origin.Port {
+		return mission.Refuse(mission.OutOfAuthority, "the request is for %s:%d, in a tunnel to port %d", origin.Host, origin.Port, port)
 	}
 	if r.TLS == nil || r.TLS.ServerName == "" || r.TLS.ServerName == string(origin.Host) {
 		return nil

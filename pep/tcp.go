@@ -21,21 +21,30 @@ func grantsTCP(session *permits.Session, to mission.Origin) bool {
 	return slices.Contains(ports, to.Port)
 }
 
-// serveTCP is serveHTTP for a client that connected as if to the host itself. It
-// speaks no HTTP, so all that it learns of a refusal is a reset.
-func (g *Gateway) serveTCP(conn *clientConn, to mission.Origin) {
-	defer conn.Close()
+// serveOpening is serveHTTP for a client that speaks no HTTP. It records how handle
+// ended, and leaves it to the caller to tell the client. ctx ends a hold for approval.
+func (g *Gateway) serveOpening(ctx context.Context, conn *clientConn, method string, handle func(*exchange) error) *mission.Refusal {
 	if !g.handling.TryRLock() {
-		return
+		return mission.Refuse(mission.StateUnavailable, "the gateway is shutting down")
 	}
 	defer g.handling.RUnlock()
-	r := &http.Request{Method: mission.MethodTCP}
-	x := g.newExchange(unheard{}, r.WithContext(context.WithValue(context.Background(), connKey{}, conn)))
+	r := &http.Request{Method: method}
+	x := g.newExchange(unheard{}, r.WithContext(context.WithValue(ctx, connKey{}, conn)))
 	defer x.close()
 	x.claim = conn.claim
 
-	err := g.openTCP(x, to, func() (io.Reader, error) { return conn, nil })
-	if x.evaluation.Conclude(x.ctx, x.result(), err) != nil {
+	err := handle(x)
+	return x.evaluation.Conclude(x.ctx, x.result(), err)
+}
+
+// serveTCP is for a client that believes itself connected to the host. All that it
+// learns of a refusal is a reset.
+func (g *Gateway) serveTCP(conn *clientConn, to mission.Origin) {
+	defer conn.Close()
+	refusal := g.serveOpening(context.Background(), conn, mission.MethodTCP, func(x *exchange) error {
+		return g.openTCP(x, to, func() (io.Reader, error) { return conn, nil })
+	})
+	if refusal != nil {
 		reset(conn.Conn)
 	}
 }

@@ -1,0 +1,102 @@
+package pep
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	// namingWait is for a port that only tcp grants have. A client that is silent for
+	// this long is waiting for the server to speak.
+	namingWait    = 3 * time.Second
+	maxHelloBytes = 64 << 10
+)
+
+// routeUnnamed takes a SOCKS target that is an address, and that no tcp grant names.
+// Only its port counts. The host is the one that SNI or Host will name, so the client
+// must be told that it is connected before anything can be judged.
+func (g *Gateway) routeUnnamed(x *exchange, to mission.Origin) (next func(), err error) {
+	// On the usual ports, a client is owed a refusal that it can read.
+	web, opaque := to.Port == 80 || to.Port == 443, false
+	for _, grant := range x.session.Spec().Grants {
+		if grant.URL.Port == to.Port {
+			isTCP := grant.URL.Scheme == mission.SchemeTCP
+			web, opaque = web || !isTCP, opaque || isTCP
+		}
+	}
+	conn, session := x.conn, x.session
+	conn.tunnel, conn.believedAt = mission.Origin{Port: to.Port}, to.Host
+	switch {
+	case !web && !opaque:
+		return nil, mission.Refuse(mission.OutOfAuthority, "no grant of this Mission has the port %d", to.Port)
+	case !opaque:
+		return func() { g.intercept(conn) }, nil
+	}
+	wait := namingWait
+	if web {
+		wait = headerWait
+	}
+	return func() {
+		named := mission.Origin{Host: g.peekServerName(conn, wait), Port: to.Port}
+		switch {
+		case named.Host != "" && (!web || grantsTCP(session, named)):
+			g.serveTCP(conn, named)
+		case web && len(conn.unread) > 0:
+			g.intercept(conn)
+		default:
+			g.refuseUnnamed(conn, to)
+		}
+	}, nil
+}
+
+// refuseUnnamed does not guess, even if one grant alone has the port: that would hand
+// the granted host what the client meant for another.
+func (g *Gateway) refuseUnnamed(conn *clientConn, to mission.Origin) {
+	defer conn.Close()
+	defer reset(conn.Conn)
+	to.Scheme = mission.SchemeTCP
+	_ = g.serveOpening(context.Background(), conn, mission.MethodTCP, func(x *exchange) error {
+		if _, err := x.evaluation.Identify(x.claim, mission.URL{Origin: to}); err != nil {
+			return err
+		}
+		return mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers %s, and the client named no host by SNI; "+
+			"send the proxy the host's name (socks5h), or grant the address", to)
+	})
+}
+
+// peekServerName returns the host that a TLS hello names, or "". All that it reads is
+// read again by whoever gets the connection.
+func (g *Gateway) peekServerName(conn *clientConn, wait time.Duration) (host mission.Host) {
+	defer g.closeAtShutdown(conn)()
+	_ = conn.SetReadDeadline(time.Now().Add(wait)) // a failure shows in the read
+	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
+	if first, err := conn.peek(); err != nil || first != tlsHandshakeRecord {
+		return ""
+	}
+	var seen bytes.Buffer
+	_ = tls.Server(overheard{conn, io.TeeReader(io.LimitReader(conn, maxHelloBytes), &seen)}, &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			host, _ = mission.ParseHost(hello.ServerName) // "" if it is none
+			return nil, errors.ErrUnsupported
+		},
+	}).Handshake() // it is made to fail
+	conn.unread = append(seen.Bytes(), conn.unread...)
+	return host
+}
+
+// overheard lets crypto/tls parse a hello without answering it.
+type overheard struct {
+	net.Conn
+	from io.Reader
+}
+
+func (o overheard) Read(p []byte) (int, error) { return o.from.Read(p) }
+func (overheard) Write([]byte) (int, error)    { return 0, errors.ErrUnsupported }
