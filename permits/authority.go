@@ -119,7 +119,7 @@ func (a *Authority) openLog() (*audit.Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := a.shareKeys(ctx); err != nil {
+	if err := a.joinFleet(ctx); err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
 	a.log = log

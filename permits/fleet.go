@@ -68,7 +68,8 @@ func (o Options) nameLog() (string, error) {
 	return name, nil
 }
 
-// Checkpoints returns the signed head of each audit log that the store knows, by name.
+// Checkpoints returns the signed head of each audit log that the store knows, by name. It
+// is "" for a log that has none yet.
 func (a *Authority) Checkpoints(context.Context) (map[string]string, error) {
 	return a.store.Checkpoints()
 }
@@ -153,6 +154,18 @@ func (a *Authority) shareKeys(ctx context.Context) error {
 		}
 		return tx.Set(store.AuditKey, keys[0].ID)
 	})
+}
+
+// joinFleet lists this node's log before it has a record, so that it is missed even if
+// it never gets to save a checkpoint.
+func (a *Authority) joinFleet(ctx context.Context) error {
+	if !a.options.isFleet() {
+		return nil
+	}
+	if err := a.shareKeys(ctx); err != nil {
+		return err
+	}
+	return a.store.SaveCheckpoint(ctx, a.logName, 0, "")
 }
 
 // RotateAuditKeys is audit.RotateKeys. From then on, a fleet refuses a node that starts

@@ -3,12 +3,13 @@ package test
 import (
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/egress-pep/egress-pep/internal/pgtest"
 )
 
 // tcpFreePort returns a port that was free a moment ago, for a program that must bind its own.
@@ -87,25 +88,11 @@ echo connect | ssh -F ssh_config -o 'ProxyCommand nc.openbsd -X connect -x 198.1
 func TestTCPWithPostgreSQL(t *testing.T) {
 	w := newWorld(t)
 	w.needSandbox("psql")
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-	if len(found) == 0 {
-		unavailable(t, "postgresql is not installed")
-	}
-	const password = "scratch-password"
-	w.tcpSucceeds(w.program(found[0], "--no-sync", "-D", "data", "-U", "agent", "-A", "scram-sha-256", "--pwfile", w.write("password", password)))
-	address := tcpFreePort(t)
-	server := w.launch(w.program(filepath.Join(filepath.Dir(found[0]), "postgres"), "-D", "data", "-F", "-h", "127.0.0.1", "-p", fmt.Sprint(address.Port), "-k", ""))
-	t.Cleanup(func() {
-		// Killed, it would leave its shared memory behind.
-		_ = server.Process.Signal(os.Interrupt)
-		server.wait()
-	})
-	awaitText(t, &server.stderr, "ready to accept connections")
-	w.tcpPin("db.test", address)
+	w.tcpPin("db.test", pgtest.Shared(t).Addr)
 
-	w.expect(0, words("run --env PGPASSWORD="+password+" --mission", w.write("mission.yaml", tcpMission), "--", "sh", "-ec", `
-psql -XAt -h db.test -U agent postgres -c "select 'answer ' || 6 * 7"
-psql -XAt -h db.test -U agent postgres -c 'select generate_series(1, 200000)' | tail -1
-! psql -X -h db.test -p 5433 -U agent postgres -c '' && ! psql -X -h bad.test -U agent postgres -c ''`),
+	w.expect(0, words("run --env PGPASSWORD="+pgtest.Password+" --mission", w.write("mission.yaml", tcpMission), "--", "sh", "-ec", `
+psql -XAt -h db.test -U pep postgres -c "select 'answer ' || 6 * 7"
+psql -XAt -h db.test -U pep postgres -c 'select generate_series(1, 200000)' | tail -1
+! psql -X -h db.test -p 5433 -U pep postgres -c '' && ! psql -X -h bad.test -U pep postgres -c ''`),
 		"answer 42\n200000\n", "Connection refused", "could not translate host name", "permitted   2  TCP tcp://db.test:5432\n")
 }

@@ -18,6 +18,8 @@ import (
 
 // finding is a recorded admission whose chain holds the trifecta today.
 type finding struct {
+	// Node names the log on a fleet.
+	Node      string `json:"node,omitempty"`
 	Seq       uint64 `json:"seq"`
 	MissionID string `json:"mission_id"`
 	// Admitted is the decision at the time.
@@ -36,6 +38,7 @@ type replay struct {
 
 func (a *app) auditCapabilitiesCommand() *cobra.Command {
 	var strict, admittedOnly bool
+	var given []string
 	command := &cobra.Command{
 		Use:   "capabilities",
 		Short: "Print the capability matrix, and replay every recorded admission against it",
@@ -43,7 +46,7 @@ func (a *app) auditCapabilitiesCommand() *cobra.Command {
 "enforce". The exit status is 1 if any is a violation, whatever was decided at the time.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			out, err := a.replayAdmissions(command.Context(), admittedOnly)
+			out, err := a.replayAdmissions(command.Context(), given, admittedOnly)
 			if err == nil {
 				err = a.print(out, out.words)
 			}
@@ -55,17 +58,18 @@ func (a *app) auditCapabilitiesCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "also fail on chains that only held-out tools complete")
 	command.Flags().BoolVar(&admittedOnly, "admitted", false, "pass over the admissions that were refused")
+	addLogFlag(command, &given)
 	return command
 }
 
-func (a *app) replayAdmissions(ctx context.Context, admittedOnly bool) (*replay, error) {
+func (a *app) replayAdmissions(ctx context.Context, given []string, admittedOnly bool) (*replay, error) {
 	_, matrix, err := a.loadMatrix()
 	if err != nil {
 		return nil, err
 	}
 	out := &replay{Matrix: matrix.Tools(), Violations: []finding{}, HeldOut: []finding{}}
 	return out, a.withAuthority(ctx, func(authority *permits.Authority) error {
-		return audit.Read(ctx, authority.AuditOptions().Dir, audit.Query{}, func(entry audit.Entry) error {
+		return a.readLogs(ctx, authority, given, audit.Query{}, func(log nodeLog, entry audit.Entry) error {
 			if entry.Type != evidence.TypeAdmission && (entry.Type != evidence.TypeMatrixRefusal || admittedOnly) {
 				return nil
 			}
@@ -75,7 +79,7 @@ func (a *app) replayAdmissions(ctx context.Context, admittedOnly bool) (*replay,
 			}
 			out.Manifests++
 			verdict, heldOutOnly := matrix.Replay(record.Candidate)
-			found := finding{entry.Seq, entry.MissionID, record.Allowed, verdict.Reason, verdict.OffendingTools}
+			found := finding{log.name, entry.Seq, entry.MissionID, record.Allowed, verdict.Reason, verdict.OffendingTools}
 			if heldOutOnly {
 				out.HeldOut = append(out.HeldOut, found)
 			} else if !verdict.Allowed {
@@ -99,7 +103,7 @@ func printFindings(w io.Writer, heading string, findings []finding) {
 		fmt.Fprintf(w, "\n%s\n", heading)
 	}
 	for _, f := range findings {
-		fmt.Fprintf(w, "  record %d\t%s\t%s at the time\t%s: %s\n", f.Seq, visible.Short(f.MissionID),
+		fmt.Fprintf(w, "  %s %d\t%s\t%s at the time\t%s: %s\n", strings.TrimSpace(f.Node+" record"), f.Seq, visible.Short(f.MissionID),
 			map[bool]string{true: "admitted", false: "refused"}[f.Admitted], f.Reason, visible.Line(strings.Join(f.OffendingTools, ", ")))
 	}
 }

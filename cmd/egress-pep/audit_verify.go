@@ -20,21 +20,26 @@ const maxPublicKeyFileBytes = 4 << 20
 
 func (a *app) auditVerifyCommand() *cobra.Command {
 	var keyFile string
+	var fleet fleetFlags
 	command := &cobra.Command{
 		Use:   "verify [BUNDLE --key FILE]",
 		Short: "Check that no record of the log, or of a bundle, was edited, dropped, reordered or cut off",
 		Long: `Check that no record was edited, dropped, reordered or cut off.
 
-Without an argument, this checks the state directory's log. With a BUNDLE from
-"audit export" ("-" for standard input), it needs only the public keys from
-"audit keys", and reads no state directory or config.`,
+Without an argument, this checks the state directory's log. On a fleet it also checks
+those that --log names, and fails if the store knows of any other.
+
+With a BUNDLE from "audit export" ("-" for standard input), it needs only the public
+keys from "audit keys", and reads no state directory or config.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			switch {
 			case len(args) == 0 && command.Flags().Changed("key"):
 				return usagef("--key is for a bundle; name one, or leave --key out to verify the log")
 			case len(args) == 0:
-				return a.verifyLog(command.Context())
+				return a.verifyLog(command.Context(), &fleet)
+			case fleet.given():
+				return usagef("a bundle is checked by itself; leave out every flag but --key")
 			case keyFile == "":
 				return usagef("a bundle cannot vouch for itself; get the output of `egress-pep audit keys` from the gateway's operator, and name it with --key")
 			}
@@ -42,11 +47,17 @@ Without an argument, this checks the state directory's log. With a BUNDLE from
 		},
 	}
 	command.Flags().StringVar(&keyFile, "key", "", "the `file` of public keys to trust: a JWK Set, a JWK or PEM")
+	fleet.addTo(command)
 	return command
 }
 
-func (a *app) verifyLog(ctx context.Context) error {
+func (a *app) verifyLog(ctx context.Context, fleet *fleetFlags) error {
 	return a.withExistingAuthority(ctx, func(authority *permits.Authority) error {
+		if a.config.Store.IsFleet() {
+			return a.verifyFleet(ctx, authority, fleet)
+		} else if fleet.given() {
+			return usagef("--log, --without, --partial and --checkpoints are for a fleet; name its config with --config")
+		}
 		report, err := audit.Verify(ctx, authority.AuditOptions())
 		if _, broken := errors.AsType[*audit.BrokenError](err); err != nil && !broken {
 			return err
@@ -134,6 +145,9 @@ func describeBundle(w io.Writer, lead string, s bundle.Summary) {
 	}
 	fmt.Fprintf(w, "%s %s of %s, signed by the key %s\n", lead, visible.Count(s.Records, "record"), whose, visible.Short(s.KeyID))
 	fmt.Fprintf(w, "The bundle covers the log up to record %d, as of %s; the checkpoint is at record %d.\n", s.Head, s.ExportedAt.Format(time.RFC3339), s.Checkpoint)
+	if len(s.OtherLogs) > 0 {
+		fmt.Fprintf(w, "It is of the log %s alone. The Mission may also have records in %s; each has a bundle of its own.\n", visible.Short(s.Log), listNames(s.OtherLogs))
+	}
 	if s.Crashes > 0 {
 		fmt.Fprintf(w, "%s of the log crashed in its time. %s\n", visible.Count(int64(s.Crashes), "writer"), afterCrash)
 	}

@@ -26,7 +26,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the config, the state directory, the sandbox, the CA and the secrets",
 		Long: `Check what the gateway needs on this machine, and say how to mend what is wrong.
-It uses no network, mints no token and prints no secret. The exit status is 1 if a check fails.`,
+It mints no token, prints no secret, and connects to nothing but a fleet's store.
+The exit status is 1 if a check fails.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			out := diagnosis{Checks: append(a.examineSetUp(command.Context(), missionPath), doctor.Sandbox())}
@@ -59,6 +60,7 @@ func (a *app) examineSetUp(ctx context.Context, missionPath string) (findings []
 			Detail: "the keys, the CA, the Mission and the secrets were not checked", Remedy: "mend the above, and run this again"})
 	}
 	findings = append(findings, doctor.Keys(loaded.KeysDir(stateDir)), doctor.CA(loaded, stateDir))
+	findings = append(findings, doctor.Fleet(ctx, loaded, stateDir)...)
 	var grants []*mission.Grant
 	if missionPath != "" {
 		var finding doctor.Finding

@@ -11,7 +11,8 @@ import (
 )
 
 func (a *app) suggestCommand() *cobra.Command {
-	return &cobra.Command{
+	var given []string
+	command := &cobra.Command{
 		Use:   "suggest ID",
 		Short: "Draft the narrowest grants for what a Mission refused, for you to review",
 		Long: `Draft grants for what a Mission refused, from the audit log. Nothing is changed, and no
@@ -21,7 +22,7 @@ copy only those that the job needs into the Mission file.`,
 		ValidArgsFunction: a.completeMissionID,
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
-				draft, err := draftGrants(command.Context(), authority, args[0])
+				draft, err := a.draftGrants(command.Context(), authority, args[0], given)
 				if err != nil {
 					return err
 				}
@@ -29,13 +30,15 @@ copy only those that the job needs into the Mission file.`,
 			})
 		},
 	}
+	addLogFlag(command, &given)
+	return command
 }
 
-func draftGrants(ctx context.Context, authority *permits.Authority, id string) (*suggest.Draft, error) {
+func (a *app) draftGrants(ctx context.Context, authority *permits.Authority, id string, given []string) (*suggest.Draft, error) {
 	spec, err := authority.Spec(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	draft := suggest.New(id, spec)
-	return draft, audit.Read(ctx, authority.AuditOptions().Dir, audit.Query{MissionID: id}, draft.Add)
+	return draft, a.readLogs(ctx, authority, given, audit.Query{MissionID: id}, func(_ nodeLog, entry audit.Entry) error { return draft.Add(entry) })
 }

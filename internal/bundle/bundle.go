@@ -37,6 +37,8 @@ type start struct {
 	Issuer     string    `json:"issuer"`
 	Log        string    `json:"log"`
 	ExportedAt time.Time `json:"exported_at"`
+	// OtherLogs names the rest of a fleet's logs, as the store knew them.
+	OtherLogs []string `json:"other_logs,omitempty"`
 }
 
 // terms is what a Mission's digests are made from. It precedes the Mission's records.
@@ -73,6 +75,9 @@ type Summary struct {
 	Issuer     string    `json:"issuer"`
 	ExportedAt time.Time `json:"exported_at"`
 	KeyID      string    `json:"key_id"`
+	Log        string    `json:"log"`
+	// OtherLogs are those of a fleet that may hold more of the Mission's records.
+	OtherLogs []string `json:"other_logs,omitempty"`
 	// Missions counts the Mission and its descendants.
 	Missions int   `json:"missions"`
 	Records  int64 `json:"records"`

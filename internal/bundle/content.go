@@ -18,7 +18,6 @@ var errVersion = errors.New("the bundle is in a later format; upgrade egress-pep
 type content struct {
 	keys     Keys
 	summary  Summary
-	log      string
 	missions map[string]authority
 	last     link
 }
@@ -70,7 +69,7 @@ func (c *content) checkStart(s start) error {
 		return errVersion
 	}
 	c.summary.MissionID, c.summary.Issuer, c.summary.ExportedAt = s.MissionID, s.Issuer, s.ExportedAt
-	c.log, c.missions = s.Log, map[string]authority{}
+	c.summary.Log, c.summary.OtherLogs, c.missions = s.Log, s.OtherLogs, map[string]authority{}
 	return nil
 }
 
@@ -133,7 +132,7 @@ func (c *content) checkEnd(e end) error {
 		link
 		Log string `json:"sub"`
 	}
-	if json.Unmarshal(checkpoint.payload, &claims) != nil || checkpoint.Type != checkpointType || claims.Log != c.log ||
+	if json.Unmarshal(checkpoint.payload, &claims) != nil || checkpoint.Type != checkpointType || claims.Log != c.summary.Log ||
 		!claims.precedes(e.Head) || !c.last.precedes(e.Head) {
 		return errors.New("the checkpoint, the records and the head are not of one log")
 	}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/egress-pep/egress-pep/audit"
@@ -19,11 +21,22 @@ import (
 // whole log on the way. After an error, what it has written has no end, and so
 // does not verify.
 func Export(ctx context.Context, to io.Writer, from *permits.Authority, missionID string) (Summary, error) {
+	return ExportLog(ctx, to, from, from.AuditOptions(), missionID)
+}
+
+// ExportLog is Export from any one log of a fleet. The bundle names the fleet's other
+// logs. It may hold no record, and then shows that this log has none.
+func ExportLog(ctx context.Context, to io.Writer, from *permits.Authority, options audit.Options, missionID string) (Summary, error) {
 	root, err := from.Mission(ctx, missionID)
 	if err != nil {
 		return Summary{}, err
 	}
-	options := from.AuditOptions()
+	checkpoints, err := from.Checkpoints(ctx)
+	if err != nil {
+		return Summary{}, err
+	}
+	// A log without a checkpoint gives no bundle.
+	maps.DeleteFunc(checkpoints, func(name, signed string) bool { return name == options.Name || signed == "" })
 	keys, err := audit.SigningKeys(options.KeysDir)
 	if err != nil {
 		return Summary{}, err
@@ -31,6 +44,7 @@ func Export(ctx context.Context, to io.Writer, from *permits.Authority, missionI
 	e := exporter{from: from, out: bufio.NewWriter(to), key: keys[0], included: map[string]bool{root.ID: true}}
 	e.summary = Summary{BundleID: evidence.NewID("bnd_"), KeyID: e.key.ID}
 	first := start{Type: typeStart, Version: formatVersion, MissionID: root.ID, Issuer: root.Issuer, Log: options.Name, ExportedAt: time.Now().UTC()}
+	first.OtherLogs, e.created = slices.Sorted(maps.Keys(checkpoints)), root.CreatedAt
 	if err := writeOwn(&e, typeStart, first); err != nil {
 		return Summary{}, err
 	}
@@ -63,6 +77,7 @@ type exporter struct {
 	included map[string]bool // by Mission id, for each one met so far
 	lines    int64
 	head     audit.Entry
+	created  time.Time
 }
 
 func (e *exporter) consider(ctx context.Context, entry audit.Entry) error {
@@ -80,7 +95,8 @@ func (e *exporter) consider(ctx context.Context, entry audit.Entry) error {
 		}
 	case evidence.TypeCrash, evidence.TypeOutage, evidence.TypeKeyRotation:
 		// These explain what is missing, such as a permit's execution record.
-		wanted = e.summary.Records > 0
+		// On a fleet, that may be all that this log had of the Mission.
+		wanted = e.summary.Records > 0 || (len(e.summary.OtherLogs) > 0 && entry.Time.After(e.created))
 	}
 	if !wanted {
 		return nil
@@ -140,7 +156,7 @@ func (e *exporter) writeTerms(ctx context.Context, m mission.Record) error {
 }
 
 func (e *exporter) finish(report audit.Report) error {
-	if e.summary.Records == 0 {
+	if e.summary.Records == 0 && len(e.summary.OtherLogs) == 0 {
 		return errors.New("the log has no record of the Mission, not even its creation; restore the log and the store from one backup")
 	}
 	if report.SignedCheckpoint == "" {

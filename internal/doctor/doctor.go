@@ -1,5 +1,6 @@
 // Package doctor finds what would keep the gateway from working on this machine, and
-// says how to mend it. It uses no network, creates no state, and reports no secret.
+// says how to mend it. It creates no state, reports no secret, and uses the network only
+// to reach a fleet's store.
 package doctor
 
 import (

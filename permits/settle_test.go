@@ -1,0 +1,52 @@
+package permits
+
+import (
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/pgtest"
+	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// A gateway joins before each message of the revoker's, up to the commit itself. Each
+// reads the Mission as active and never confirms, so each must be waited out.
+func TestARevocationWaitsForALeaseThatBeganDuringItsTransaction(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	server, keys := pgtest.Private(t), t.TempDir()
+	database, relay := server.NewDatabase(t), server.NewRelay(t)
+	open := func(url string) *Authority {
+		a, err := Open(t.Context(), Options{StateDir: t.TempDir(), KeysDir: keys, Database: Database{URL: url}})
+		must(err)
+		t.Cleanup(func() { must(a.Close()) })
+		return a
+	}
+	revoker, fleet := open(pgtest.URL(relay.Addr(), database)), open(pgtest.URL(server.Addr, database))
+	created, err := fleet.Create(t.Context(), Proposal{File: []byte("{accept_trifecta: true, tools: [], grants: [{url: 'https://a.test'}]}"), Approver: "alice"})
+	must(err)
+
+	joined := 0
+	relay.Judge(func([]byte) pgtest.Fate {
+		if row, err := fleet.store.Mission(created.ID); err == nil && row.State == mission.Active {
+			joined++
+			if err := fleet.store.Beat(t.Context(), store.Gateway{ID: fmt.Sprint(joined), Lease: 200 * time.Millisecond, Beats: 1}, 0); err != nil {
+				t.Error(err)
+			}
+		}
+		return pgtest.Pass
+	})
+	_, err = revoker.Revoke(t.Context(), created.ID, "alice")
+	must(err)
+	relay.Mend()
+	// Only a lease that has been waited out is forgotten.
+	if left, err := fleet.store.GatewaysBehind(math.MaxInt64); err != nil || len(left) > 0 || joined < 3 {
+		t.Errorf("of %d gateways, these were not waited for: %v (%v)", joined, left, err)
+	}
+}
