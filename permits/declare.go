@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/internal/store"
@@ -127,7 +128,7 @@ func (a *Authority) inheritTokenHolder(ctx context.Context, d Declaration) error
 			return err
 		}
 		sameSource := holder.Source == "" && !d.Source.IsValid() || holder.Source == sourceKey(d.Source)
-		if !holder.State.Ended() && (holder.Parent != "" || !sameSource) {
+		if !holder.StateAt(time.Now()).Ended() && (holder.Parent != "" || !sameSource) {
 			return ErrNotFound // Create names the conflict
 		}
 		return tx.InsertOnce(store.Once{Name: name, Mission: holder.ID})
