@@ -1,0 +1,6 @@
+goal: Read the documentation
+expires_in: 30d
+accept_trifecta: true # the agent sees its own files, reads pages and chooses their URLs
+grants:
+  - name: docs
+    url: https://docs.example.com/**
