@@ -10,7 +10,7 @@ import (
 func TestRemedyFollowsTheHostsSettings(t *testing.T) {
 	for remedy, proc := range map[string]fstest.MapFS{
 		"unprivileged_userns_clone=1": {"sys/kernel/unprivileged_userns_clone": {Data: []byte("0\n")}},
-		"AppArmor":                    {"sys/kernel/apparmor_restrict_unprivileged_userns": {Data: []byte("1\n")}},
+		"deploy/apparmor/egress-pep":  {"sys/kernel/apparmor_restrict_unprivileged_userns": {Data: []byte("1\n")}},
 		"seccomp=unconfined":          {"self/status": {Data: []byte("Name:\tx\nSeccomp:\t2\n")}},
 		"chroot":                      {},
 	} {
