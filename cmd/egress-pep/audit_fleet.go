@@ -42,7 +42,7 @@ func (a *app) auditCheckpointsCommand() *cobra.Command {
 log is soon behind the store, so save the heads first, and verify the copies against them:
 
   egress-pep audit checkpoints --json > heads.json
-  (copy each node's audit directory into logs/)
+  (copy each node's audit directory into logs/, without its writers/)
   egress-pep audit verify --log logs --checkpoints heads.json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -209,6 +209,9 @@ func (r *fleetReport) words(w io.Writer, f *fleetFlags) {
 	}
 	if behind && f.logs != nil && f.checkpoints == "" {
 		fmt.Fprintln(w, "A copy of a running node's log looks cut once the node writes on; see `egress-pep audit checkpoints --help`.")
+	}
+	if r.UnrecordedCrashes > 0 && f.logs != nil {
+		fmt.Fprintln(w, "In a copy, a writer that was running looks crashed; leave the directory writers/ out of it.")
 	}
 	if r.OK {
 		fmt.Fprintf(w, "ok: %s in %s\n", visible.Count(int64(r.Records), "record"), visible.Count(int64(len(r.Logs)), "log"))

@@ -70,8 +70,8 @@ func OpenPostgres(ctx context.Context, options Postgres) (*Store, error) {
 func (p *postgres) poolConfig() (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(strings.TrimSuffix(p.Address.place+"?"+p.Address.parameters, "?"))
 	if unparsed, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		unparsed.ConnString = "the URL"
-		return nil, fmt.Errorf("%w; correct it, or the PG variables of the environment", unparsed)
+		unparsed.ConnString = "" // the caller names the store
+		return nil, fmt.Errorf("%s; correct the URL, or the environment's PG variables", strings.TrimPrefix(unparsed.Error(), "cannot parse ``: "))
 	} else if err != nil {
 		return nil, err
 	}

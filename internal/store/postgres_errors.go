@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -47,6 +48,7 @@ func explain(err error) error {
 	const unreachable = "check that the server is up, and can be reached from here"
 	_, isExplained := errors.AsType[explained](err)
 	_, ofNetwork := errors.AsType[net.Error](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	connecting, ofConnecting := errors.AsType[*pgconn.ConnectError](err)
 	problem, remedy := err.Error(), remedies[sqlState(err)]
 	if ofConnecting {
@@ -60,6 +62,8 @@ func explain(err error) error {
 		problem, remedy = errReadOnly.Error(), "name the primary, or list every server in the URL"
 	case errors.Is(err, errEncoding):
 		problem, remedy = errEncoding.Error(), "create one with ENCODING 'UTF8'"
+	case untrusted:
+		remedy = "name the server's CA with sslrootcert, and the host as its certificate does"
 	case remedy != "":
 	case errors.Is(err, context.DeadlineExceeded), pgconn.Timeout(err):
 		problem, remedy = "the server did not answer in time", unreachable
