@@ -67,9 +67,20 @@ func (d *Dialer) knownAddr(host mission.Host) (netip.Addr, bool) {
 	return host.Addr()
 }
 
+func (d *Dialer) isLoopback(host mission.Host) bool {
+	if addr, known := d.knownAddr(host); known {
+		return addr.IsLoopback()
+	}
+	return strings.HasSuffix("."+string(host), ".localhost")
+}
+
 func (d *Dialer) isProxied(host mission.Host) bool {
 	p := d.upstream.Proxy
 	if p == nil {
+		return false
+	}
+	// Given to a proxy on another machine, it would mean that machine.
+	if d.isLoopback(host) && !d.isLoopback(p.Origin.Host) {
 		return false
 	}
 	addr, _ := d.knownAddr(host)
@@ -79,7 +90,7 @@ func (d *Dialer) isProxied(host mission.Host) bool {
 // proxyResolves keeps back what is plainly no public name: the proxy would take it for
 // itself, or complete it with its own search domains.
 func (d *Dialer) proxyResolves(host mission.Host, exact bool) bool {
-	if _, known := d.knownAddr(host); known || strings.HasSuffix("."+string(host), ".localhost") {
+	if _, known := d.knownAddr(host); known || d.isLoopback(host) {
 		return false
 	}
 	mode := d.upstream.Proxy.Resolves
@@ -233,7 +244,8 @@ func readStatus(from io.Reader) (int, error) {
 func proxyRefusal(status int, host mission.Host, port uint16) *mission.Refusal {
 	var remedy string
 	switch {
-	case status == http.StatusProxyAuthRequired:
+	// tinyproxy answers a wrong password with 401.
+	case status == http.StatusProxyAuthRequired, status == http.StatusUnauthorized:
 		remedy = "; it wants other credentials, and the gateway has only Basic, from upstream.proxy's username and password"
 	case status >= http.StatusInternalServerError:
 	case port != 443:

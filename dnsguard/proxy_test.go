@@ -22,7 +22,7 @@ const stubProxyAddress = "10.0.0.9:3128"
 func (n *stubNetwork) proxied(resolves Resolves, answer func(target string) string) (*Dialer, *[]string) {
 	direct, _ := mission.ParseHostPattern("*.corp.test")
 	dialer := n.dialer(Upstream{
-		AllowPrivate: prefixes("10.1.0.0/16"),
+		AllowPrivate: prefixes("10.1.0.0/16", "127.0.0.2/32"),
 		Pins: map[mission.Host]netip.AddrPort{
 			"proxy.test": netip.MustParseAddrPort(stubProxyAddress), "pinned.test": netip.MustParseAddrPort("10.1.2.3:0"), "near.test": netip.MustParseAddrPort("10.1.9.1:0"),
 		},
@@ -87,6 +87,8 @@ func TestWhoResolvesBehindAProxy(t *testing.T) {
 		{ResolvesAll, "pinned.test", false, "", refused, ""},
 		{ResolvesAll, "erp.corp.test", true, private, "10.1.2.3:443", "erp.corp.test"},
 		{ResolvesAll, "erp.corp.test", false, private, refused, "erp.corp.test."},
+		{ResolvesAll, "127.0.0.2", true, "", "127.0.0.2:443", ""},
+		{ResolvesAll, "localhost", true, "127.0.0.2", "127.0.0.2:443", "localhost"},
 		{ResolvesAll, "near.test", true, "", "10.1.9.1:443", ""},
 		{ResolvesAll, "10.1.9.2", true, "", "10.1.9.2:443", ""},
 	} {
@@ -119,6 +121,7 @@ func TestAGreetingBehindTheProxysAnswerIsKept(t *testing.T) {
 func TestOnlyTheProxysStatusIsPassedOn(t *testing.T) {
 	for answer, want := range map[string]string{
 		"HTTP/1.1 407 quoted\r\nX-Login: quoted\r\n\r\nquoted":       "other credentials",
+		"HTTP/1.1 401 quoted\r\n\r\n":                                "other credentials",
 		"HTTP/1.1 403 quoted\r\n\r\n":                                "port 443 only",
 		"HTTP/1.1 302 quoted\r\nLocation: http://quoted\r\n\r\n":     "answered 302",
 		"HTTP/1.1 503 quoted\r\n\r\n":                                "answered 503",

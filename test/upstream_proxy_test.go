@@ -114,7 +114,8 @@ func TestAnUpstreamProxyCarriesRequestsTokensAndTCP(t *testing.T) {
 	passes(t, a.get(direct))
 	equal(t, "the proxy heard of a direct host", strings.Contains(p.asked.String(), portOf(w.upstream.secure)), false)
 	w.cli("mission", "revoke", m.ID)
-	receive(t, "the tunnel ends", db.ended)
+	_ = receive(t, "the tunnel ends", db.ended) // how is up to the proxy
+	equal(t, "the client is cut", c.closed(), true)
 	g.keptThePasswordFrom(limit.body)
 }
 
