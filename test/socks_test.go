@@ -181,6 +181,20 @@ func TestSOCKSAddressIsNeverDialled(t *testing.T) {
 	equal(t, "connections to the addresses", decoy.connections.Load()+unlisted.connections.Load(), 0)
 }
 
+func TestSOCKSAddressMayBeIPv6(t *testing.T) {
+	w := newWorld(t)
+	probe, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		t.Skip("loopback has no IPv6 address")
+	}
+	must(t, probe.Close())
+	decoy := newTCPService(t, "[::1]", "decoy")
+	host := "plain.test:" + portOf(decoy)
+	g, m, _ := w.served(accepted + "grants: [{url: 'http://" + host + "'}]")
+	passes(t, g.socks(m, decoy.Addr().String(), socksSucceeded).ask("GET / HTTP/1.1\nHost: "+host+"\n\n"))
+	equal(t, "connections to the address", decoy.connections.Load(), 0)
+}
+
 func TestSOCKSGrantsThatNameAnAddress(t *testing.T) {
 	w := newWorld(t)
 	db := newTCPService(t, "127.0.0.1", "db")
