@@ -41,9 +41,10 @@ func channels(listen config.Listen) []Channel {
 	}
 	all := []Channel{
 		served("HTTP and HTTPS by proxy", "listen.proxy", listen.Proxy),
+		served("HTTP and HTTPS by SOCKS5", "listen.proxy", listen.Proxy),
 		served("HTTP and HTTPS without proxy settings", "listen.http and listen.https", listen.HTTP, listen.HTTPS),
 		served("DNS", "listen.dns", listen.DNS),
-		{"Opening a tcp:// connection", mediated, proxied, "by CONNECT; under run also without proxy settings"},
+		{"Opening a tcp:// connection", mediated, proxied, "by CONNECT or SOCKS5; under run also without proxy settings"},
 		{"Other TCP, UDP and ICMP", blocked, notMediated, "under serve, the sandbox's own network must block them"},
 		{"Host loopback and Unix sockets", blocked, notMediated, "run leaves open what --show names, and some datagram sockets"},
 		outside("WebSocket messages", "the permit covers the opening; then only egress_bytes and revocation apply"),

@@ -25,7 +25,15 @@ type Statement struct {
 	Enforcement registry.Mode `json:"lethal_trifecta_enforcement"`
 	// PrivateRanges is upstream.allow_private.
 	PrivateRanges []string `json:"private_ranges"`
-	Posture       []string `json:"posture"`
+	// AllowFrom is listen.allow_from. It is null when agents may come from anywhere.
+	AllowFrom []string `json:"allow_from"`
+	// UpstreamProxy and DecisionPoint are null when there is none.
+	UpstreamProxy *UpstreamProxy `json:"upstream_proxy"`
+	DecisionPoint *DecisionPoint `json:"decision_point"`
+	Admin         Admin          `json:"admin"`
+	Store         Store          `json:"store"`
+	Platforms     []Platform     `json:"platforms"`
+	Posture       []string       `json:"posture"`
 }
 
 // Credential is how one credential is held.
@@ -60,7 +68,9 @@ func New(c *config.Config, stateDir string, leases []time.Duration) Statement {
 			Note: "From the commit to the last byte, for a gateway that cannot reach the store. Permits and open streams add nothing, " +
 				"since each write checks the lease. revoke returns only after this, or after every gateway has confirmed.",
 		},
-		Enforcement: c.Enforcement, PrivateRanges: []string{},
+		Enforcement: c.Enforcement, PrivateRanges: texts(c.Upstream.AllowPrivate),
+		UpstreamProxy: upstreamProxy(c.Upstream.Proxy), DecisionPoint: decisionPoint(c.DecisionPoint),
+		Admin: admin(c), Store: store(c.Store, stateDir), Platforms: platforms,
 		Posture: []string{
 			"Every request needs a grant of an active Mission, and a single-use permit that lasts 30 s.",
 			"Without its store, its audit log or a secret, the gateway refuses.",
@@ -69,8 +79,8 @@ func New(c *config.Config, stateDir string, leases []time.Duration) Statement {
 			"There is no information-flow control, and no attestation of the sandbox.",
 		},
 	}
-	for _, prefix := range c.Upstream.AllowPrivate {
-		s.PrivateRanges = append(s.PrivateRanges, prefix.String())
+	if c.Listen.AllowFrom != nil {
+		s.AllowFrom = texts(c.Listen.AllowFrom)
 	}
 	return s
 }
