@@ -15,7 +15,8 @@ import (
 const seekBytes = 64 << 10
 
 // ReadAfter is [Read] for the records that follow the one numbered seq. It finds its
-// place without reading what comes before, so a fault's line number may be 0.
+// place without reading what comes before, so a fault's line number may be 0. It
+// reports a fault that it passed even when another error ends it.
 func ReadAfter(ctx context.Context, dir string, seq uint64, q Query, each func(Entry) error) error {
 	r := reader{dir: dir, query: q, scanner: newScanner(), each: func(e Entry) error {
 		if e.Seq <= seq {
@@ -39,13 +40,16 @@ func ReadAfter(ctx context.Context, dir string, seq uint64, q Query, each func(E
 			err = ctx.Err()
 		}
 	}
-	if r.broken == nil || !errors.Is(err, ctx.Err()) {
+	if r.broken == nil {
 		return err
 	}
 	if midFile && r.broken.File == firstFile {
 		r.broken.Line = 0
 	}
-	return r.broken
+	if err == nil {
+		return r.broken
+	}
+	return errors.Join(r.broken, err)
 }
 
 // ReadBefore passes on the records that precede the one numbered seq, newest first. With

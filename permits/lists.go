@@ -69,11 +69,11 @@ func (a *Authority) FindMissions(_ context.Context, q MissionQuery) (_ []ListedM
 	if err != nil || len(rows) == 0 {
 		return []ListedMission{}, "", err
 	}
-	listed, err := a.list(rows, now)
+	listed, err := a.list(rows)
 	return listed, next, err
 }
 
-func (a *Authority) list(rows []store.Mission, now time.Time) ([]ListedMission, error) {
+func (a *Authority) list(rows []store.Mission) ([]ListedMission, error) {
 	var ids, familyIDs []string
 	for _, row := range rows {
 		ids, familyIDs = append(ids, row.ID), append(familyIDs, row.Family)
@@ -90,7 +90,7 @@ func (a *Authority) list(rows []store.Mission, now time.Time) ([]ListedMission, 
 	}
 	listed, byID := make([]ListedMission, len(rows)), map[string]*ListedMission{}
 	for i, row := range rows {
-		record, err := a.recordAt(row, familyByID[row.Family], now)
+		record, err := a.describeIn(row, familyByID[row.Family])
 		if err != nil {
 			return nil, err
 		}
@@ -103,22 +103,6 @@ func (a *Authority) list(rows []store.Mission, now time.Time) ([]ListedMission, 
 		byID[tally.Key].Used[tally.Name] = tally.Count
 	}
 	return listed, nil
-}
-
-func (a *Authority) recordAt(row store.Mission, family store.Family, now time.Time) (mission.Record, error) {
-	record := mission.Record{
-		ID: row.ID, State: row.StateAt(now), Version: row.Version, Cause: row.Cause,
-		Goal: row.Goal, Subject: row.Subject, Approver: row.Approver,
-		Issuer: a.issuer, AuthorityHash: row.AuthorityHash,
-		CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt,
-		Parent: row.Parent, Successor: row.Successor,
-		Legs: family.Legs, Tainted: family.TaintedBy != "", TaintedBy: family.TaintedBy,
-	}
-	if record.State == mission.Expired {
-		record.Cause = causeExpiry
-	}
-	err := record.Source.UnmarshalText([]byte(row.Source))
-	return record, err
 }
 
 // ApprovalQuery selects approvals. A zero field selects all.

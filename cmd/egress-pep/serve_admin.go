@@ -1,6 +1,9 @@
 package main
 
 import (
+	"errors"
+
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/config"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
@@ -10,18 +13,56 @@ import (
 type adminSide struct {
 	app *app
 	// config returns the one in force, which a reload replaces.
-	config func() *config.Config
+	config  func() *config.Config
+	metrics *admin.Metrics
 }
 
 func (a *app) newAdminSide(current func() *config.Config) *adminSide {
-	return &adminSide{app: a, config: current}
+	return &adminSide{app: a, config: current, metrics: admin.NewMetrics(version())}
 }
 
 // hear is told of every verdict, and must not block.
-func (s *adminSide) hear(verdict permits.Verdict) { s.app.logVerdict(verdict) }
+func (s *adminSide) hear(verdict permits.Verdict) {
+	s.metrics.Hear(verdict)
+	s.app.logVerdict(verdict)
+}
 
 // attach sets up listeners.Admin, which may be nil, before it is served.
-func (s *adminSide) attach(*pep.Gateway, *pep.Listeners) error { return nil }
+func (s *adminSide) attach(gateway *pep.Gateway, listeners *pep.Listeners) (err error) {
+	if listeners.Admin == nil {
+		return nil
+	}
+	var certificate *admin.Certificate
+	if s.config().Admin.TLS() {
+		if certificate, err = admin.OpenCertificate(func() config.Admin { return s.config().Admin }, s.app.logger); err != nil {
+			return usageError{err}
+		}
+		s.metrics.WatchCertificate(certificate)
+	}
+	if listeners.Admin, err = admin.Guard(listeners.Admin, certificate); err != nil {
+		return err
+	}
+	options := admin.Options{Authority: gateway.Authority(), Config: s.config, Gateway: gateway, Metrics: s.metrics, Logger: s.app.logger}
+	if listeners.Proxy != nil {
+		options.ProxyListener = listeners.Proxy.Addr().String()
+	}
+	listeners.AdminRoutes, err = admin.New(options)
+	return err
+}
+
+// checkReload refuses a config that the admin listener could not follow.
+func (s *adminSide) checkReload(next *config.Config) error {
+	switch {
+	case next.Listen.Admin == "":
+		return nil
+	case next.Admin.TLS() != s.config().Admin.TLS():
+		return errors.New("TLS on the admin listener cannot be turned on or off while the gateway runs; restart it")
+	case next.Admin.TLS():
+		_, err := admin.OpenCertificate(func() config.Admin { return next.Admin }, s.app.logger)
+		return err
+	}
+	return nil
+}
 
 // reloaded is told how each reload went.
-func (s *adminSide) reloaded(error) {}
+func (s *adminSide) reloaded(err error) { s.metrics.Reloaded(err) }

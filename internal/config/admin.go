@@ -3,9 +3,15 @@ package config
 import (
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 
+	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 )
+
+// AdminTokenFileVariable names the file of the token that commands send to a server.
+const AdminTokenFileVariable = "EGRESS_PEP_ADMIN_TOKEN_FILE"
 
 // Admin configures the admin listener.
 type Admin struct {
@@ -24,11 +30,22 @@ func (c *Config) readAdmin(n yamlfile.Node) error {
 	if err == nil && (c.Admin.CertFile == "") != (c.Admin.KeyFile == "") {
 		return n.Fail("TLS needs both cert_file and key_file", "add the other")
 	}
+	if c.Admin.TLS() {
+		c.secrets, c.trustedFiles = append(c.secrets, custody.Source{File: c.Admin.KeyFile}), append(c.trustedFiles, c.Admin.CertFile)
+	}
 	return err
 }
 
 // checkAdmin runs once every key has been read.
 func (c *Config) checkAdmin(root yamlfile.Node) error {
+	// An agent that read the user's own admin token could approve for itself.
+	if named := os.Getenv(AdminTokenFileVariable); named != "" {
+		path, err := filepath.Abs(named)
+		if err != nil {
+			return err
+		}
+		c.secrets = append(c.secrets, custody.Source{File: path})
+	}
 	host, _, _ := net.SplitHostPort(c.Listen.Admin)
 	if address, _ := netip.ParseAddr(host); c.Listen.Admin == "" || c.Admin.TLS() || address.IsLoopback() {
 		return nil

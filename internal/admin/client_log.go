@@ -1,0 +1,125 @@
+package admin
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/egress-pep/egress-pep/audit"
+)
+
+const (
+	// maxEventBytes has room for the longest record with every character escaped.
+	maxEventBytes = 16 << 20
+	silenceWait   = 3 * keepAliveInterval
+)
+
+// ReadLog is audit.Read for the server's log. Under Follow it resumes by itself after a
+// broken connection, with no record lost or repeated. onFleet hears the log's name first,
+// if it is one of several.
+func (c *Client) ReadLog(ctx context.Context, q audit.Query, onFleet func(node string), each func(audit.Entry) error) error {
+	query := url.Values{}
+	if q.MissionID != "" {
+		query.Set("mission", q.MissionID)
+	}
+	var place, node string
+	var damage *audit.BrokenError
+	err := eachPage(ctx, c, "/v1/audit/records", query, func(page RecordPage) (string, error) {
+		if place != "" && page.Node != node {
+			return "", anotherLog()
+		} else if place == "" && page.Node != "" {
+			onFleet(page.Node)
+		}
+		place, node, damage = eventID(page.Head, page.Node), page.Node, cmp.Or(damage, page.Damage)
+		for _, record := range page.Records {
+			if err := each(record.Entry()); err != nil {
+				return "", err
+			}
+		}
+		return page.Next, nil
+	})
+	if err == nil && q.Follow {
+		query.Del("limit")
+		query.Del("after")
+		err = c.persist(ctx, func() (bool, error) { return c.follow(ctx, query, &place, each) })
+	}
+	if damage != nil && (err == nil || errors.Is(err, context.Canceled)) {
+		return damage
+	}
+	return err
+}
+
+// follow reads one connection to its end, and keeps its place in at.
+func (c *Client) follow(parent context.Context, query url.Values, at *string, each func(audit.Entry) error) (connected bool, err error) {
+	ctx, hangUp := context.WithCancel(parent)
+	defer hangUp()
+	silence := time.AfterFunc(silenceWait, hangUp)
+	defer silence.Stop()
+	broke := func(err error) error {
+		if parent.Err() != nil {
+			return parent.Err()
+		}
+		if ctx.Err() != nil {
+			return outage{fmt.Errorf("%s has been silent for %s", c.base, silenceWait)}
+		}
+		return err
+	}
+	response, err := c.send(ctx, question{method: http.MethodGet, path: "/v1/audit/stream", query: query, header: http.Header{"Last-Event-Id": {*at}}})
+	if err != nil {
+		return false, broke(err)
+	}
+	defer response.Body.Close()
+	lines := bufio.NewScanner(response.Body)
+	lines.Buffer(nil, maxEventBytes)
+	for e := (event{}); lines.Scan(); silence.Reset(silenceWait) {
+		// A slow printer is not a silent server.
+		silence.Stop()
+		if len(lines.Bytes()) > 0 {
+			e.add(lines.Bytes())
+			continue
+		}
+		if err := e.deliver(at, each); err != nil {
+			return true, err
+		}
+		e = event{}
+	}
+	return true, broke(outage{fmt.Errorf("the stream from %s ended: %w", c.base, cmp.Or(lines.Err(), io.EOF))})
+}
+
+// event is one of the server's, which have one line of data at most.
+type event struct{ id, name, data string }
+
+func (e *event) add(line []byte) {
+	switch field, value, _ := bytes.Cut(line, []byte(": ")); string(field) {
+	case "id":
+		e.id = string(value)
+	case "event":
+		e.name = string(value)
+	case "data":
+		e.data = string(value)
+	}
+}
+
+func (e *event) deliver(at *string, each func(audit.Entry) error) error {
+	if e.name == "problem" {
+		var problem Problem
+		return cmp.Or(json.Unmarshal([]byte(e.data), &problem), error(&problem))
+	}
+	*at = cmp.Or(e.id, *at)
+	if e.name != "" || e.data == "" {
+		return nil
+	}
+	var record RecordView
+	if err := json.Unmarshal([]byte(e.data), &record); err != nil {
+		return fmt.Errorf("the stream has an event that is not a record: %w", err)
+	}
+	return each(record.Entry())
+}

@@ -1,0 +1,1056 @@
+openapi: 3.0.3
+info:
+  title: egress-pep admin API
+  version: "1"
+  description: |
+    Create and end Missions, answer approvals, and watch decisions.
+
+    Every operation but the two health checks needs an admin token. `x-role` is the least role that may call it:
+    an approver may do all that a viewer may, and an admin all that an approver may. The token's name is the actor on
+    record.
+
+    An unknown, repeated or empty query parameter is refused, and so is an unknown or repeated JSON member. Later
+    versions may add members to responses. An agent may have written any text in them, so show it as text.
+security:
+  - adminToken: []
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [Gateway]
+      summary: Say that the process runs
+      security: []
+      responses:
+        '200':
+          description: It runs.
+          content:
+            text/plain:
+              schema: {type: string}
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [Gateway]
+      summary: Say whether the gateway can decide requests
+      security: []
+      responses:
+        '200':
+          description: It can.
+          content:
+            text/plain:
+              schema: {type: string}
+        '503':
+          description: It holds no lease on its store.
+          content:
+            text/plain:
+              schema: {type: string}
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [Gateway]
+      summary: Read the Prometheus metrics
+      x-role: viewer
+      responses:
+        '200':
+          description: The text exposition format.
+          content:
+            text/plain:
+              schema: {type: string}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/whoami:
+    get:
+      operationId: whoAmI
+      tags: [Gateway]
+      summary: Read the caller's name and role
+      x-role: viewer
+      responses:
+        '200':
+          description: The caller.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Caller'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/status:
+    get:
+      operationId: getStatus
+      tags: [Gateway]
+      summary: Count Missions, waiting approvals and gateways
+      x-role: viewer
+      responses:
+        '200':
+          description: The counts.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Status'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/scope:
+    get:
+      operationId: getScope
+      tags: [Gateway]
+      summary: Read the enforcement scope statement
+      x-role: viewer
+      responses:
+        '200':
+          description: The statement for the config in force.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Scope'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/ca:
+    get:
+      operationId: getCA
+      tags: [Gateway]
+      summary: Read the CA certificate that sandboxes must trust
+      x-role: viewer
+      responses:
+        '200':
+          description: The certificate.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/CA'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      tags: [Gateway]
+      summary: Read this file
+      x-role: viewer
+      responses:
+        '200':
+          description: This file.
+          content:
+            application/yaml:
+              schema: {type: object}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions:
+    get:
+      operationId: listMissions
+      tags: [Missions]
+      summary: List Missions
+      x-role: viewer
+      parameters:
+        - name: state
+          in: query
+          description: Only those in one of these states.
+          explode: false
+          schema: {type: array, items: {$ref: '#/components/schemas/State'}}
+        - name: parent
+          in: query
+          description: Only the children of this Mission.
+          schema: {type: string}
+        - name: family
+          in: query
+          description: Only this Mission with its descendants and successors. Give a listed `family`.
+          schema: {type: string}
+        - name: root
+          in: query
+          description: Only those without a parent, or with one.
+          schema: {type: boolean}
+        - name: tainted
+          in: query
+          description: Only the tainted, or the untainted.
+          schema: {type: boolean}
+        - name: subject
+          in: query
+          description: Only those for this subject.
+          schema: {type: string}
+        - name: text
+          in: query
+          description: Only those whose id or goal has this text, in any letter case.
+          schema: {type: string}
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/order'
+      responses:
+        '200':
+          description: A page.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/MissionPage'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+    post:
+      operationId: createMission
+      tags: [Missions]
+      summary: Approve a Mission
+      description: |
+        Its token works on every gateway once this returns.
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/idempotencyKey'
+        - name: parent
+          in: query
+          description: Make it a child of this Mission.
+          schema: {type: string}
+        - name: source
+          in: query
+          description: Bind connections and DNS queries from this IP address to it.
+          schema: {type: string}
+        - $ref: '#/components/parameters/fileName'
+      requestBody: {$ref: '#/components/requestBodies/MissionFile'}
+      responses:
+        '201':
+          description: The Mission, with its token.
+          headers:
+            Location: {$ref: '#/components/headers/Location'}
+            Idempotent-Replayed: {$ref: '#/components/headers/Replayed'}
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Attachment'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/UnsupportedMediaType'}
+        '422': {$ref: '#/components/responses/Refused'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}:
+    get:
+      operationId: getMission
+      tags: [Missions]
+      summary: Read a Mission, what it allows and what it has used
+      x-role: viewer
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The Mission.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/MissionView'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/replace:
+    post:
+      operationId: replaceMission
+      tags: [Missions]
+      summary: Approve a successor
+      description: |
+        It takes over the Mission's token, source and taint. The old one's streams, approvals and children end.
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/idempotencyKey'
+        - $ref: '#/components/parameters/fileName'
+      requestBody: {$ref: '#/components/requestBodies/MissionFile'}
+      responses:
+        '201':
+          description: The successor.
+          headers:
+            Location: {$ref: '#/components/headers/Location'}
+            Idempotent-Replayed: {$ref: '#/components/headers/Replayed'}
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Successor'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/UnsupportedMediaType'}
+        '422': {$ref: '#/components/responses/Refused'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/suspend:
+    post:
+      operationId: suspendMission
+      tags: [Missions]
+      summary: Cut a Mission's traffic until it is resumed
+      description: |
+        Returns once no gateway passes another byte for it or its descendants. It runs to its end if the caller hangs up.
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The Mission as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Mission'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/resume:
+    post:
+      operationId: resumeMission
+      tags: [Missions]
+      summary: Admit a suspended Mission again
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The Mission as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Mission'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '422': {$ref: '#/components/responses/Refused'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/revoke:
+    post:
+      operationId: revokeMission
+      tags: [Missions]
+      summary: End a Mission and its descendants
+      description: |
+        Returns once no gateway passes another byte for it or its descendants. It runs to its end if the caller hangs up.
+        A repeat succeeds. The id of a replaced Mission reaches its successor.
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The Mission as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Mission'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/complete:
+    post:
+      operationId: completeMission
+      tags: [Missions]
+      summary: End a Mission whose work is done
+      description: |
+        Returns once no gateway passes another byte for it or its descendants. It runs to its end if the caller hangs up.
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The Mission as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Mission'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/revoke-all:
+    post:
+      operationId: revokeAll
+      tags: [Missions]
+      summary: End every Mission
+      description: |
+        Returns once every gateway has stopped. It runs to its end if the caller hangs up.
+      x-role: admin
+      responses:
+        '200':
+          description: The root Missions that it ended.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Revoked'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/taint:
+    post:
+      operationId: taintMission
+      tags: [Missions]
+      summary: Report that untrusted content has reached the agent
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/TaintReport'}
+      responses:
+        '200':
+          description: The Mission as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Mission'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/UnsupportedMediaType'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/trust:
+    post:
+      operationId: trustValue
+      tags: [Missions]
+      summary: Vouch that a parameter's value is the user's own
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/TrustedValue'}
+      responses:
+        '200':
+          description: The Mission as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Mission'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/UnsupportedMediaType'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/permits:
+    post:
+      operationId: issuePermit
+      tags: [Missions]
+      summary: Issue a permit for the agent to present
+      description: |
+        It is good for this very request, once, for 30 seconds. The request goes out with only the headers given here.
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/PermitRequest'}
+      responses:
+        '200':
+          description: The permit.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Permit'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/UnsupportedMediaType'}
+        '422': {$ref: '#/components/responses/Refused'}
+        '501': {$ref: '#/components/responses/NoGateway'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      tags: [Approvals]
+      summary: List approvals, without their requests
+      x-role: viewer
+      parameters:
+        - name: state
+          in: query
+          description: Only those in one of these states. `pending` ones wait for a person.
+          explode: false
+          schema: {type: array, items: {$ref: '#/components/schemas/ApprovalState'}}
+        - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/order'
+      responses:
+        '200':
+          description: A page.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ApprovalPage'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/approvals/{id}:
+    get:
+      operationId: getApproval
+      tags: [Approvals]
+      summary: Read exactly what would be sent, where, and why it is asked
+      x-role: approver
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The approval, with its request while it is open.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ApprovalView'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/approvals/{id}/approve:
+    post:
+      operationId: approve
+      tags: [Approvals]
+      summary: Let the request through, once
+      x-role: approver
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The approval as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Approval'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/approvals/{id}/deny:
+    post:
+      operationId: deny
+      tags: [Approvals]
+      summary: Refuse the request, or take back an unused approval
+      x-role: approver
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The approval as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Approval'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/decisions:
+    get:
+      operationId: listDecisions
+      tags: [Audit]
+      summary: List what was permitted and refused
+      description: |
+        The records of this gateway's log whose type is `decision`, `refusal`, `egress` or `repeated`.
+      x-role: viewer
+      parameters:
+        - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/type'
+        - $ref: '#/components/parameters/outcome'
+        - $ref: '#/components/parameters/reason'
+        - $ref: '#/components/parameters/host'
+        - $ref: '#/components/parameters/evaluationId'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/order'
+      responses:
+        '200':
+          description: A page.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RecordPage'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/decisions/stream:
+    get:
+      operationId: streamDecisions
+      tags: [Audit]
+      summary: Follow what is permitted and refused
+      x-role: viewer
+      parameters:
+        - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/type'
+        - $ref: '#/components/parameters/outcome'
+        - $ref: '#/components/parameters/reason'
+        - $ref: '#/components/parameters/host'
+        - $ref: '#/components/parameters/evaluationId'
+        - $ref: '#/components/parameters/streamAfter'
+        - $ref: '#/components/parameters/lastEventId'
+      responses:
+        '200': {$ref: '#/components/responses/Stream'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '429': {$ref: '#/components/responses/TooManyStreams'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/audit/records:
+    get:
+      operationId: listRecords
+      tags: [Audit]
+      summary: List the records of this gateway's log
+      x-role: viewer
+      parameters:
+        - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/type'
+        - $ref: '#/components/parameters/outcome'
+        - $ref: '#/components/parameters/reason'
+        - $ref: '#/components/parameters/host'
+        - $ref: '#/components/parameters/evaluationId'
+        - $ref: '#/components/parameters/since'
+        - $ref: '#/components/parameters/until'
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/order'
+      responses:
+        '200':
+          description: A page.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RecordPage'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/audit/stream:
+    get:
+      operationId: streamRecords
+      tags: [Audit]
+      summary: Follow the records of this gateway's log
+      x-role: viewer
+      parameters:
+        - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/type'
+        - $ref: '#/components/parameters/outcome'
+        - $ref: '#/components/parameters/reason'
+        - $ref: '#/components/parameters/host'
+        - $ref: '#/components/parameters/evaluationId'
+        - $ref: '#/components/parameters/streamAfter'
+        - $ref: '#/components/parameters/lastEventId'
+      responses:
+        '200': {$ref: '#/components/responses/Stream'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '429': {$ref: '#/components/responses/TooManyStreams'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/audit/chain:
+    get:
+      operationId: verifyChain
+      tags: [Audit]
+      summary: Verify this gateway's log
+      description: |
+        It reads the whole log each time, so do not poll it.
+      x-role: viewer
+      responses:
+        '200':
+          description: The result, also when the chain is broken.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Chain'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+components:
+  securitySchemes:
+    adminToken:
+      type: http
+      scheme: bearer
+      description: From `egress-pep admin token create`. A Mission's token is never one.
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    after: {name: after, in: query, schema: {type: string}, description: The `next` of the page before.}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    order: {name: order, in: query, schema: {type: string, enum: [oldest, newest], default: oldest}, description: Which come first.}
+    mission: {name: mission, in: query, schema: {type: string}, description: Only those of this Mission.}
+    type: {name: type, in: query, explode: false, schema: {type: array, items: {type: string}}, description: Only these values of `event_type`.}
+    outcome: {name: outcome, in: query, schema: {type: string, enum: [permit, deny]}}
+    reason: {name: reason, in: query, schema: {type: string}, description: Only refusals for this reason.}
+    host: {name: host, in: query, schema: {type: string}, description: Only those for exactly this host.}
+    evaluationId: {name: evaluation_id, in: query, schema: {type: string}, description: Only those of one request.}
+    since: {name: since, in: query, schema: {type: string, format: date-time}, description: Only those from this time on.}
+    until: {name: until, in: query, schema: {type: string, format: date-time}, description: Only those before this time.}
+    streamAfter:
+      name: after
+      in: query
+      description: Start after the record with this `seq`; 0 is the start of the log. The default is its end.
+      schema: {type: integer, format: int64, minimum: 0}
+    lastEventId:
+      name: Last-Event-ID
+      in: header
+      description: The last id that the stream gave. It overrides `after`.
+      schema: {type: string}
+    fileName: {name: file_name, in: query, schema: {type: string, default: body}, description: What error messages call the file. It is never opened.}
+    idempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: |
+        A repeat with the same key and request, under a token of the same name, makes nothing. It returns the first
+        one's Mission as it now stands, with the same token. With another request it gets `idempotency_conflict`.
+        Keys do not expire.
+      schema: {type: string, pattern: '^[!-~]{1,255}$'}
+  headers:
+    Location: {schema: {type: string}, description: The Mission's path.}
+    Replayed: {schema: {type: boolean}, description: Present when the key had been used.}
+  requestBodies:
+    MissionFile:
+      required: true
+      description: The Mission file itself, of at most 4 MiB. It cannot name a lockfile.
+      content:
+        application/yaml:
+          schema: {type: object}
+          example: {goal: Read the docs, accept_trifecta: true, grants: [{url: 'https://docs.example.com/**'}]}
+        application/json:
+          schema: {type: object}
+  responses:
+    Stream:
+      description: |
+        Server-sent events. Each unnamed event has an id, and a `Record` as its data. An id without
+        data marks the place, at the start and after 15 quiet seconds. An event named `problem`, with a `Problem` as its
+        data, ends the stream, as when its token is revoked.
+      content:
+        text/event-stream:
+          schema: {type: string}
+    BadRequest:
+      description: "`bad_request`, or `invalid_mission_file`."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    Unauthenticated:
+      description: "`unauthenticated`: the token is missing, unknown, expired or revoked."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    RoleInsufficient:
+      description: "`role_insufficient`."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    NotFound:
+      description: "`not_found`: no Mission or approval has the id."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    Conflict:
+      description: "A refusal that comes of the present state, such as `mission_inactive` or `policy_denied`; for a stream, `another_log`."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    TooLarge:
+      description: "`too_large`."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    UnsupportedMediaType:
+      description: "`unsupported_media_type`."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    Refused:
+      description: "A refusal of what was asked, such as `capability_matrix_refusal`, `parameter_violation` or `idempotency_conflict`."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    TooManyStreams:
+      description: "`too_many_streams`."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    Unrecorded:
+      description: "`unrecorded`: the change is in force, but the audit log did not take its record."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    NoGateway:
+      description: "`no_gateway`: the API is served without one."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    Unavailable:
+      description: "A fault, such as `state_unavailable`. Try again."
+      content:
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+  schemas:
+    Problem:
+      type: object
+      required: [title, status, reason, detail]
+      properties:
+        title: {type: string}
+        status: {type: integer}
+        reason: {type: string, description: For programs.}
+        detail: {type: string, description: 'The cause and the remedy, for people.'}
+        decision: {type: string, enum: [deny], description: Present when the decision point refused.}
+        line: {type: integer, description: Where a Mission file has a mistake.}
+        key: {type: string}
+    Caller:
+      type: object
+      required: [name, role]
+      properties:
+        name: {type: string}
+        role: {type: string, enum: [viewer, approver, admin]}
+        expires_at: {type: string, format: date-time}
+    Status:
+      type: object
+      required: [missions, pending_approvals, gateways, ready]
+      properties:
+        missions: {type: object, additionalProperties: {type: integer}, description: How many are in each state.}
+        pending_approvals: {type: integer}
+        gateways: {type: integer, description: Those that a revocation would wait for.}
+        ready: {type: boolean, description: 'A gateway serves here, and can decide requests.'}
+    Scope:
+      type: object
+      additionalProperties: true
+      required: [version, channels, credentials, revocation, posture]
+      properties:
+        version: {type: integer}
+        config: {type: string}
+        channels: {type: array, items: {type: object}, description: 'Each has `name`, `note`, and its status under `run` and `serve`.'}
+        credentials: {type: array, items: {type: object}, description: How each is bound. None has its secret.}
+        revocation: {type: object, description: Has `worst_case_seconds`.}
+        lethal_trifecta_enforcement: {type: string}
+        private_ranges: {type: array, items: {type: string}}
+        posture: {type: array, items: {type: string}}
+    CA:
+      type: object
+      required: [certificate]
+      properties:
+        certificate: {type: string, description: PEM.}
+    State: {type: string, enum: [active, suspended, revoked, expired, completed, superseded, cascaded]}
+    Mission:
+      type: object
+      required: [id, state, version, goal, subject, approver, issuer, authority_hash, created_at, expires_at, legs, tainted]
+      properties:
+        id: {type: string}
+        state: {$ref: '#/components/schemas/State'}
+        version: {type: integer, description: Rises with each change of state.}
+        goal: {type: string}
+        subject: {type: string}
+        approver: {type: string}
+        issuer: {type: string}
+        authority_hash: {type: string}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}
+        source: {type: string}
+        parent: {type: string}
+        successor: {type: string}
+        cause: {type: string, description: Who or what made the last change of state.}
+        legs: {type: array, items: {type: string, enum: [external_comm, private_data, untrusted_input]}}
+        tainted: {type: boolean}
+        tainted_by: {type: string}
+    Successor:
+      allOf:
+        - $ref: '#/components/schemas/Mission'
+        - type: object
+          properties:
+            warning: {type: string, description: The admission check that failed under the mode `warn`.}
+    Attachment:
+      allOf:
+        - $ref: '#/components/schemas/Mission'
+        - type: object
+          required: [token, proxy_url, env]
+          properties:
+            warning: {type: string, description: The admission check that failed under the mode `warn`.}
+            token: {type: string, description: The proxy password. Only its digest is stored.}
+            proxy_url: {type: string}
+            env:
+              type: object
+              additionalProperties: {type: string}
+              description: A sandbox's proxy variables. It must also trust the certificate of `/v1/ca`.
+    ListedMission:
+      allOf:
+        - $ref: '#/components/schemas/Mission'
+        - type: object
+          required: [family, children, used]
+          properties:
+            family: {type: string, description: The id of the first Mission of those that share its taint.}
+            children: {type: integer, description: Ended ones too.}
+            used: {type: object, additionalProperties: {type: integer}, description: 'Each counter that has been charged, named as in `usage`.'}
+    MissionPage:
+      type: object
+      required: [missions]
+      properties:
+        missions: {type: array, items: {$ref: '#/components/schemas/ListedMission'}}
+        next: {type: string, description: Absent on the last page.}
+    MissionView:
+      allOf:
+        - $ref: '#/components/schemas/Mission'
+        - type: object
+          required: [spec, usage, description]
+          properties:
+            spec: {type: object, description: 'The file''s keys, with profiles turned into grants.'}
+            usage: {type: array, items: {$ref: '#/components/schemas/Usage'}}
+            description: {$ref: '#/components/schemas/Description'}
+    Usage:
+      type: object
+      required: [name, used, limit]
+      properties:
+        name: {type: string}
+        used: {type: integer, format: int64}
+        limit: {type: integer, format: int64}
+    Description:
+      type: object
+      description: What a Mission allows, in plain words.
+      required: [terms, allows]
+      properties:
+        terms:
+          type: array
+          items:
+            type: object
+            required: [name, text]
+            properties:
+              name: {type: string}
+              text: {type: string}
+        allows:
+          type: array
+          items:
+            type: object
+            required: [summary, rules]
+            properties:
+              summary: {type: string}
+              rules: {type: array, items: {type: string}}
+    Revoked:
+      type: object
+      required: [missions]
+      properties:
+        missions: {type: array, items: {$ref: '#/components/schemas/Mission'}}
+    TaintReport:
+      type: object
+      additionalProperties: false
+      properties:
+        reason: {type: string, description: What came in. It is cut to 200 bytes.}
+    TrustedValue:
+      type: object
+      additionalProperties: false
+      required: [name, value]
+      properties:
+        name: {type: string, minLength: 1}
+        value: {type: string}
+    Headers:
+      type: object
+      additionalProperties: {type: array, items: {type: string}}
+    PermitRequest:
+      type: object
+      additionalProperties: false
+      required: [url]
+      properties:
+        method: {type: string, description: 'The default is GET, or POST with a body. WEBSOCKET describes a handshake.'}
+        url: {type: string}
+        headers: {$ref: '#/components/schemas/Headers'}
+        body: {type: string, description: At most 32 MiB. No Content-Type is assumed.}
+        body_base64: {type: string, format: byte, description: In place of `body`.}
+    Permit:
+      type: object
+      required: [permit]
+      properties:
+        permit: {type: string, description: The value of the Mission-Permit header.}
+    ApprovalState: {type: string, enum: [pending, approved, denied, used, expired, cancelled]}
+    Approval:
+      type: object
+      required: [id, mission_id, state, grant, method, origin, why, parameter_digest, created_at, expires_at]
+      properties:
+        id: {type: string}
+        mission_id: {type: string}
+        state: {$ref: '#/components/schemas/ApprovalState'}
+        grant: {type: string}
+        method: {type: string}
+        origin: {type: string}
+        why: {type: string}
+        names_host: {type: string, description: The host that approving this read opens to the Mission.}
+        parameter_digest: {type: string}
+        decided_by: {type: string}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}
+    ApprovalPage:
+      type: object
+      required: [approvals]
+      properties:
+        approvals: {type: array, items: {$ref: '#/components/schemas/Approval'}}
+        next: {type: string, description: Absent on the last page.}
+    ApprovalView:
+      allOf:
+        - $ref: '#/components/schemas/Approval'
+        - type: object
+          required: [root_id, goal]
+          properties:
+            root_id: {type: string}
+            goal: {type: string, description: 'That of the root Mission, since an agent may have written a child''s.'}
+            url: {type: string, description: Absent once the request has been deleted.}
+            headers: {$ref: '#/components/schemas/Headers'}
+            parameters:
+              type: array
+              description: An aid to reading. `url`, `headers` and the body are what is sent.
+              items:
+                type: object
+                required: [name, value]
+                properties:
+                  name: {type: string}
+                  value: {type: string}
+            body: {type: string, description: 'The body, if it is UTF-8.'}
+            body_base64: {type: string, format: byte, description: Any other body.}
+    Record:
+      type: object
+      required: [seq, time, event_type, summary, record]
+      properties:
+        seq: {type: integer, format: int64}
+        time: {type: string, format: date-time}
+        event_type: {type: string}
+        mission_id: {type: string}
+        outcome: {type: string, enum: [permit, deny]}
+        reason: {type: string}
+        host: {type: string}
+        evaluation_id: {type: string}
+        summary: {type: string}
+        record: {type: object, description: The log's line.}
+    RecordPage:
+      type: object
+      required: [records, head]
+      properties:
+        records: {type: array, items: {$ref: '#/components/schemas/Record'}}
+        next:
+          type: string
+          description: Absent on the last page. A page ends after 100,000 records searched or 8 MiB, so it may be empty and have one.
+        head: {type: integer, format: int64, description: The newest `seq`. A stream that starts after it misses nothing.}
+        node: {type: string, description: 'On a fleet, the name of the one log that this is from.'}
+        damage: {$ref: '#/components/schemas/Break'}
+    Break:
+      type: object
+      description: A fault in the log.
+      required: [file, line, seq, reason]
+      properties:
+        file: {type: string}
+        line: {type: integer}
+        seq: {type: integer, format: int64}
+        reason: {type: string}
+    Chain:
+      type: object
+      required: [ok, records, checkpoint, crashes, unrecorded_crashes, torn_bytes, files]
+      properties:
+        ok: {type: boolean}
+        node: {type: string, description: 'On a fleet, the name of the one log that was checked.'}
+        records: {type: integer, format: int64}
+        checkpoint: {type: integer, format: int64, description: The last record that a cut could not hide; 0 without one.}
+        signed_checkpoint: {type: string}
+        crashes: {type: integer}
+        unrecorded_crashes: {type: integer}
+        torn_bytes: {type: integer}
+        files: {type: integer}
+        breaks: {type: array, items: {$ref: '#/components/schemas/Break'}}

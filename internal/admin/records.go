@@ -1,0 +1,166 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// These bound one page's work and size. A page that meets one ends early, with a Next.
+const (
+	maxScannedRecords = 100_000
+	maxPageBytes      = 8 << 20
+)
+
+// RecordPage is a stretch of the audit log.
+type RecordPage struct {
+	Records []RecordView `json:"records"`
+	// Next is the next page's "after", or "" on the last. A page may be short, or
+	// empty, and still have one.
+	Next string `json:"next,omitempty"`
+	// Head is the seq of the newest record when the page was begun. A stream that
+	// starts after it misses nothing.
+	Head uint64 `json:"head"`
+	// Node names the log, on a fleet, where each node has its own.
+	Node string `json:"node,omitempty"`
+	// Damage is the first line passed over because it is not a record.
+	Damage *audit.BrokenError `json:"damage,omitempty"`
+}
+
+var errEnough = errors.New("enough has been read")
+
+func (s *server) logDir() string { return s.Authority.AuditOptions().Dir }
+
+func (s *server) node() string {
+	if !s.Config().Store.IsFleet() {
+		return ""
+	}
+	return s.Authority.AuditOptions().Name
+}
+
+func (s *server) head(ctx context.Context) (seq uint64, err error) {
+	err = audit.ReadBefore(ctx, s.logDir(), 0, func(e audit.Entry) error {
+		seq = e.Seq
+		return errEnough
+	})
+	if errors.Is(err, errEnough) {
+		return seq, nil
+	}
+	return seq, err
+}
+
+// recordSearch is what a page of records is asked to hold.
+type recordSearch struct {
+	permits.Page
+	recordFilter
+	after        uint64
+	since, until time.Time
+}
+
+func listRecords(types []string) func(*server, *call) error {
+	return func(s *server, c *call) error {
+		q := &c.query
+		search := recordSearch{q.page(), readFilter(q, types), q.seq("after"), q.instant("since"), q.instant("until")}
+		if q.err != nil {
+			return q.err
+		}
+		page, err := s.findRecords(c.request.Context(), search)
+		return answer(c, page, err)
+	}
+}
+
+func (s *server) findRecords(ctx context.Context, search recordSearch) (page RecordPage, err error) {
+	if page.Head, err = s.head(ctx); err != nil {
+		return page, err
+	}
+	page.Records, page.Node = []RecordView{}, s.node()
+	var last uint64
+	var scanned, size int
+	each := func(e audit.Entry) error {
+		if search.isPast(e.Time) || e.Seq > page.Head {
+			return search.beyond(e, page.Head)
+		}
+		if len(page.Records) == search.Limit || scanned == maxScannedRecords || size > maxPageBytes {
+			page.Next = strconv.FormatUint(last, 10)
+			return errEnough
+		}
+		last, scanned = e.Seq, scanned+1
+		if e.Time.Before(search.since) || (!search.until.IsZero() && !e.Time.Before(search.until)) {
+			return nil
+		}
+		if view, wanted := search.apply(e); wanted {
+			page.Records, size = append(page.Records, view), size+len(e.Line)
+		}
+		return nil
+	}
+	if search.NewestFirst {
+		err = audit.ReadBefore(ctx, s.logDir(), search.after, each)
+	} else {
+		err = audit.ReadAfter(ctx, s.logDir(), search.after, audit.Query{}, each)
+	}
+	if damage, ok := errors.AsType[*audit.BrokenError](err); ok {
+		page.Damage = new(withoutPath(*damage))
+	}
+	if _, onlyDamage := err.(*audit.BrokenError); onlyDamage || errors.Is(err, errEnough) { //nolint:errorlint // a joined error holds a fault too
+		return page, nil
+	}
+	return page, err
+}
+
+// disorder is how far a record's time may be out of step with its place: it is stamped
+// before it is queued, and several processes write.
+const disorder = time.Minute
+
+// isPast reports that no record from here on can be in the span of time.
+func (r recordSearch) isPast(at time.Time) bool {
+	if r.NewestFirst {
+		return at.Add(disorder).Before(r.since)
+	}
+	return !r.until.IsZero() && at.Add(-disorder).After(r.until)
+}
+
+// beyond ends the search, unless it is only yet to come down to the head.
+func (r recordSearch) beyond(e audit.Entry, head uint64) error {
+	if r.NewestFirst && e.Seq > head {
+		return nil
+	}
+	return errEnough
+}
+
+// withoutPath keeps the layout of the server's disk to the server.
+func withoutPath(fault audit.BrokenError) audit.BrokenError {
+	fault.File = filepath.Base(fault.File)
+	return fault
+}
+
+// Chain is the state of the audit chain.
+type Chain struct {
+	OK bool `json:"ok"`
+	// Node names the one log that was checked, on a fleet.
+	Node string `json:"node,omitempty"`
+	audit.Report
+}
+
+// verifyChain reads the whole log, so callers take turns.
+func (s *server) verifyChain(c *call) error {
+	ctx := c.request.Context()
+	select {
+	case s.verifying <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	report, err := audit.Verify(ctx, s.Authority.AuditOptions())
+	<-s.verifying
+	if _, broken := errors.AsType[*audit.BrokenError](err); err != nil && !broken {
+		return err
+	}
+	for i, fault := range report.Breaks {
+		report.Breaks[i] = withoutPath(fault)
+	}
+	return answer(c, Chain{err == nil, s.node(), report}, nil)
+}
