@@ -27,6 +27,7 @@ type app struct {
 	stateDirFlag string
 	logLevel     string
 	json         bool
+	server       serverFlags
 
 	// started is set once the command line has been accepted.
 	started bool

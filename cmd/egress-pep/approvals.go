@@ -8,22 +8,53 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/params"
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {
 	return group("approvals", "Review requests that wait for a person",
 		a.approvalsListCommand(), a.approvalsShowCommand(), a.approvalsWatchCommand(),
-		a.answerCommand("approve", "Let the request through, once", a.withAuthority, (*permits.Authority).Approve),
-		a.answerCommand("deny", "Refuse the request", a.withKillSwitch, (*permits.Authority).Deny),
+		a.answerCommand("approve", "Let the request through, once", a.withAuthority, inbox.Approve),
+		a.answerCommand("deny", "Refuse the request", a.withKillSwitch, inbox.Deny),
 	)
+}
+
+// inbox is the approvals of the state directory, or of a server.
+type inbox interface {
+	Approvals(ctx context.Context, all bool) ([]permits.Approval, error)
+	Approval(ctx context.Context, id string) (admin.ApprovalView, error)
+	Approve(ctx context.Context, id string) (permits.Approval, error)
+	Deny(ctx context.Context, id string) (permits.Approval, error)
+}
+
+type localInbox struct{ *permits.Authority }
+
+func (l localInbox) Approval(ctx context.Context, id string) (admin.ApprovalView, error) {
+	return admin.LoadApproval(ctx, l.Authority, id)
+}
+
+func (l localInbox) Approve(ctx context.Context, id string) (permits.Approval, error) {
+	return l.Authority.Approve(ctx, id, actor())
+}
+
+func (l localInbox) Deny(ctx context.Context, id string) (permits.Approval, error) {
+	return l.Authority.Deny(ctx, id, actor())
+}
+
+func (a *app) withInbox(ctx context.Context, open opener, use func(inbox) error) error {
+	if !a.server.given() {
+		return open(ctx, func(authority *permits.Authority) error { return use(localInbox{authority}) })
+	}
+	client, err := a.connect()
+	if err != nil {
+		return err
+	}
+	return use(client)
 }
 
 func (a *app) approvalsListCommand() *cobra.Command {
@@ -33,8 +64,8 @@ func (a *app) approvalsListCommand() *cobra.Command {
 		Short: "List the requests that wait",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
-				approvals, err := authority.Approvals(command.Context(), all)
+			return a.withInbox(command.Context(), a.withAuthority, func(box inbox) error {
+				approvals, err := box.Approvals(command.Context(), all)
 				if err != nil {
 					return err
 				}
@@ -58,18 +89,18 @@ func (a *app) approvalsShowCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeApprovalID,
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
-				view, err := loadApprovalView(command.Context(), authority, args[0])
+			return a.withInbox(command.Context(), a.withAuthority, func(box inbox) error {
+				view, err := box.Approval(command.Context(), args[0])
 				if err != nil {
 					return err
 				}
-				return a.print(view, view.words)
+				return printed(a, printApproval)(view)
 			})
 		},
 	}
 }
 
-type answer func(authority *permits.Authority, ctx context.Context, id, actor string) (permits.Approval, error)
+type answer func(box inbox, ctx context.Context, id string) (permits.Approval, error)
 
 func (a *app) answerCommand(name, short string, open opener, give answer) *cobra.Command {
 	return &cobra.Command{
@@ -78,8 +109,8 @@ func (a *app) answerCommand(name, short string, open opener, give answer) *cobra
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeApprovalID,
 		RunE: func(command *cobra.Command, args []string) error {
-			return open(command.Context(), func(authority *permits.Authority) error {
-				approval, err := give(authority, command.Context(), args[0], actor())
+			return a.withInbox(command.Context(), open, func(box inbox) error {
+				approval, err := give(box, command.Context(), args[0])
 				if err != nil {
 					return err
 				}
@@ -91,8 +122,8 @@ func (a *app) answerCommand(name, short string, open opener, give answer) *cobra
 
 func (a *app) completeApprovalID(command *cobra.Command, _ []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
 	// A failure only means that nothing is offered.
-	_ = a.withAuthority(command.Context(), func(authority *permits.Authority) error {
-		approvals, err := authority.Approvals(command.Context(), false)
+	_ = a.withInbox(command.Context(), a.withAuthority, func(box inbox) error {
+		approvals, err := box.Approvals(command.Context(), false)
 		for _, approval := range approvals {
 			ids = append(ids, cobra.CompletionWithDesc(approval.ID, approval.Method+" "+approval.Origin))
 		}
@@ -101,73 +132,9 @@ func (a *app) completeApprovalID(command *cobra.Command, _ []string, _ string) (
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
-// approvalView is an approval with its request, while it has one.
-type approvalView struct {
-	permits.Approval
-	// RootID and Goal are those of the root Mission, since an agent may have written a child's.
-	RootID     string              `json:"root_id"`
-	Goal       string              `json:"goal"`
-	URL        string              `json:"url,omitempty"`
-	Headers    map[string][]string `json:"headers,omitempty"`
-	Parameters []parameterView     `json:"parameters,omitempty"`
-	// Body is set for UTF-8, and BodyBase64 for anything else.
-	Body       string `json:"body,omitempty"`
-	BodyBase64 []byte `json:"body_base64,omitempty"`
-}
-
-type parameterView struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-func loadApprovalView(ctx context.Context, authority *permits.Authority, id string) (*approvalView, error) {
-	approval, held, err := authority.Approval(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	record, err := authority.Mission(ctx, approval.MissionID)
-	for err == nil && record.Parent != "" {
-		record, err = authority.Mission(ctx, record.Parent)
-	}
-	view := &approvalView{Approval: approval, RootID: record.ID, Goal: record.Goal}
-	if held == nil {
-		return view, err
-	}
-	if view.URL, view.Headers = held.URL, held.Header; utf8.Valid(held.Body) {
-		view.Body = string(held.Body)
-	} else {
-		view.BodyBase64 = held.Body
-	}
-	// The parameters only help the reader: what does not parse is still shown whole.
-	_, query, _ := strings.Cut(held.URL, "?")
-	parsed, parseErr := params.Parse(query, held.Header, held.Body)
-	if parseErr != nil {
-		parsed, _ = params.Parse(query, nil, nil)
-	}
-	for _, param := range parsed {
-		view.addParameter(param.Name, param.Value)
-	}
-	return view, err
-}
-
-func (v *approvalView) addParameter(name string, value mission.Value) {
-	if value.Kind == mission.File {
-		value.Text = fmt.Sprintf("(a file of %s)", visible.Count(int64(value.Size), "byte"))
-	}
-	if value.Kind != mission.List && value.Kind != mission.Object {
-		v.Parameters = append(v.Parameters, parameterView{name, value.Text})
-	}
-	for i, item := range value.Items {
-		v.addParameter(fmt.Sprintf("%s[%d]", name, i), item)
-	}
-	for _, member := range value.Members {
-		v.addParameter(name+"."+member.Name, member.Value)
-	}
-}
-
-// words puts the agent's text behind a bar, and repeats the destination after it,
+// printApproval puts the agent's text behind a bar, and repeats the destination after it,
 // so that a long body can neither imitate this page nor push the facts off screen.
-func (v *approvalView) words(w io.Writer) {
+func printApproval(w io.Writer, v admin.ApprovalView) {
 	fmt.Fprintf(w, "Approval %s is %s.\nMission %s: %s\n", v.ID, v.State, v.RootID, visible.Short(v.Goal))
 	if v.MissionID != v.RootID {
 		fmt.Fprintf(w, "The request is from its sub-agent %s.\n", v.MissionID)

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -31,8 +32,13 @@ With --json, or without a terminal, it only prints them.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			return a.withAuthority(ctx, func(authority *permits.Authority) error {
-				w := watcher{app: a, authority: authority, shown: map[string]bool{}}
+			return a.withInbox(ctx, a.withAuthority, func(box inbox) error {
+				if client, remote := box.(*admin.Client); remote {
+					if err := client.Require(ctx, permits.Approver); err != nil {
+						return err
+					}
+				}
+				w := watcher{app: a, box: box, shown: map[string]bool{}}
 				if !a.json && term.IsTerminal(int(a.stdin.Fd())) {
 					w.typed = a.readLines()
 				}
@@ -60,8 +66,8 @@ func (a *app) readLines() <-chan string {
 
 type watcher struct {
 	*app
-	authority *permits.Authority
-	shown     map[string]bool
+	box   inbox
+	shown map[string]bool
 	// typed is nil when nobody can answer.
 	typed <-chan string
 }
@@ -74,7 +80,7 @@ func (w *watcher) watch(ctx context.Context) error {
 		if _, err := w.listen(ctx, watchPoll, false); err != nil {
 			return ignore(err, errInputEnded)
 		}
-		waiting, err := w.authority.Approvals(ctx, false)
+		waiting, err := w.box.Approvals(ctx, false)
 		if err != nil {
 			return err
 		}
@@ -114,7 +120,7 @@ func (w *watcher) listen(ctx context.Context, while time.Duration, wantsLine boo
 }
 
 func (w *watcher) present(ctx context.Context, id string) error {
-	view, err := loadApprovalView(ctx, w.authority, id)
+	view, err := w.box.Approval(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -122,15 +128,15 @@ func (w *watcher) present(ctx context.Context, id string) error {
 		return writeJSON(w.stdout, view, "")
 	}
 	fmt.Fprintln(w.stdout, strings.Repeat("-", 72))
-	if err := w.print(view, view.words); err != nil || w.typed == nil {
+	if err := printed(w.app, printApproval)(view); err != nil || w.typed == nil {
 		return err
 	}
 	return w.ask(ctx, id)
 }
 
 var answers = map[string]answer{
-	"y": (*permits.Authority).Approve, "yes": (*permits.Authority).Approve,
-	"n": (*permits.Authority).Deny, "no": (*permits.Authority).Deny,
+	"y": inbox.Approve, "yes": inbox.Approve,
+	"n": inbox.Deny, "no": inbox.Deny,
 }
 
 // ask keeps its request on screen until a line is typed, even if the request ends
@@ -159,7 +165,7 @@ func (w *watcher) ask(ctx context.Context, id string) error {
 }
 
 func (w *watcher) sayIfEnded(ctx context.Context, id string) (bool, error) {
-	waiting, err := w.authority.Approvals(ctx, false)
+	waiting, err := w.box.Approvals(ctx, false)
 	if err != nil || slices.ContainsFunc(waiting, func(p permits.Approval) bool { return p.ID == id }) {
 		return false, err
 	}
@@ -168,7 +174,7 @@ func (w *watcher) sayIfEnded(ctx context.Context, id string) (bool, error) {
 }
 
 func (w *watcher) give(ctx context.Context, give answer, id string) error {
-	approval, err := give(w.authority, ctx, id, actor())
+	approval, err := give(w.box, ctx, id)
 	if refusal, late := errors.AsType[*mission.Refusal](err); late {
 		fmt.Fprintln(w.stdout, refusal.Detail)
 		return nil

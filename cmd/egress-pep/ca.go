@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/keyfile"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 )
@@ -16,26 +18,44 @@ func (a *app) caCommand() *cobra.Command {
 		Use:   "ca",
 		Short: "Print the CA certificate that sandboxes must trust",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			loaded, stateDir, err := a.locate()
+		RunE: func(command *cobra.Command, _ []string) error {
+			certificate, err := a.fetchCA(command.Context())
 			if err != nil {
 				return err
 			}
-			ca, err := loaded.OpenCA(stateDir, a.logger)
-			if err != nil {
-				return err
-			}
-			certificate := ca.PEM()
 			if bundle {
 				certificate = sandbox.TrustBundle(certificate)
 			}
 			if output != "" {
 				return keyfile.ReplacePublic(output, certificate)
 			}
-			return a.print(map[string]string{"certificate": string(certificate)}, func(w io.Writer) { _, _ = w.Write(certificate) })
+			return a.print(admin.CA{Certificate: string(certificate)}, func(w io.Writer) { _, _ = w.Write(certificate) })
 		},
 	}
 	command.Flags().BoolVar(&bundle, "bundle", false, "put the system's roots first, for variables such as SSL_CERT_FILE")
 	command.Flags().StringVarP(&output, "output", "o", "", "write it to this `file`, readable by all")
 	return command
+}
+
+func (a *app) fetchCA(ctx context.Context) ([]byte, error) {
+	if !a.server.given() {
+		return a.readCA()
+	}
+	client, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	return client.CA(ctx)
+}
+
+func (a *app) readCA() ([]byte, error) {
+	loaded, stateDir, err := a.locate()
+	if err != nil {
+		return nil, err
+	}
+	ca, err := loaded.OpenCA(stateDir, a.logger)
+	if err != nil {
+		return nil, err
+	}
+	return ca.PEM(), nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/nostop"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 	"github.com/egress-pep/egress-pep/internal/visible"
@@ -62,6 +63,9 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 				nostop.Trap()
 			}
 			a.started = true
+			if err := a.checkServer(command); err != nil {
+				return err
+			}
 			return a.setUpLogging(command)
 		},
 	}
@@ -71,11 +75,13 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 		"the `directory` of keys, store and audit log (or EGRESS_PEP_STATE_DIR; default $XDG_STATE_HOME/egress-pep)")
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 	flags.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
+	a.server.register(root)
 	root.AddCommand(
 		a.demoCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
 		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.scopeCommand(), a.caCommand(),
-		a.doctorCommand(), a.schemaCommand(), a.readyCommand(),
+		a.doctorCommand(), a.schemaCommand(), a.readyCommand(), a.adminCommand(),
 	)
+	a.addRemoteAudit(root)
 	return root
 }
 
@@ -103,6 +109,9 @@ func (a *app) fail(command *cobra.Command, err error) int {
 	a.notef("%s", visible.Message(err.Error()))
 	_, badFile := errors.AsType[*yamlfile.Error](err)
 	_, badUsage := errors.AsType[usageError](err)
+	if problem, ok := errors.AsType[*admin.Problem](err); ok {
+		badUsage = problem.BadInput()
+	}
 	if !a.started {
 		fmt.Fprintf(a.stderr, "Usage: %s\nSee %s --help.\n", command.UseLine(), command.CommandPath())
 	}

@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"maps"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/keyfile"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 	"github.com/egress-pep/egress-pep/internal/visible"
@@ -75,15 +78,32 @@ func (a *app) warnOf(created permits.Created) {
 	}
 }
 
-// attachment is what a sandbox needs to work under a Mission.
-type attachment struct {
-	permits.Created
-	ProxyURL string            `json:"proxy_url"`
-	Env      map[string]string `json:"env"`
+// proposalFlags are what create and replace share.
+type proposalFlags struct{ key string }
+
+func (f *proposalFlags) register(command *cobra.Command) {
+	command.Flags().StringVar(&f.key, "idempotency-key", "", "a `name` for this creation; a repeat under it gives the same Mission, and makes no other")
+}
+
+// readProposal leaves the file's checking to the server, if there is one.
+func (a *app) readProposal(command *cobra.Command, path string, f proposalFlags) (p permits.Proposal, err error) {
+	if a.server.given() {
+		p.FileName = path
+		p.File, err = a.readFile(path)
+	} else {
+		var file missionFile
+		file, err = a.readMission(path, warnWithoutConfig)
+		p = file.Proposal
+	}
+	if err == nil && command.Flags().Changed("idempotency-key") {
+		p.Once, err = admin.OnceName(p.Approver, f.key)
+	}
+	return p, err
 }
 
 func (a *app) createCommand() *cobra.Command {
-	var parent, source string
+	var flags proposalFlags
+	var parent, source, bundle string
 	command := &cobra.Command{
 		Use:   "create FILE",
 		Short: "Approve a Mission, and print its token and a sandbox's variables",
@@ -91,48 +111,96 @@ func (a *app) createCommand() *cobra.Command {
 The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			file, err := a.readMission(args[0], warnWithoutConfig)
+			proposal, err := a.readProposal(command, args[0], flags)
 			if err != nil {
 				return err
 			}
-			if file.Parent = parent; command.Flags().Changed("parent") && parent == "" {
+			if proposal.Parent = parent; command.Flags().Changed("parent") && parent == "" {
 				return usagef("--parent is empty; give the parent Mission's id")
 			}
 			if command.Flags().Changed("source") {
-				if file.Source, err = netip.ParseAddr(source); err != nil {
+				if proposal.Source, err = netip.ParseAddr(source); err != nil {
 					return usagef("--source %s is not an IP address; give the sandbox's, such as 172.30.0.10", visible.Quote(source))
 				}
 			}
-			return a.withAdmission(command.Context(), func(authority *permits.Authority) error {
-				return a.create(command.Context(), authority, file.Proposal)
-			})
+			return either(command.Context(), a, a.withAdmission,
+				func(authority *permits.Authority, ctx context.Context) (admin.Attachment, error) {
+					return a.createHere(ctx, authority, proposal, bundle)
+				},
+				func(client *admin.Client, ctx context.Context) (admin.Attachment, error) {
+					return createThere(ctx, client, proposal, flags.key, bundle)
+				},
+				a.printAttachment)
 		},
 	}
+	flags.register(command)
 	command.Flags().StringVar(&parent, "parent", "", "make it a child of the Mission with this `id`")
 	command.Flags().StringVar(&source, "source", "", "bind connections and DNS queries from this `address` to it")
+	command.Flags().StringVar(&bundle, "ca-bundle", "", "write the CA bundle to this `file` (default: in the state directory, or with --server in the user's cache)")
 	return command
 }
 
-func (a *app) create(ctx context.Context, authority *permits.Authority, proposal permits.Proposal) error {
-	// What can fail comes first, so that no Mission is left with an unseen token.
-	bundle, err := a.writeTrustBundle()
+// createHere does what can fail first, so that no Mission is left with an unseen token.
+func (a *app) createHere(ctx context.Context, authority *permits.Authority, proposal permits.Proposal, bundle string) (out admin.Attachment, err error) {
+	certificate, err := a.readCA()
 	if err != nil {
-		return err
+		return out, err
+	}
+	if bundle, err = writeBundle(cmp.Or(bundle, filepath.Join(authority.StateDir(), "ca-bundle.pem")), certificate); err != nil {
+		return out, err
 	}
 	address, err := a.proxyAddress(ctx, authority)
 	if err != nil {
-		return err
+		return out, err
 	}
 	created, err := authority.Create(ctx, proposal)
+	return admin.Attach(created, created.ProxyURL(address), bundle), err
+}
+
+// createThere names the bundle after its CA, so that those of several servers can lie side by side.
+func createThere(ctx context.Context, client *admin.Client, proposal permits.Proposal, key, bundle string) (out admin.Attachment, err error) {
+	certificate, err := client.CA(ctx)
 	if err != nil {
-		return err
+		return out, err
 	}
-	a.warnOf(created)
-	out := attachment{Created: created, ProxyURL: created.ProxyURL(address)}
-	out.Env = sandbox.ClientEnv(out.ProxyURL, bundle)
-	out.Env["EGRESS_PEP_MISSION_ID"] = created.ID
+	if bundle == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return out, usagef("there is no cache directory for the CA bundle; name a file with --ca-bundle")
+		}
+		bundle = filepath.Join(cache, "egress-pep", fmt.Sprintf("ca-bundle-%.8x.pem", sha256.Sum256(certificate)))
+	}
+	if bundle, err = writeBundle(bundle, certificate); err != nil {
+		return out, err
+	}
+	out, err = client.Create(ctx, proposal, key)
+	// The names go into a shell unquoted, so they are this program's and not the server's.
+	return admin.Attach(out.Created, out.ProxyURL, bundle), err
+}
+
+// writeBundle returns the path as a program in another directory needs it.
+func writeBundle(path string, certificate []byte) (string, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		err = keyfile.ReplacePublic(path, sandbox.TrustBundle(certificate))
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot write the CA bundle: %w; name another file with --ca-bundle", err)
+	}
+	return path, nil
+}
+
+func (a *app) printAttachment(out admin.Attachment) error {
+	a.warnOf(out.Created)
+	if out.Repeated {
+		a.notef("the key has been used, so this is the Mission that it made then")
+	}
 	return a.print(out, func(w io.Writer) {
-		fmt.Fprintf(w, "# Mission %s is active until %s.\n", created.ID, clock(created.ExpiresAt))
+		state := string(out.State)
+		if !out.State.Ended() {
+			state += " until " + clock(out.ExpiresAt)
+		}
+		fmt.Fprintf(w, "# Mission %s is %s.\n", visible.Line(out.ID), visible.Line(state))
 		fmt.Fprintln(w, "# Give these to the agent. The token in them is not shown again.")
 		for _, name := range slices.Sorted(maps.Keys(out.Env)) {
 			fmt.Fprintf(w, "export %s='%s'\n", name, strings.ReplaceAll(out.Env[name], "'", `'\''`))
@@ -151,20 +219,8 @@ func (a *app) proxyAddress(ctx context.Context, authority *permits.Authority) (s
 	return cmp.Or(advertised, reachable(listen), "127.0.0.1:3128"), err
 }
 
-func (a *app) writeTrustBundle() (string, error) {
-	loaded, stateDir, err := a.locate()
-	if err != nil {
-		return "", err
-	}
-	ca, err := loaded.OpenCA(stateDir, a.logger)
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(stateDir, "ca-bundle.pem")
-	return path, keyfile.ReplacePublic(path, sandbox.TrustBundle(ca.PEM()))
-}
-
 func (a *app) replaceCommand() *cobra.Command {
+	var flags proposalFlags
 	var acceptLockfiles bool
 	replace := &cobra.Command{
 		Use:   "replace ID FILE",
@@ -174,23 +230,27 @@ Its time and budgets start afresh. The old Mission's streams, held approvals and
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completeMissionID,
 		RunE: func(command *cobra.Command, args []string) error {
-			file, err := a.readMission(args[1], warnWithoutConfig)
+			proposal, err := a.readProposal(command, args[1], flags)
 			if err != nil {
 				return err
 			}
-			return a.withAdmission(command.Context(), func(authority *permits.Authority) error {
-				file.AcceptLockfiles = acceptLockfiles
-				created, err := authority.Replace(command.Context(), args[0], file.Proposal)
-				if err != nil {
-					return err
-				}
-				a.warnOf(created)
-				return a.print(created, func(w io.Writer) {
-					fmt.Fprintf(w, "%s is superseded by %s, which is %s until %s\n", args[0], created.ID, created.State, clock(created.ExpiresAt))
+			proposal.AcceptLockfiles = acceptLockfiles
+			return either(command.Context(), a, a.withAdmission,
+				func(authority *permits.Authority, ctx context.Context) (permits.Created, error) {
+					return authority.Replace(ctx, args[0], proposal)
+				},
+				func(client *admin.Client, ctx context.Context) (permits.Created, error) {
+					return client.Replace(ctx, args[0], proposal, flags.key)
+				},
+				func(created permits.Created) error {
+					a.warnOf(created)
+					return a.print(created, func(w io.Writer) {
+						fmt.Fprintf(w, "%s is superseded by %s, which is %s until %s\n", args[0], created.ID, created.State, clock(created.ExpiresAt))
+					})
 				})
-			})
 		},
 	}
+	flags.register(replace)
 	replace.Flags().BoolVar(&acceptLockfiles, "accept-lockfiles", false, "allow packages that the lockfiles have gained since the Mission began")
 	return replace
 }

@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -42,7 +43,7 @@ func (a *app) checkCommand() *cobra.Command {
 			err = a.print(out, func(w io.Writer) {
 				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", visible.Line(cmp.Or(file.spec.Goal, "(none)")), out.ExpiresIn)
 				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", visible.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)
-				describeSpec(w, file.spec, manifest.Legs)
+				printDescription(w, admin.Describe(file.spec, manifest.Legs))
 				if manifest.Allowed && out.Advice != "" {
 					fmt.Fprintf(w, "\nIt is admitted only because lethal_trifecta_enforcement is %s: %s\n", manifest.Mode, out.Advice)
 				}
@@ -56,44 +57,22 @@ func (a *app) checkCommand() *cobra.Command {
 	}
 }
 
-var (
-	violationWords = map[mission.Reaction]string{
-		mission.Deny:    "the request is refused",
-		mission.Suspend: "the request is refused and the Mission suspended",
-		mission.Revoke:  "the request is refused and the Mission revoked",
+func printDescription(w io.Writer, d admin.Description) {
+	for _, term := range d.Terms {
+		fmt.Fprintf(w, "%s:\t%s\n", term.Name, term.Text)
 	}
-	taintWords = map[mission.Reaction]string{
-		mission.Ask:  "a write to a destination that is not named here needs a person's approval",
-		mission.Deny: "a write to a destination that is not named here is refused",
-	}
-)
-
-func describeSpec(w io.Writer, spec *mission.Spec, legs mission.Legs) {
-	if spec.Phase != "" {
-		fmt.Fprintf(w, "Phase:\t%s\n", spec.Phase)
-	}
-	afterTaint := taintWords[spec.OnTaint]
-	if legs.Has(mission.PrivateData) {
-		afterTaint = strings.Replace(afterTaint, "a write to", "a read or write to", 1)
-	}
-	fmt.Fprintf(w, "On a wrong parameter:\t%s\nAfter untrusted input:\t%s\n", violationWords[spec.OnViolation], afterTaint)
-	if limit := spec.Budget.Writes; limit != mission.Unlimited {
-		fmt.Fprintf(w, "Writes:\tat most %d\n", limit)
-	}
-	if limit := spec.Budget.EgressBytes; limit != mission.Unlimited {
-		fmt.Fprintf(w, "Sends:\tat most %s\n", visible.Count(int64(limit), "byte"))
-	}
-	if d := spec.Delegation; d.MaxDepth > 0 {
-		fmt.Fprintf(w, "Children:\tat most %d at a time, %s deep\n", d.MaxChildren, visible.Count(d.MaxDepth, "level"))
-	}
-	if len(spec.Grants) == 0 {
+	if len(d.Allows) == 0 {
 		fmt.Fprintln(w, "\nIt has no grants, so it allows nothing.")
 		return
 	}
 	fmt.Fprintln(w, "\nIt allows this, and nothing else:")
-	for _, lines := range spec.Describe() {
-		fmt.Fprintf(w, "  %s\n", strings.Join(lines, "\n      "))
+	for _, allowed := range d.Allows {
+		fmt.Fprintf(w, "  %s\n", strings.Join(append([]string{allowed.Summary}, allowed.Rules...), "\n      "))
 	}
+}
+
+func (a *app) withMissions(ctx context.Context, use func([]mission.Record) error) error {
+	return either(ctx, a, a.withAuthority, (*permits.Authority).Missions, (*admin.Client).Missions, use)
 }
 
 func (a *app) listCommand() *cobra.Command {
@@ -102,23 +81,19 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "List Missions, oldest first",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
-				records, err := authority.Missions(command.Context())
-				if err != nil {
-					return err
-				}
-				return a.print(records, func(w io.Writer) {
-					fmt.Fprintln(w, "ID\tSTATE\tTAINTED\tTIME LEFT\tPARENT\tGOAL")
-					for _, r := range records {
-						left := "-"
-						if !r.State.Ended() {
-							left = visible.Duration(time.Until(r.ExpiresAt).Round(time.Second))
-						}
-						fmt.Fprintf(w, "%s\t%s\t%t\t%s\t%s\t%s\n", r.ID, r.State, r.Tainted, left, cmp.Or(r.Parent, "-"), visible.Short(r.Goal))
-					}
-				})
-			})
+			return a.withMissions(command.Context(), printed(a, printMissions))
 		},
+	}
+}
+
+func printMissions(w io.Writer, records []mission.Record) {
+	fmt.Fprintln(w, "ID\tSTATE\tTAINTED\tTIME LEFT\tPARENT\tGOAL")
+	for _, r := range records {
+		left := "-"
+		if !r.State.Ended() {
+			left = visible.Duration(time.Until(r.ExpiresAt).Round(time.Second))
+		}
+		fmt.Fprintf(w, "%s\t%s\t%t\t%s\t%s\t%s\n", r.ID, r.State, r.Tainted, left, cmp.Or(r.Parent, "-"), visible.Short(r.Goal))
 	}
 }
 
@@ -129,32 +104,24 @@ func (a *app) showCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeMissionID,
 		RunE: func(command *cobra.Command, args []string) error {
-			ctx := command.Context()
-			return a.withAuthority(ctx, func(authority *permits.Authority) error {
-				record, err := authority.Mission(ctx, args[0])
-				if err != nil {
-					return err
-				}
-				spec, specErr := authority.Spec(ctx, record.ID)
-				usage, usageErr := authority.Usage(ctx, record.ID)
-				if err := errors.Join(specErr, usageErr); err != nil {
-					return err
-				}
-				out := struct {
-					mission.Record
-					Spec  *mission.Spec   `json:"spec"`
-					Usage []permits.Usage `json:"usage"`
-				}{record, spec, usage}
-				return a.print(out, func(w io.Writer) {
-					describeRecord(w, record)
-					for _, u := range usage {
-						fmt.Fprintf(w, "Used:\t%d of %d under %s\n", u.Used, u.Limit, u.Name)
-					}
-					describeSpec(w, spec, record.Legs)
-				})
-			})
+			return either(command.Context(), a, a.withAuthority,
+				func(authority *permits.Authority, ctx context.Context) (admin.MissionView, error) {
+					return admin.LoadMission(ctx, authority, args[0])
+				},
+				func(client *admin.Client, ctx context.Context) (admin.MissionView, error) {
+					return client.Mission(ctx, args[0])
+				},
+				printed(a, printMission))
 		},
 	}
+}
+
+func printMission(w io.Writer, view admin.MissionView) {
+	describeRecord(w, view.Record)
+	for _, u := range view.Usage {
+		fmt.Fprintf(w, "Used:\t%d of %d under %s\n", u.Used, u.Limit, u.Name)
+	}
+	printDescription(w, view.Description)
 }
 
 func describeRecord(w io.Writer, r mission.Record) {
@@ -181,14 +148,13 @@ func (a *app) completeMissionID(command *cobra.Command, args []string, _ string)
 		return nil, cobra.ShellCompDirectiveDefault
 	}
 	// A failure only means that nothing is offered.
-	_ = a.withAuthority(command.Context(), func(authority *permits.Authority) error {
-		records, err := authority.Missions(command.Context())
+	_ = a.withMissions(command.Context(), func(records []mission.Record) error {
 		for _, r := range records {
 			if !r.State.Ended() {
 				ids = append(ids, cobra.CompletionWithDesc(r.ID, string(r.State)))
 			}
 		}
-		return err
+		return nil
 	})
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }

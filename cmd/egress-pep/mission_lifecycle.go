@@ -8,30 +8,34 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-type (
-	opener     func(context.Context, func(*permits.Authority) error) error
-	transition func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error)
-)
+// transition is a change to a Mission, as the Authority makes it and as a server is asked to.
+type transition struct {
+	open   opener
+	local  func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error)
+	remote func(client *admin.Client, ctx context.Context, id string) (mission.Record, error)
+}
 
-func (a *app) transitionCommand(name, short string, open opener, move transition) *cobra.Command {
+func (a *app) transitionCommand(name, short string, move transition) *cobra.Command {
 	return &cobra.Command{
 		Use:               name + " ID",
 		Short:             short,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeMissionID,
 		RunE: func(command *cobra.Command, args []string) error {
-			return open(command.Context(), func(authority *permits.Authority) error {
-				record, err := move(authority, command.Context(), args[0], actor())
-				if err != nil {
-					return err
-				}
-				return a.print(record, func(w io.Writer) { printState(w, record) })
-			})
+			return either(command.Context(), a, move.open,
+				func(authority *permits.Authority, ctx context.Context) (mission.Record, error) {
+					return move.local(authority, ctx, args[0], actor())
+				},
+				func(client *admin.Client, ctx context.Context) (mission.Record, error) {
+					return move.remote(client, ctx, args[0])
+				},
+				printed(a, printState))
 		},
 	}
 }
@@ -45,20 +49,24 @@ func printState(w io.Writer, r mission.Record) {
 }
 
 func (a *app) suspendCommand() *cobra.Command {
-	return a.transitionCommand("suspend", "Cut a Mission's traffic until it is resumed", a.withKillSwitch, (*permits.Authority).Suspend)
+	return a.transitionCommand("suspend", "Cut a Mission's traffic until it is resumed",
+		transition{a.withKillSwitch, (*permits.Authority).Suspend, (*admin.Client).Suspend})
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.transitionCommand("resume", "Admit a suspended Mission again", a.withAdmission, (*permits.Authority).Resume)
+	return a.transitionCommand("resume", "Admit a suspended Mission again",
+		transition{a.withAdmission, (*permits.Authority).Resume, (*admin.Client).Resume})
 }
 
 func (a *app) completeCommand() *cobra.Command {
-	return a.transitionCommand("complete", "End a Mission whose work is done", a.withKillSwitch, (*permits.Authority).Complete)
+	return a.transitionCommand("complete", "End a Mission whose work is done",
+		transition{a.withKillSwitch, (*permits.Authority).Complete, (*admin.Client).Complete})
 }
 
 func (a *app) revokeCommand() *cobra.Command {
 	var all bool
-	command := a.transitionCommand("revoke", "End a Mission and its descendants; returns once every gateway has stopped", a.withKillSwitch, (*permits.Authority).Revoke)
+	command := a.transitionCommand("revoke", "End a Mission and its descendants; returns once every gateway has stopped",
+		transition{a.withKillSwitch, (*permits.Authority).Revoke, (*admin.Client).Revoke})
 	command.Use, command.Args = "revoke {ID | --all}", cobra.MaximumNArgs(1)
 	command.Flags().BoolVar(&all, "all", false, "revoke every Mission")
 	revokeOne := command.RunE
@@ -69,45 +77,54 @@ func (a *app) revokeCommand() *cobra.Command {
 		if !all {
 			return revokeOne(command, args)
 		}
-		return a.withKillSwitch(command.Context(), func(authority *permits.Authority) error {
-			records, err := authority.RevokeAll(command.Context(), actor())
-			if err != nil {
-				return err
-			}
-			return a.print(records, func(w io.Writer) {
+		return either(command.Context(), a, a.withKillSwitch,
+			func(authority *permits.Authority, ctx context.Context) ([]mission.Record, error) {
+				return authority.RevokeAll(ctx, actor())
+			},
+			(*admin.Client).RevokeAll,
+			printed(a, func(w io.Writer, records []mission.Record) {
 				for _, record := range records {
 					printState(w, record)
 				}
 				fmt.Fprintln(w, "No Mission is active.")
-			})
-		})
+			}))
 	}
 	return command
 }
 
 func (a *app) taintCommand() *cobra.Command {
 	var reason string
-	command := a.transitionCommand("taint", "Tell the gateway that untrusted content has reached the agent", a.withKillSwitch,
+	command := a.transitionCommand("taint", "Tell the gateway that untrusted content has reached the agent", transition{
+		a.withKillSwitch,
 		func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error) {
-			if reason == "" {
-				reason = "the harness, as " + actor + " reported"
-			}
-			return authority.Taint(ctx, id, visible.Line(reason))
-		})
+			return authority.ReportTaint(ctx, id, reason, actor)
+		},
+		func(client *admin.Client, ctx context.Context, id string) (mission.Record, error) {
+			return client.Taint(ctx, id, reason)
+		},
+	})
 	command.Flags().StringVar(&reason, "reason", "", "what came in, for the approver and the log")
 	return command
 }
 
 func (a *app) trustCommand() *cobra.Command {
 	var pairs []string
-	command := a.transitionCommand("trust", "Vouch that a parameter's value is the user's own, so that it needs no approval", a.withAuthority,
-		func(authority *permits.Authority, ctx context.Context, id, actor string) (record mission.Record, err error) {
-			for i := 0; err == nil && i < len(pairs); i++ {
-				name, value, _ := strings.Cut(pairs[i], "=")
-				record, err = authority.Trust(ctx, id, name, value, actor)
-			}
-			return record, err
-		})
+	eachPair := func(trust func(name, value string) (mission.Record, error)) (record mission.Record, err error) {
+		for i := 0; err == nil && i < len(pairs); i++ {
+			name, value, _ := strings.Cut(pairs[i], "=")
+			record, err = trust(name, value)
+		}
+		return record, err
+	}
+	command := a.transitionCommand("trust", "Vouch that a parameter's value is the user's own, so that it needs no approval", transition{
+		a.withAuthority,
+		func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error) {
+			return eachPair(func(name, value string) (mission.Record, error) { return authority.Trust(ctx, id, name, value, actor) })
+		},
+		func(client *admin.Client, ctx context.Context, id string) (mission.Record, error) {
+			return eachPair(func(name, value string) (mission.Record, error) { return client.Trust(ctx, id, name, value) })
+		},
+	})
 	command.Use, command.Args = "trust ID NAME=VALUE...", cobra.MinimumNArgs(2)
 	command.PreRunE = func(_ *cobra.Command, args []string) error {
 		pairs = args[1:]

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/pep"
 )
 
@@ -24,19 +27,32 @@ The request goes out with only the headers that are given here.`,
 			if err != nil {
 				return err
 			}
-			return a.withGateway(command.Context(), pep.Options{}, func(gateway *pep.Gateway) error {
-				record, err := gateway.Authority().Mission(command.Context(), args[0])
-				if err != nil {
-					return err
-				}
-				permit, err := gateway.IssuePermit(command.Context(), record.ID, request)
-				if err != nil {
-					return err
-				}
-				return a.print(map[string]string{"permit": permit}, func(w io.Writer) { fmt.Fprintln(w, permit) })
-			})
+			return a.issuePermit(command.Context(), args[0], request)
 		},
 	}
 	flags.register(issue)
 	return group("permit", "Issue permits for grants that have permit: presented", issue)
+}
+
+func (a *app) issuePermit(ctx context.Context, id string, request *http.Request) error {
+	show := func(permit string, err error) error {
+		if err != nil {
+			return err
+		}
+		return a.print(admin.Permit{Permit: permit}, func(w io.Writer) { fmt.Fprintln(w, permit) })
+	}
+	if a.server.given() {
+		client, err := a.connect()
+		if err != nil {
+			return err
+		}
+		return show(client.IssuePermit(ctx, id, request))
+	}
+	return a.withGateway(ctx, pep.Options{}, func(gateway *pep.Gateway) error {
+		record, err := gateway.Authority().Mission(ctx, id)
+		if err != nil {
+			return err
+		}
+		return show(gateway.IssuePermit(ctx, record.ID, request))
+	})
 }

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/admin"
 )
 
 func (a *app) readyCommand() *cobra.Command {
@@ -14,24 +16,31 @@ func (a *app) readyCommand() *cobra.Command {
 		Use:   "ready",
 		Short: "Ask the gateway that serves this config whether it is ready; for health checks",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			loaded, err := a.loadConfig()
-			if err != nil {
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := a.askReady(command.Context()); err != nil {
 				return err
-			}
-			if loaded.Listen.Admin == "" {
-				return usagef("listen.admin is off, so there is nothing to ask; give it an address")
-			}
-			client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{}}
-			response, err := client.Get("http://" + reachable(loaded.Listen.Admin) + "/readyz")
-			if err != nil {
-				return fmt.Errorf("%w; is `egress-pep serve` running with this config?", err)
-			}
-			defer response.Body.Close()
-			if response.StatusCode != http.StatusOK {
-				return fmt.Errorf("the gateway is not ready (status %d); its log says why", response.StatusCode)
 			}
 			return a.print(map[string]bool{"ready": true}, func(w io.Writer) { fmt.Fprintln(w, "ready") })
 		},
 	}
+}
+
+func (a *app) askReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if a.server.given() {
+		client, err := a.server.client("", a.notef)
+		if err != nil {
+			return err
+		}
+		return client.Ready(ctx)
+	}
+	loaded, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	if loaded.Listen.Admin == "" {
+		return usagef("listen.admin is off, so there is nothing to ask; give it an address")
+	}
+	return admin.Probe(ctx, reachable(loaded.Listen.Admin), loaded.Admin.TLS())
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
@@ -43,36 +43,20 @@ func (a *app) buildRequest(f *requestFlags, url string) (*http.Request, error) {
 // describeRequest applies curl's defaults. Headers are "Name: value" lines, and body
 // is nil if there is none.
 func describeRequest(method, url string, headers []string, body io.Reader) (*http.Request, error) {
-	usual := http.MethodGet
-	if body != nil {
-		usual = http.MethodPost
-	}
-	url, _, _ = strings.Cut(url, "#")
-	request, err := http.NewRequest(strings.ToUpper(cmp.Or(method, usual)), url, body)
-	if err != nil || !request.URL.IsAbs() {
-		return nil, usagef("the method or URL is not valid; write the URL whole, as https://host/path")
-	}
+	header := http.Header{}
 	for _, line := range headers {
 		name, value, found := strings.Cut(line, ":")
 		if value = strings.TrimSpace(value); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, usagef(`%s... is not a header; write it as "Name: value"`, visible.Quote(name))
 		}
-		request.Header.Add(name, value)
+		header.Add(name, value)
 	}
-	if types, stated := request.Header["Content-Type"]; !stated && body != nil {
-		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if types, stated := header["Content-Type"]; !stated && body != nil {
+		header.Set("Content-Type", "application/x-www-form-urlencoded")
 	} else if stated && types[0] == "" {
-		request.Header.Del("Content-Type")
+		header.Del("Content-Type")
 	}
-	if request.Method == "WEBSOCKET" {
-		request.Method = http.MethodGet
-		request.Header.Set("Connection", "Upgrade")
-		request.Header.Set("Upgrade", "websocket")
-		request.Header.Set("Sec-WebSocket-Version", "13")
-		// The key is not part of what is judged, so any will do.
-		request.Header.Set("Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA==")
-	}
-	return request, nil
+	return admin.NewRequest(method, url, header, body)
 }
 
 // requestBody returns nil when no flag gives a body.

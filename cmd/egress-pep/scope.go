@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/scope"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -17,18 +19,12 @@ func (a *app) scopeCommand() *cobra.Command {
 as mediated or not, how each credential is bound, and the worst-case delay of a revocation.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			loaded, stateDir, err := a.locate()
-			if err != nil {
-				return err
-			}
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
-				leases, err := authority.Leases(command.Context())
-				if err != nil {
-					return err
-				}
-				statement := scope.New(loaded, stateDir, leases)
-				return a.print(statement, func(w io.Writer) { statement.Print(w) })
-			})
+			return either(command.Context(), a, a.withAuthority,
+				func(authority *permits.Authority, ctx context.Context) (scope.Statement, error) {
+					return admin.LoadScope(ctx, authority, a.config)
+				},
+				(*admin.Client).Scope,
+				printed(a, func(w io.Writer, statement scope.Statement) { statement.Print(w) }))
 		},
 	}
 }

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/admin"
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+// addRemoteAudit gives audit show and audit verify their forms for a server's own log.
+func (a *app) addRemoteAudit(root *cobra.Command) {
+	a.addRemote(root, "show", a.showRemoteLog, "mission", "follow")
+	a.addRemote(root, "verify", a.verifyRemoteLog)
+}
+
+// addRemote refuses arguments, and any of the command's own flags that is not known.
+func (a *app) addRemote(root *cobra.Command, name string, remote func(*cobra.Command, *admin.Client) error, known ...string) {
+	command, _, _ := root.Find([]string{"audit", name}) // it exists
+	local := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		if !a.server.given() {
+			return local(command, args)
+		}
+		if len(args) > 0 {
+			return localOnly(command, "audit "+name+" of a file")
+		}
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Changed && !slices.Contains(known, flag.Name) {
+				err = localOnly(command, "audit "+name+" --"+flag.Name)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		client, err := a.connect()
+		if err != nil {
+			return err
+		}
+		return remote(command, client)
+	}
+}
+
+func (a *app) showRemoteLog(command *cobra.Command, client *admin.Client) error {
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	missionID, missionErr := command.Flags().GetString("mission")
+	follow, followErr := command.Flags().GetBool("follow")
+	if err := errors.Join(missionErr, followErr); err != nil {
+		return err
+	}
+	out, found := bufio.NewWriter(a.stdout), false
+	err := client.ReadLog(ctx, audit.Query{MissionID: missionID, Follow: follow}, a.noteNode, func(entry audit.Entry) error {
+		found = true
+		if a.printEntry(out, entry); follow {
+			return out.Flush()
+		}
+		return nil
+	})
+	if follow && errors.Is(err, context.Canceled) {
+		err = nil
+	} else if err == nil && !found {
+		a.notef("there are no such records; check --mission and --server")
+	}
+	return errors.Join(err, out.Flush())
+}
+
+func (a *app) verifyRemoteLog(command *cobra.Command, client *admin.Client) error {
+	chain, err := client.Chain(command.Context())
+	if err != nil {
+		return err
+	}
+	if chain.Node != "" {
+		a.noteNode(chain.Node)
+	}
+	return verdictOf(chain.OK, a.print(chain, func(w io.Writer) { describeLog(w, chain.Report) }))
+}
+
+func (a *app) noteNode(node string) {
+	a.notef("this is only the log of the node %s; ask each of the fleet's others for its own", visible.Short(node))
+}
