@@ -5,11 +5,12 @@ version: 1
 # What `serve` listens on. "" is off.
 listen:
   proxy: 127.0.0.1:3128
-  admin: 127.0.0.1:3129 # /healthz and /readyz
+  admin: 127.0.0.1:3129 # the admin API, metrics and health
   dns: ""
   http: "" # for clients that ignore proxy variables
   https: ""
   # allow_from: [172.30.0.0/24] # where agents may come from; by default, anywhere
+# admin: {cert_file: admin.pem, key_file: admin.key} # TLS, which listen.admin needs beyond loopback
 advertise: "" # the proxy as sandboxes see it, such as gateway:3128
 dns:
   answer: "" # what granted names resolve to; by default, the address that was asked

@@ -175,4 +175,4 @@ func (a *Authority) LiveRoots(context.Context) ([]mission.Record, error) {
 }
 
 // ValidToken reports whether a Proposal may bring this token.
-func ValidToken(token string) bool { return givenToken.MatchString(token) }
+func ValidToken(token string) bool { return givenToken().MatchString(token) }

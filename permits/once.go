@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/internal/store"
@@ -65,15 +66,16 @@ func (a *Authority) repeat(asked store.Once) (Created, error) {
 	return Created{Record: record, Repeated: true}, err
 }
 
-// givenToken needs no escape in a proxy URL, and fits SOCKS5's password.
-var givenToken = regexp.MustCompile(`^[A-Za-z0-9_.~-]{32,255}$`)
+// givenToken needs no escape in a proxy URL, and fits SOCKS5's password. It is compiled
+// on first use, since its counted repeat would slow every start.
+var givenToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_.~-]{32,255}$`) })
 
 // tokenSource returns what gives a Mission its token. A creation that may be repeated
 // derives it, so that the store need hold no more than its digest.
 func (a *Authority) tokenSource(p Proposal) (func(missionID string) string, error) {
 	token := p.Token
 	switch {
-	case token != "" && !givenToken.MatchString(token):
+	case token != "" && !givenToken().MatchString(token):
 		return nil, errors.New("a token must be 32 to 255 letters, digits or any of _.~-; make one with `openssl rand -hex 32`")
 	case token == "" && p.Once == "":
 		token = evidence.NewID("pep_") + evidence.NewID("")

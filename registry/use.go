@@ -114,7 +114,8 @@ func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
 
 func (u *use) readLockfile(name string, n yamlfile.Node, path, dir string) error {
 	if dir == "" {
-		return n.Fail("a Mission that comes from an agent cannot name a file", "leave it out, since the parent's lockfile still applies")
+		return n.Fail("a Mission that comes from an agent or over the admin API cannot name a file",
+			"leave it out (a parent's lockfile still applies), or create the Mission on the gateway's machine")
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)

@@ -161,7 +161,7 @@ func TestSchemasListTheParsersKeys(t *testing.T) {
 		},
 		"config": {"": "?", "proxy": "upstream: {proxy: {?}}", "declared": "missions: {?}", "password": "store: {password: {?}}", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
 	}
-	for _, section := range words("listen dns store ca upstream decision_point approvals limits security") {
+	for _, section := range words("listen admin dns store ca upstream decision_point approvals limits security") {
 		probes["config"][section] = section + ": {?}"
 	}
 	for _, kind := range words("bearer basic oauth2 dpop mtls github_app aws_sigv4") {

@@ -46,7 +46,7 @@ SIGHUP reloads the config; one with a mistake leaves the old in force.`,
 				for {
 					select {
 					case <-hangups:
-						admin.reloaded(a.reload(ctx, gateway, &current))
+						admin.reloaded(a.reload(ctx, gateway, admin, &current))
 					case <-stops:
 						return a.shutDown(ctx, gateway, current.Load().Limits.Shutdown, stops)
 					}

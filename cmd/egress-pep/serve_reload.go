@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -16,8 +17,8 @@ import (
 )
 
 // reload reads the config file again, and leaves the old one in force if it is bad.
-func (a *app) reload(ctx context.Context, gateway *pep.Gateway, current *atomic.Pointer[config.Config]) error {
-	loaded, err := a.replaceConfig(gateway)
+func (a *app) reload(ctx context.Context, gateway *pep.Gateway, admin *adminSide, current *atomic.Pointer[config.Config]) error {
+	loaded, err := a.replaceConfig(gateway, admin)
 	if err != nil {
 		a.logger.Error("the config is not reloaded, and the old one stays in force", zap.String("cause", visible.Message(err.Error())))
 		return err
@@ -31,7 +32,7 @@ func (a *app) reload(ctx context.Context, gateway *pep.Gateway, current *atomic.
 	return nil
 }
 
-func (a *app) replaceConfig(gateway *pep.Gateway) (*config.Config, error) {
+func (a *app) replaceConfig(gateway *pep.Gateway, admin *adminSide) (*config.Config, error) {
 	content, err := a.rereadConfig()
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func (a *app) replaceConfig(gateway *pep.Gateway) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := a.checkDeclared(loaded); err != nil {
+	if err := cmp.Or(a.checkDeclared(loaded), admin.checkReload(loaded)); err != nil {
 		return nil, err
 	}
 	return loaded, gateway.Reload(content)

@@ -70,7 +70,9 @@ var reasons = []mission.Reason{
 	"history_not_satisfied", "authority_contained", "exclusivity_latched", "capability_drift", "principal_mapping_failed",
 }
 
-var evaluationID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+const maxIDBytes = 64
+
+var urlSafe = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // ParseAnswer reads the response to a question about the given parameter digest. Names
 // count by their exact spelling, and a repeated one is an error.
@@ -80,8 +82,8 @@ func ParseAnswer(text []byte, digest string) (Answer, error) {
 		return Answer{}, errors.New("its answer is not an AuthZEN decision")
 	}
 	answer := Answer{Reason: mission.PolicyDenied}
-	if evaluationID.MatchString(r.Context.EvaluationID) {
-		answer.EvaluationID = r.Context.EvaluationID
+	if id := r.Context.EvaluationID; len(id) <= maxIDBytes && urlSafe.MatchString(id) {
+		answer.EvaluationID = id
 	}
 	for _, obligation := range r.Context.Obligations {
 		if obligation.Type == SessionTermination {
