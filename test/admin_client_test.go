@@ -194,7 +194,7 @@ func (r listedRecord) String() string {
 
 func (api *adminAPI) follow(target string, headers ...string) *eventStream {
 	api.t.Helper()
-	response, err := api.client.Do(api.request("GET "+target, "", headers...)) //nolint:bodyclose // at cleanup
+	response, err := api.client.Do(api.request("GET "+target, "", headers...))
 	must(api.t, err)
 	api.t.Cleanup(func() { _ = response.Body.Close() })
 	if response.StatusCode != http.StatusOK {

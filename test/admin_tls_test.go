@@ -52,10 +52,15 @@ func TestTheAdminListenerSpeaksTLSAndFollowsItsCertificate(t *testing.T) {
 	third := w.newAdminCertificate("moved", "third-ca.pem")
 	w.configure("admin", "{cert_file: moved.pem, key_file: moved.key}")
 	g.reload("is reloaded")
+	for section, cause := range map[string]string{"{cert_file: moved.pem, key_file: admin.key}": "does not match", "{}": "restart it"} {
+		w.configure("admin", section)
+		g.reload("not reloaded", cause)
+	}
 	there.expect(0, whoami(third), "carol")
 	m := w.create("goal: Wait")
 	equal(t, "the stream goes on", stream.next().MissionID, m.ID)
 
+	w.configure("admin", "{cert_file: moved.pem, key_file: moved.key}")
 	w.configure("listen", "{admin: '"+g.Admin+"'}")
 	equal(t, "ready", w.cli("ready"), "ready\n")
 }

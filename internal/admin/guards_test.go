@@ -3,6 +3,7 @@ package admin
 import (
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -55,4 +56,16 @@ func TestTheClientTakesNoProxyFromTheEnvironment(t *testing.T) {
 	if transport := newHTTPClient(nil).Transport.(*http.Transport); transport.Proxy != nil {
 		t.Error("the client's transport has a proxy")
 	}
+}
+
+func TestManyCallersShareOneLimitOnStreams(t *testing.T) {
+	var streams streamCount
+	for i := range maxStreams {
+		must(t, streams.enter(strconv.Itoa(i)))
+	}
+	if streams.enter("late") == nil {
+		t.Fatal("a stream past the limit was let in")
+	}
+	streams.leave("0")
+	must(t, streams.enter("late"))
 }
