@@ -77,7 +77,7 @@ func TestEveryAdminOperationAnswersAsDescribed(t *testing.T) {
 	onDisk, err := os.ReadFile("../internal/admin/openapi.yaml")
 	must(t, err)
 	equal(t, "the served file is the tested one", api.get("/v1/openapi.yaml") == string(onDisk), true)
-	for _, target := range []string{"/healthz", "/readyz", "/metrics", "/v1/decisions", "/v1/decisions/stream", "/v1/audit/stream"} {
+	for _, target := range []string{"/healthz", "/readyz", "/metrics", "/v1/decisions", "/v1/decisions/counts", "/v1/decisions/stream", "/v1/audit/stream"} {
 		api.get(target)
 	}
 	for _, item := range api.document.Paths.Map() {
@@ -225,6 +225,7 @@ func TestTheAdminAPIRefusesBadInput(t *testing.T) {
 		{404, "GET /v1/missions?after=msn_none", "", asJSON, "not found"},
 		{404, "GET /v1/missions/%1b%ff", "", asJSON, `\x1b\xff`},
 		{400, "GET /v1/decisions?since=yesterday", "", asJSON, "2030-01-31"},
+		{400, "GET /v1/decisions/counts?seconds=1", "", asJSON, "from 60"},
 		{400, "GET /v1/decisions?type=lifecycle", "", asJSON, "refusal"},
 		{404, "GET /v2/missions", "", asJSON, "openapi.yaml"},
 		{405, "GET " + path + "/revoke", "", asJSON, "POST"},

@@ -48,6 +48,7 @@ type Options struct {
 type server struct {
 	Options
 	streams streamCount
+	indexes indexSlot
 	// verifying is held while the whole log is read.
 	verifying chan struct{}
 }
@@ -58,19 +59,8 @@ func New(options Options) (http.Handler, error) {
 		return nil, errors.New("admin: an Authority is required")
 	}
 	s := &server{Options: options, verifying: make(chan struct{}, 1)}
-	s.Logger = cmp.Or(s.Logger, zap.NewNop())
-	if s.Config == nil {
-		defaults, err := config.Parse("", nil)
-		if err != nil {
-			return nil, err
-		}
-		s.Config = func() *config.Config { return defaults }
-	}
-	if s.Authenticate == nil {
-		s.Authenticate = Bearer(s.Authority)
-	}
-	if s.Metrics == nil {
-		s.Metrics = NewMetrics("")
+	if err := s.setDefaults(); err != nil {
+		return nil, err
 	}
 	if err := s.Metrics.registry.Register(newStateCollector(s)); err != nil {
 		return nil, err
@@ -84,6 +74,24 @@ func New(options Options) (http.Handler, error) {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, choices) })
 	}
 	return mux, nil
+}
+
+func (s *server) setDefaults() error {
+	s.Logger = cmp.Or(s.Logger, zap.NewNop())
+	if s.Config == nil {
+		defaults, err := config.Parse("", nil)
+		if err != nil {
+			return err
+		}
+		s.Config = func() *config.Config { return defaults }
+	}
+	if s.Authenticate == nil {
+		s.Authenticate = Bearer(s.Authority)
+	}
+	if s.Metrics == nil {
+		s.Metrics = NewMetrics("")
+	}
+	return nil
 }
 
 // serve is where every request arrives, and where every error becomes a response.
@@ -117,14 +125,14 @@ func (s *server) handle(c *call, choices []route) (err error) {
 
 func noSuchRoute(c *call, choices []route) error {
 	if len(choices) == 0 {
-		return newProblem(http.StatusNotFound, "no_such_route", "there is no such route; GET /v1/openapi.yaml lists them")
+		return NewProblem(http.StatusNotFound, "no_such_route", "there is no such route; GET /v1/openapi.yaml lists them")
 	}
 	var methods []string
 	for _, choice := range choices {
 		methods = append(methods, choice.method)
 	}
 	c.writer.Header().Set("Allow", strings.Join(methods, ", "))
-	return newProblem(http.StatusMethodNotAllowed, "method_not_allowed", "the route does not take this method; use %s", strings.Join(methods, " or "))
+	return NewProblem(http.StatusMethodNotAllowed, "method_not_allowed", "the route does not take this method; use %s", strings.Join(methods, " or "))
 }
 
 // logCall keeps reads that succeed, which dashboards repeat, out of the usual log.

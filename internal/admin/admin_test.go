@@ -205,31 +205,6 @@ func TestAPageOfRecordsIsBoundedInBytes(t *testing.T) {
 	}
 }
 
-func BenchmarkAPageOf10000Missions(b *testing.B) {
-	api := newBare(b)
-	api.create()
-	api.multiply(10_000)
-	for _, query := range []string{"order=newest", "limit=1000&after=msn_7919", "state=revoked", "text=copy+9999", "tainted=true"} {
-		b.Run(query, func(b *testing.B) {
-			for b.Loop() {
-				expect[json.RawMessage](api, 200, "GET", "/v1/missions?"+query, "")
-			}
-		})
-	}
-}
-
-func BenchmarkAPageOfAMillionRecords(b *testing.B) {
-	api := newBare(b)
-	api.record(1_000_000, 600)
-	for _, query := range []string{"order=newest", "after=500000", "order=newest&outcome=deny", "mission=msn_other"} {
-		b.Run(query, func(b *testing.B) {
-			for b.Loop() {
-				expect[json.RawMessage](api, 200, "GET", "/v1/decisions?"+query, "")
-			}
-		})
-	}
-}
-
 func BenchmarkCountingAVerdict(b *testing.B) {
 	metrics := NewMetrics("")
 	for name, refusal := range map[string]*mission.Refusal{"permitted": nil, "refused": mission.Refuse(mission.OutOfAuthority, "no")} {

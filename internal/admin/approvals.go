@@ -33,6 +33,14 @@ func (s *server) listApprovals(c *call) error {
 }
 
 func (s *server) showApproval(c *call) error {
+	content := c.query.whether("content")
+	if c.query.err != nil {
+		return c.query.err
+	}
+	if content != nil && !*content {
+		approval, err := s.Authority.ApprovalState(c.request.Context(), c.id)
+		return answer(c, approval, err)
+	}
 	view, err := LoadApproval(c.regardless(), s.Authority, c.id)
 	return answer(c, view, err)
 }

@@ -24,8 +24,8 @@ type Caller struct {
 type Authenticator func(*http.Request) (Caller, error)
 
 // Unauthenticated is an Authenticator's refusal. The detail names the remedy.
-func Unauthenticated(detail string) error {
-	return newProblem(http.StatusUnauthorized, "unauthenticated", "%s", detail)
+func Unauthenticated(detail string) *Problem {
+	return NewProblem(http.StatusUnauthorized, "unauthenticated", "%s", detail)
 }
 
 // Bearer accepts the Authority's admin tokens, in the Authorization header.
@@ -45,6 +45,6 @@ func Bearer(authority *permits.Authority) Authenticator {
 }
 
 func lacksRole(caller Caller, needed permits.Role) error {
-	return newProblem(http.StatusForbidden, "role_insufficient", "this needs the role %s, and %s has the role %s; use a token that has it",
+	return NewProblem(http.StatusForbidden, "role_insufficient", "this needs the role %s, and %s has the role %s; use a token that has it",
 		needed, visible.Quote(caller.Name), caller.Role)
 }

@@ -57,7 +57,7 @@ func (c *call) readTarget() error {
 }
 
 func missing(id string) *Problem {
-	return newProblem(http.StatusNotFound, reasonNotFound, "the id %s was not found; check it against the list", visible.Quote(id))
+	return NewProblem(http.StatusNotFound, reasonNotFound, "the id %s was not found; check it against the list", visible.Quote(id))
 }
 
 // regardless is the context of a change, which runs to its end though the caller hangs up.
@@ -65,7 +65,7 @@ func (c *call) regardless() context.Context { return context.WithoutCancel(c.req
 
 // readBody returns nothing, and no error, for a request without a body.
 func (c *call) readBody(limit int64, mediaTypes ...string) ([]byte, error) {
-	tooLarge := newProblem(http.StatusRequestEntityTooLarge, reasonTooLarge, "the body is larger than %d MiB; send less", limit>>20)
+	tooLarge := NewProblem(http.StatusRequestEntityTooLarge, reasonTooLarge, "the body is larger than %d MiB; send less", limit>>20)
 	if c.request.ContentLength > limit {
 		return nil, tooLarge
 	}
@@ -76,7 +76,7 @@ func (c *call) readBody(limit int64, mediaTypes ...string) ([]byte, error) {
 		return nil, badRequest("the body did not arrive whole and in time; send it again")
 	}
 	if stated, _, _ := mime.ParseMediaType(c.request.Header.Get("Content-Type")); len(body) > 0 && !slices.Contains(mediaTypes, stated) {
-		return nil, newProblem(http.StatusUnsupportedMediaType, "unsupported_media_type", "the body's type is not one that the route takes; send Content-Type: %s",
+		return nil, NewProblem(http.StatusUnsupportedMediaType, "unsupported_media_type", "the body's type is not one that the route takes; send Content-Type: %s",
 			strings.Join(mediaTypes, " or "))
 	}
 	return body, nil

@@ -71,6 +71,13 @@ func (c *Certificate) current() *tls.Certificate {
 	return c.pair
 }
 
+// Covers reports whether the certificate that is being served has a name.
+func (c *Certificate) Covers(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pair.Leaf != nil && c.pair.Leaf.VerifyHostname(name) == nil
+}
+
 func (c *Certificate) refresh() error {
 	files := c.files()
 	certPEM, err := readPEM(files.CertFile)

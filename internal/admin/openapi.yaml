@@ -499,12 +499,17 @@ paths:
       x-role: approver
       parameters:
         - $ref: '#/components/parameters/id'
+        - name: content
+          in: query
+          description: With `false`, the answer is the approval alone, as a list has it.
+          schema: {type: boolean, default: true}
       responses:
         '200':
           description: The approval, with its request while it is open.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/ApprovalView'}
+              schema:
+                anyOf: [{$ref: '#/components/schemas/ApprovalView'}, {$ref: '#/components/schemas/Approval'}]
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
         '403': {$ref: '#/components/responses/RoleInsufficient'}
@@ -578,6 +583,32 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/RecordPage'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/decisions/counts:
+    get:
+      operationId: countDecisions
+      tags: [Audit]
+      summary: Count what was permitted and refused, in 60 steps of time
+      description: |
+        The first call has the gateway index its latest 2,000,000 decisions in memory, newest first, until five minutes
+        after their last use. Lists by `mission`, `host` or `outcome` with `order=newest` then use that index too.
+      x-role: viewer
+      parameters:
+        - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/outcome'
+        - $ref: '#/components/parameters/host'
+        - name: seconds
+          in: query
+          description: How far back to count.
+          schema: {type: integer, minimum: 60, maximum: 31622400, default: 900}
+      responses:
+        '200':
+          description: The counts.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Counts'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -1006,6 +1037,16 @@ components:
                   value: {type: string}
             body: {type: string, description: 'The body, if it is UTF-8.'}
             body_base64: {type: string, format: byte, description: Any other body.}
+    Counts:
+      type: object
+      required: [from, step_seconds, permit, deny, reading]
+      properties:
+        from: {type: string, format: date-time, description: The start of the first step. The last is under way.}
+        step_seconds: {type: integer}
+        permit: {type: array, items: {type: integer}}
+        deny: {type: array, items: {type: integer}}
+        known_since: {type: string, format: date-time, description: Set when earlier decisions are not counted.}
+        reading: {type: boolean, description: The index is still being built.}
     Record:
       type: object
       required: [seq, time, event_type, summary, record]

@@ -36,7 +36,7 @@ type Permit struct {
 
 func (s *server) issuePermit(c *call) error {
 	if s.Gateway == nil {
-		return newProblem(http.StatusNotImplemented, "no_gateway", "no gateway serves here; ask one that does, or run `egress-pep permit issue`")
+		return NewProblem(http.StatusNotImplemented, "no_gateway", "no gateway serves here; ask one that does, or run `egress-pep permit issue`")
 	}
 	asked, err := readJSON[permitRequest](c, maxPermitRequestBytes)
 	if err != nil {
@@ -68,7 +68,7 @@ func (p permitRequest) build() (*http.Request, error) {
 }
 
 func permitBodyTooLarge() error {
-	return newProblem(http.StatusRequestEntityTooLarge, reasonTooLarge,
+	return NewProblem(http.StatusRequestEntityTooLarge, reasonTooLarge,
 		"the request's body is larger than %d MiB; run `egress-pep permit issue` on the gateway's machine", maxPermitBodyBytes>>20)
 }
 

@@ -45,12 +45,16 @@ func (p *Problem) BadInput() bool {
 	return p.Reason == reasonBadRequest || p.Reason == reasonBadFile || p.Reason == reasonTooLarge
 }
 
-func newProblem(status int, reason, format string, args ...any) *Problem {
+// NewProblem returns a Problem with a formatted detail.
+func NewProblem(status int, reason, format string, args ...any) *Problem {
 	return &Problem{Title: http.StatusText(status), Status: status, Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
 
+// WriteProblem answers a request that did not get as far as the API.
+func WriteProblem(w http.ResponseWriter, problem *Problem) { newCall(w, nil).refuse(problem) }
+
 func badRequest(format string, args ...any) *Problem {
-	return newProblem(http.StatusBadRequest, reasonBadRequest, format, args...)
+	return NewProblem(http.StatusBadRequest, reasonBadRequest, format, args...)
 }
 
 // refusalStatus leaves 401 and 403 to the caller's own token and role.
@@ -70,27 +74,27 @@ func (s *server) problemOf(c *call, err error) *Problem {
 		return problem
 	}
 	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
-		problem := newProblem(refusalStatus(refusal), string(refusal.Reason), "%s", refusal.Detail)
+		problem := NewProblem(refusalStatus(refusal), string(refusal.Reason), "%s", refusal.Detail)
 		problem.Decision = evidence.Deny
 		return problem
 	}
 	if mistake, ok := errors.AsType[*yamlfile.Error](err); ok && c.fileName != "" {
-		problem := newProblem(http.StatusBadRequest, reasonBadFile, "%s", mistake)
+		problem := NewProblem(http.StatusBadRequest, reasonBadFile, "%s", mistake)
 		problem.Line, problem.Key = mistake.Line, mistake.Key
 		return problem
 	}
 	switch {
 	case errors.Is(err, permits.ErrNotFound):
-		return newProblem(http.StatusNotFound, reasonNotFound, "%s", err)
+		return NewProblem(http.StatusNotFound, reasonNotFound, "%s", err)
 	case errors.Is(err, context.Canceled) && c.request.Context().Err() != nil:
-		return newProblem(statusClientLeft, "client_left", "the caller hung up")
+		return NewProblem(statusClientLeft, "client_left", "the caller hung up")
 	}
 	fault := evidence.NewID("flt_")
 	s.Logger.Error("the admin API cannot answer", zap.String("fault", fault), zap.String("operation", cmp.Or(c.route.name, "none")),
 		zap.String("cause", visible.Message(err.Error())))
 	if errors.Is(err, permits.ErrUnrecorded) {
-		return newProblem(http.StatusInternalServerError, "unrecorded", "%s; the gateway's log has the cause, under %s", permits.ErrUnrecorded, fault)
+		return NewProblem(http.StatusInternalServerError, "unrecorded", "%s; the gateway's log has the cause, under %s", permits.ErrUnrecorded, fault)
 	}
-	return newProblem(http.StatusServiceUnavailable, string(mission.StateUnavailable),
+	return NewProblem(http.StatusServiceUnavailable, string(mission.StateUnavailable),
 		"the gateway cannot use its store, its audit log or its keys; its log has the cause, under %s", fault)
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net/url"
 	"slices"
@@ -14,7 +15,9 @@ import (
 
 // decisionTypes are the records of what was let out or refused. "repeated" stands for
 // the part of a flood that was only counted.
-var decisionTypes = []string{evidence.TypeDecision, evidence.TypeRefusal, evidence.TypeEgress, "repeated"}
+var decisionTypes = []string{evidence.TypeDecision, evidence.TypeRefusal, evidence.TypeEgress, typeRepeated}
+
+const typeRepeated = "repeated"
 
 // RecordView is a line of the audit log, with what a list shows and filters by.
 type RecordView struct {
@@ -40,30 +43,47 @@ func (v RecordView) Entry() audit.Entry {
 
 // viewOf leaves Summary to the records that pass a filter.
 func viewOf(e audit.Entry) RecordView {
-	var members struct {
-		Audience, Destination, Decision, Outcome string
-		DenialReason                             string `json:"denial_reason"`
-		RefusalReason                            string `json:"refusal_reason"`
-		EvaluationID                             string `json:"evaluation_id"`
-	}
-	_ = json.Unmarshal(e.Line, &members) // a later version's record shows as far as it fits
-	v := RecordView{Seq: e.Seq, Time: e.Time, Type: e.Type, MissionID: e.MissionID, EvaluationID: members.EvaluationID, Record: e.Line}
-	place := members.Audience
+	v := RecordView{Seq: e.Seq, Time: e.Time, Type: e.Type, MissionID: e.MissionID, Record: e.Line}
 	switch e.Type {
-	case evidence.TypeDecision, evidence.TypeRefusal:
-		v.Outcome, v.Reason = members.Decision, members.DenialReason
 	case evidence.TypeEgress:
-		place, v.Outcome, v.Reason = members.Destination, evidence.Deny, members.RefusalReason
-		if members.Outcome == "permitted" {
-			v.Outcome = evidence.Permit
+		v.Outcome, v.Reason, v.Host = outcomeOf(member(e.Line, "outcome")), member(e.Line, "refusal_reason"), member(e.Line, "destination")
+		v.Host = cmp.Or(hostOf(v.Host), strings.TrimSuffix(v.Host, "."))
+	case typeRepeated:
+		// A likeness is "dns OUTCOME REASON" or "REASON METHOD ORIGIN". A flood of many kinds has none.
+		words := append(strings.Split(member(e.Line, "likeness"), " "), "", "")
+		if v.Outcome, v.Reason, v.Host = evidence.Deny, words[0], hostOf(words[2]); words[0] == "dns" {
+			v.Outcome, v.Reason = outcomeOf(words[1]), words[2]
 		}
-	}
-	if origin, err := url.Parse(place); err == nil && origin.Host != "" {
-		v.Host = origin.Hostname()
-	} else if e.Type == evidence.TypeEgress {
-		v.Host = strings.TrimSuffix(place, ".")
+	case evidence.TypeDecision, evidence.TypeRefusal:
+		v.Outcome, v.Reason = member(e.Line, "decision"), member(e.Line, "denial_reason")
+		fallthrough
+	default:
+		v.Host, v.EvaluationID = hostOf(member(e.Line, "audience")), member(e.Line, "evaluation_id")
 	}
 	return v
+}
+
+func outcomeOf(word string) string {
+	if word == "permitted" {
+		return evidence.Permit
+	}
+	return evidence.Deny
+}
+
+func hostOf(origin string) string {
+	_, authority, _ := strings.Cut(origin, "://")
+	return (&url.URL{Host: authority}).Hostname()
+}
+
+// member finds a string member many times faster than decoding the line would. No value
+// can imitate the name, since its quotes would be escaped.
+func member(line []byte, name string) (value string) {
+	_, rest, found := bytes.Cut(line, []byte(`"`+name+`":"`))
+	if text, _, _ := bytes.Cut(rest, []byte(`"`)); !found || !bytes.ContainsRune(text, '\\') {
+		return string(text)
+	}
+	_ = json.NewDecoder(bytes.NewReader(line[len(line)-len(rest)-1:])).Decode(&value) // the line is JSON
+	return value
 }
 
 // recordFilter selects records. A zero field selects all.
@@ -85,7 +105,7 @@ func readFilter(q *query, types []string) recordFilter {
 }
 
 func (f recordFilter) apply(e audit.Entry) (RecordView, bool) {
-	if (f.types != nil && !slices.Contains(f.types, e.Type)) || !fits(f.mission, e.MissionID) || !f.mayBeIn(e.Line) {
+	if (f.types != nil && !slices.Contains(f.types, e.Type)) || !fits(f.mission, e.MissionID) {
 		return RecordView{}, false
 	}
 	v := viewOf(e)
@@ -97,13 +117,3 @@ func (f recordFilter) apply(e audit.Entry) (RecordView, bool) {
 }
 
 func fits(wanted, value string) bool { return wanted == "" || wanted == value }
-
-// mayBeIn spares most lines of a search their decoding.
-func (f recordFilter) mayBeIn(line []byte) bool {
-	has := func(text string) bool { return bytes.Contains(line, []byte(text)) }
-	if f.outcome == evidence.Deny && !has(`"deny"`) && !has(`"refused"`) {
-		return false
-	}
-	// A DNS name keeps the agent's letter case.
-	return has(f.reason) && has(f.evaluationID) && (has(f.host) || has(`"destination"`))
-}

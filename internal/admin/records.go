@@ -60,12 +60,14 @@ type recordSearch struct {
 	recordFilter
 	after        uint64
 	since, until time.Time
+	// onlyDecisions is set when every kind of decision is wanted, and nothing else.
+	onlyDecisions bool
 }
 
 func listRecords(types []string) func(*server, *call) error {
 	return func(s *server, c *call) error {
 		q := &c.query
-		search := recordSearch{q.page(), readFilter(q, types), q.seq("after"), q.instant("since"), q.instant("until")}
+		search := recordSearch{q.page(), readFilter(q, types), q.seq("after"), q.instant("since"), q.instant("until"), types != nil && q.text("type") == ""}
 		if q.err != nil {
 			return q.err
 		}
@@ -75,6 +77,9 @@ func listRecords(types []string) func(*server, *call) error {
 }
 
 func (s *server) findRecords(ctx context.Context, search recordSearch) (page RecordPage, err error) {
+	if page, helped, err := s.searchIndex(ctx, search); helped {
+		return page, err
+	}
 	if page.Head, err = s.head(ctx); err != nil {
 		return page, err
 	}

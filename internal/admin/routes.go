@@ -54,11 +54,12 @@ func routes() []route {
 
 		{"listApprovals", get, "/v1/approvals", viewer, paged("state", "mission"), (*server).listApprovals},
 		// A held request has what the agent would send, which may be private data.
-		{"getApproval", get, "/v1/approvals/{id}", approver, nil, (*server).showApproval},
+		{"getApproval", get, "/v1/approvals/{id}", approver, []string{"content"}, (*server).showApproval},
 		{"approve", post, "/v1/approvals/{id}/approve", approver, nil, act((*permits.Authority).Approve)},
 		{"deny", post, "/v1/approvals/{id}/deny", approver, nil, act((*permits.Authority).Deny)},
 
 		{"listDecisions", get, "/v1/decisions", viewer, recordPage, listRecords(decisionTypes)},
+		{"countDecisions", get, "/v1/decisions/counts", viewer, []string{"mission", "outcome", "host", "seconds"}, (*server).countDecisions},
 		{"streamDecisions", get, "/v1/decisions/stream", viewer, recordStream, streamRecords(decisionTypes)},
 		{"listRecords", get, "/v1/audit/records", viewer, recordPage, listRecords(nil)},
 		{"streamRecords", get, "/v1/audit/stream", viewer, recordStream, streamRecords(nil)},

@@ -36,7 +36,7 @@ func (n *streamCount) enter(caller string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.total == maxStreams || n.byCaller[caller] == maxStreamsPerCaller {
-		return newProblem(http.StatusTooManyRequests, "too_many_streams", "at most %d streams are open at a time, and %d for one token; close one first",
+		return NewProblem(http.StatusTooManyRequests, "too_many_streams", "at most %d streams are open at a time, and %d for one token; close one first",
 			maxStreams, maxStreamsPerCaller)
 	}
 	if n.byCaller == nil {
@@ -115,7 +115,7 @@ func (s *server) streamStart(c *call) (uint64, error) {
 }
 
 func anotherLog() *Problem {
-	return newProblem(http.StatusConflict, "another_log", "the place to go on from is not in this gateway's log; ask the node that gave it, or start afresh")
+	return NewProblem(http.StatusConflict, "another_log", "the place to go on from is not in this gateway's log; ask the node that gave it, or start afresh")
 }
 
 // eventID has the node, so that a load balancer cannot resume one log's stream in another.

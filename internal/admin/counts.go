@@ -1,0 +1,116 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/egress-pep/egress-pep/audit"
+)
+
+const (
+	buckets        = 60
+	defaultSeconds = 900
+	maxSeconds     = 366 * 24 * 3600
+)
+
+// Counts is the number of decisions over time.
+type Counts struct {
+	// From is the start of the first step. The last one is under way.
+	From        time.Time `json:"from"`
+	StepSeconds int64     `json:"step_seconds"`
+	Permit      []int64   `json:"permit"`
+	Deny        []int64   `json:"deny"`
+	// KnownSince is set when earlier decisions are not counted: for now, if Reading is set too.
+	KnownSince time.Time `json:"known_since,omitzero"`
+	Reading    bool      `json:"reading"`
+}
+
+func (s *server) countDecisions(c *call) error {
+	q := &c.query
+	filter, seconds := readFilter(q, decisionTypes), defaultSeconds
+	if text := q.text("seconds"); text != "" {
+		if seconds, _ = strconv.Atoi(text); seconds < buckets || seconds > maxSeconds {
+			q.fail("seconds", "choose from 60 to "+strconv.Itoa(maxSeconds))
+		}
+	}
+	if q.err != nil {
+		return q.err
+	}
+	x, err := s.ensureIndex(c.request.Context())
+	if err != nil {
+		return err
+	}
+	return answer(c, x.count(filter, time.Now(), int64(seconds+buckets-1)/buckets), nil)
+}
+
+func (x *index) count(filter recordFilter, now time.Time, step int64) Counts {
+	from := (now.Unix()/step + 1 - buckets) * step
+	counts := Counts{From: time.Unix(from, 0).UTC(), StepSeconds: step, Permit: make([]int64, buckets), Deny: make([]int64, buckets), Reading: true}
+	select {
+	case <-x.read:
+		counts.Reading = false
+	default:
+	}
+	seen := x.search(filter, func(row indexedDecision) bool {
+		at := int64(row.at) - from
+		switch bucket := at / step; {
+		case at < 0 || bucket >= buckets:
+		case row.weight > 0:
+			counts.Permit[bucket] += int64(row.weight)
+		default:
+			counts.Deny[bucket] -= int64(row.weight)
+		}
+		return at > -int64(disorder/time.Second)
+	})
+	if seen.floor > 0 {
+		counts.KnownSince = seen.since.UTC()
+	}
+	return counts
+}
+
+// searchIndex is findRecords for the latest decisions of a Mission, host or outcome, which
+// may lie far apart. It reports false where the index cannot help.
+func (s *server) searchIndex(ctx context.Context, search recordSearch) (page RecordPage, helped bool, err error) {
+	x := s.indexes.current()
+	if x == nil || !search.suitsIndex() {
+		return page, false, nil
+	}
+	var found []uint64
+	seen := x.search(search.recordFilter, func(row indexedDecision) bool {
+		if search.after == 0 || row.seq < search.after {
+			found = append(found, row.seq)
+		}
+		return len(found) <= search.Limit
+	})
+	if search.after > seen.head+1 || (search.after != 0 && search.after <= seen.floor+1) {
+		return page, false, nil
+	}
+	page = RecordPage{Records: []RecordView{}, Head: seen.head, Node: s.node()}
+	if seen.floor > 0 {
+		page.Next = strconv.FormatUint(seen.floor+1, 10)
+	}
+	size := 0
+	for i, seq := range found {
+		if i == search.Limit || size > maxPageBytes {
+			page.Next = strconv.FormatUint(found[i-1], 10)
+			break
+		}
+		err := audit.ReadAfter(ctx, s.logDir(), seq-1, audit.Query{}, func(e audit.Entry) error {
+			// Two names may have one hash.
+			if view, wanted := search.apply(e); wanted && e.Seq == seq {
+				page.Records, size = append(page.Records, view), size+len(e.Line)
+			}
+			return errEnough
+		})
+		if err != nil && !errors.Is(err, errEnough) {
+			return page, true, err
+		}
+	}
+	return page, true, nil
+}
+
+func (r recordSearch) suitsIndex() bool {
+	return r.NewestFirst && r.onlyDecisions && r.mission+r.host+r.outcome != "" && r.reason+r.evaluationID == "" && r.since.IsZero() && r.until.IsZero()
+}
