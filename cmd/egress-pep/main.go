@@ -79,7 +79,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	root.AddCommand(
 		a.demoCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
 		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.scopeCommand(), a.caCommand(),
-		a.doctorCommand(), a.schemaCommand(), a.readyCommand(), a.adminCommand(),
+		a.doctorCommand(), a.schemaCommand(), a.readyCommand(), a.adminCommand(), a.consoleCommand(),
 	)
 	a.addRemoteAudit(root)
 	return root

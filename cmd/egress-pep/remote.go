@@ -58,6 +58,8 @@ func (a *app) checkServer(command *cobra.Command) error {
 	switch {
 	case command.HasSubCommands(), placeless && !changed("server"):
 		return nil
+	case name == "console":
+		return usagef("a server has its own console: open its URL in a browser, and sign in with an admin token; for this machine's, %s", withoutServer(command))
 	case !slices.Contains(remoteCommands, name):
 		return localOnly(command, name)
 	case changed("state-dir") || changed("config"):

@@ -2,9 +2,12 @@ package main
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/console"
+	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -46,7 +49,10 @@ func (s *adminSide) attach(gateway *pep.Gateway, listeners *pep.Listeners) (err 
 	if listeners.Proxy != nil {
 		options.ProxyListener = listeners.Proxy.Addr().String()
 	}
-	listeners.AdminRoutes, err = admin.New(options)
+	api, err := admin.New(options)
+	listeners.AdminRoutes = console.New(console.Options{API: api, IsOwnName: func(name string) bool {
+		return slices.Contains(s.config().Admin.Hosts, mission.Host(name)) || (certificate != nil && certificate.Covers(name))
+	}})
 	return err
 }
 

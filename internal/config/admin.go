@@ -8,6 +8,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/mission"
 )
 
 // AdminTokenFileVariable names the file of the token that commands send to a server.
@@ -17,6 +18,8 @@ const AdminTokenFileVariable = "EGRESS_PEP_ADMIN_TOKEN_FILE"
 type Admin struct {
 	// CertFile and KeyFile are both set, or neither. Only serve reads them.
 	CertFile, KeyFile string
+	// Hosts are names that the listener goes by, beside its certificate's.
+	Hosts []mission.Host
 }
 
 // TLS reports whether the listener speaks TLS.
@@ -25,6 +28,7 @@ func (a Admin) TLS() bool { return a.CertFile != "" }
 func (c *Config) readAdmin(n yamlfile.Node) error {
 	err := n.Decode(yamlfile.Fields{
 		"cert_file": yamlfile.Into(&c.Admin.CertFile, yamlfile.Parsed(c.parsePath)),
+		"hosts":     yamlfile.ListInto(&c.Admin.Hosts, yamlfile.Parsed(mission.ParseHost)),
 		"key_file":  yamlfile.Into(&c.Admin.KeyFile, yamlfile.Parsed(c.parsePath)),
 	})
 	if err == nil && (c.Admin.CertFile == "") != (c.Admin.KeyFile == "") {

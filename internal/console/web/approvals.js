@@ -1,0 +1,49 @@
+// The inbox of requests that wait for a person.
+
+import { get } from "./api.js";
+import { arrange, fill, h, show } from "./dom.js";
+import { badge, missionLink, moment, place, timeLeft } from "./parts.js";
+import { watch } from "./watch.js";
+
+const inboxSize = 100;
+
+/** @param {Visit} visit */
+export function approvalsPage({ main, signal }) {
+  const [waiting, answered, note] = [h("ul", { class: "approvals" }), h("ul", { class: "approvals" }), h("p", { class: "empty" })];
+  const past = h("section", { class: "card flush", hidden: true }, h("h2", {}, "Answered or ended"), answered);
+  fill(main,
+    h("div", { class: "title" }, h("div", {}, h("h1", {}, "Approvals"), h("p", { class: "muted" }, "Requests that leave only if a person says so, oldest first"))),
+    h("div", { class: "card flush" }, waiting, note), past);
+  watch(signal, 1000, async () => {
+    // Oldest first, so that a new request never moves one that is about to be opened.
+    /** @type {[ApprovalPage, ApprovalPage]} */
+    const [open, closed] = await Promise.all([
+      get("approvals", { state: "pending", limit: inboxSize }, signal),
+      get("approvals", { state: "approved,denied,used,expired,cancelled", order: "newest", limit: 10 }, signal),
+    ]);
+    draw(waiting, open.approvals);
+    draw(answered, closed.approvals);
+    past.hidden = closed.approvals.length === 0;
+    show(note, open.next ? `More wait behind these ${inboxSize}.` : open.approvals.length === 0 ? "Nothing waits for you." : "", (words) => words);
+  });
+}
+
+/**
+ * @param {HTMLElement} list
+ * @param {Approval[]} approvals
+ */
+function draw(list, approvals) {
+  for (const [at, item] of arrange(list, approvals.map(({ id }) => id)).entries()) show(item, approvals[at], row);
+}
+
+/** @param {Approval} approval */
+function row(approval) {
+  const isPending = approval.state === "pending";
+  return [
+    h("div", {},
+      h("a", { class: "request", href: place("approvals", approval.id) }, h("b", {}, approval.method), " ", h("span", { class: "url" }, approval.origin)),
+      h("div", { class: "small" }, "Asked because ", approval.why),
+      h("div", { class: "muted small" }, moment(approval.created_at), " · ", missionLink(approval.mission_id))),
+    h("div", { class: "state" }, badge(approval.state), h("div", { class: "muted small" }, isPending ? timeLeft(approval.expires_at) : approval.decided_by && "by " + approval.decided_by)),
+  ];
+}
