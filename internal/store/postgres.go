@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,7 +52,7 @@ type postgres struct {
 
 // OpenPostgres opens a fleet's store, creating and migrating its tables as needed.
 func OpenPostgres(ctx context.Context, options Postgres) (*Store, error) {
-	p := &postgres{Postgres: options, turn: newTurn(), writer: newWriterID()}
+	p := &postgres{Postgres: options, turn: newTurn(), writer: rand.Text()}
 	config, err := p.poolConfig()
 	if err == nil {
 		p.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)

@@ -64,6 +64,8 @@ func explain(err error) error {
 		problem, remedy = errEncoding.Error(), "create one with ENCODING 'UTF8'"
 	case untrusted:
 		remedy = "name the server's CA with sslrootcert, and the host as its certificate does"
+	case strings.HasSuffix(problem, "server refused TLS connection"): // pgx has no type for this
+		remedy = "turn ssl on in the server, with a certificate for this host"
 	case remedy != "":
 	case errors.Is(err, context.DeadlineExceeded), pgconn.Timeout(err):
 		problem, remedy = "the server did not answer in time", unreachable

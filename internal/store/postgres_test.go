@@ -246,6 +246,7 @@ func TestADatabaseThatWillNotDoIsRefusedWithARemedy(t *testing.T) {
 		prepared("CREATE TABLE settings ()"):                                                          "of its own",
 		prepared("") + "&search_path=absent":                                                          "create the schema",
 		prepared("") + "&sslmode=verify-full&sslrootcert=/missing.pem":                                "/missing.pem",
+		strings.Replace(prepared(""), "=disable", "=require", 1):                                      "turn ssl on",
 	} {
 		failsWith(t, second(at(url)()), remedy)
 	}

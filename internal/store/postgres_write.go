@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -32,8 +31,6 @@ var evictStalled = fmt.Sprintf(`SELECT pg_terminate_backend(pid) FROM pg_locks J
 	AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '%d ms'`, lockClass, lockObject, stallLimit.Milliseconds())
 
 var errWriteWait = fmt.Errorf("the store took no write for %s; check that its server is up, and look in pg_locks for who holds its advisory lock", lockWait)
-
-func newWriterID() string { return rand.Text() }
 
 // write leaves a receipt in each transaction. When a commit's answer is lost, the next
 // holder of the lock can tell by it whether to run the change again.
