@@ -27,6 +27,12 @@ func (d Declaration) step(n int) string {
 	return fmt.Sprintf("declared\x00%q %d %d", d.Name, d.Generation, n)
 }
 
+// tokenMark names the note that a token has had a Mission in this generation, under
+// whatever name.
+func (d Declaration) tokenMark(tokenDigest string) string {
+	return evidence.DigestBytes(fmt.Appendf(nil, "declared token\x00%s %d", tokenDigest, d.Generation))
+}
+
 // history is what the store holds of a declaration.
 type history struct {
 	steps int
@@ -50,7 +56,24 @@ func (a *Authority) Declare(ctx context.Context, d Declaration) (created Created
 			break
 		}
 	}
+	if err == nil && d.Generation != 1 {
+		err = a.markToken(ctx, d, created.ID)
+	}
 	return created, err
+}
+
+func (a *Authority) markToken(ctx context.Context, d Declaration, id string) error {
+	return a.store.Write(ctx, func(tx store.Tx) error {
+		row, err := tx.Mission(id)
+		if err != nil {
+			return err
+		}
+		mark := d.tokenMark(row.TokenDigest)
+		if _, err := tx.Once(mark); !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		return tx.InsertOnce(store.Once{Name: mark, Mission: id})
+	})
 }
 
 func (a *Authority) declare(ctx context.Context, d Declaration) (Created, error) {
@@ -106,7 +129,7 @@ func (a *Authority) historyOf(d Declaration) (past history, err error) {
 }
 
 func (a *Authority) declareFirst(ctx context.Context, d Declaration) (Created, error) {
-	if d.Token != "" && d.Generation == 1 {
+	if d.Token != "" {
 		if err := a.inheritTokenHolder(ctx, d); !errors.Is(err, ErrNotFound) {
 			return Created{}, err
 		}
@@ -123,7 +146,12 @@ func (a *Authority) inheritTokenHolder(ctx context.Context, d Declaration) error
 		if _, err := tx.Once(name); !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		holder, err := tx.MissionByToken(evidence.DigestBytes([]byte(d.Token)))
+		token := evidence.DigestBytes([]byte(d.Token))
+		// A later generation that is new to the token is a new approval.
+		if _, err := tx.Once(d.tokenMark(token)); err != nil && d.Generation != 1 {
+			return err
+		}
+		holder, err := tx.MissionByToken(token)
 		if err != nil {
 			return err
 		}
@@ -164,15 +192,3 @@ func (a *Authority) isFileOf(file []byte, ids ...string) (bool, error) {
 	}
 	return false, nil
 }
-
-// LiveRoots lists the Missions that have no parent and have not been ended.
-func (a *Authority) LiveRoots(context.Context) ([]mission.Record, error) {
-	rows, err := a.store.LiveChildren("")
-	if err != nil {
-		return nil, err
-	}
-	return a.describeAll(rows)
-}
-
-// ValidToken reports whether a Proposal may bring this token.
-func ValidToken(token string) bool { return givenToken().MatchString(token) }

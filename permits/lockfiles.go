@@ -37,7 +37,7 @@ func (c *change) checkLockfiles(d *draft, oldID string) error {
 		shown = append(shown, fmt.Sprintf("and %d more", more))
 	}
 	return fmt.Errorf("the lockfiles have entries that the running Mission lacks, and its agent may have written them: %s; "+
-		"review them, then add --accept-lockfiles", strings.Join(shown, ", "))
+		"review them, then run `mission replace` with --accept-lockfiles", strings.Join(shown, ", "))
 }
 
 func lockedBy(spec *mission.Spec) map[string]bool {

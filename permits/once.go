@@ -32,7 +32,7 @@ func (a *Authority) enterOnce(ctx context.Context, p Proposal, replaced string, 
 		Request: evidence.DigestBytes(fmt.Appendf(nil, "%q %q %q %q %q", p.File, p.Parent, p.Source, p.Token, replaced)),
 	}
 	// Asked first as well, since a file that was admitted then may not compile now.
-	if created, err := a.repeat(asked); !errors.Is(err, ErrNotFound) {
+	if created, err := a.repeat(ctx, asked); !errors.Is(err, ErrNotFound) {
 		return created, err
 	}
 	created, err := a.enter(ctx, p, occasion, func(c *change, d *draft) error {
@@ -45,18 +45,26 @@ func (a *Authority) enterOnce(ctx context.Context, p Proposal, replaced string, 
 		return place(c, d)
 	})
 	if errors.Is(err, errRepeated) {
-		return a.repeat(asked)
+		return a.repeat(ctx, asked)
 	}
 	return created, err
 }
 
-func (a *Authority) repeat(asked store.Once) (Created, error) {
+func (a *Authority) repeat(ctx context.Context, asked store.Once) (Created, error) {
 	made, err := a.store.Once(asked.Name)
 	if err != nil {
 		return Created{}, err
 	}
 	if made.Request != asked.Request {
 		return Created{}, mission.Refuse(mission.IdempotencyConflict, "the key made the Mission %s from another request; use a new key", made.Mission)
+	}
+	// The first call may have ended before the gateways had confirmed it.
+	revision, err := a.store.Revision()
+	if err == nil {
+		err = a.settle(ctx, revision)
+	}
+	if err != nil {
+		return Created{}, err
 	}
 	row, err := a.store.Mission(made.Mission)
 	if err != nil {
@@ -70,12 +78,15 @@ func (a *Authority) repeat(asked store.Once) (Created, error) {
 // on first use, since its counted repeat would slow every start.
 var givenToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_.~-]{32,255}$`) })
 
+// ValidToken reports whether a Proposal may bring this token.
+func ValidToken(token string) bool { return givenToken().MatchString(token) }
+
 // tokenSource returns what gives a Mission its token. A creation that may be repeated
 // derives it, so that the store need hold no more than its digest.
 func (a *Authority) tokenSource(p Proposal) (func(missionID string) string, error) {
 	token := p.Token
 	switch {
-	case token != "" && !givenToken().MatchString(token):
+	case token != "" && !ValidToken(token):
 		return nil, errors.New("a token must be 32 to 255 letters, digits or any of _.~-; make one with `openssl rand -hex 32`")
 	case token == "" && p.Once == "":
 		token = evidence.NewID("pep_") + evidence.NewID("")

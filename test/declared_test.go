@@ -5,7 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/egress-pep/egress-pep/internal/pgtest"
 )
 
 const (
@@ -185,6 +188,42 @@ func TestATokenFileThatExistsGivesTheToken(t *testing.T) {
 	}
 	w.configure("missions", "[{file: agent.yaml, token_file: moved, generation: 2}]")
 	passes(t, w.serve().agent(m).get("https://docs.test/"))
+}
+
+func TestRenamingAnEntryRevivesNoLaterGeneration(t *testing.T) {
+	w := declaringWorld(t, "[{file: agent.yaml, token_file: token, generation: 2}]")
+	g, m := w.serve(), w.tokenIn("token")
+	w.cli("mission", "revoke", "--all")
+
+	w.configure("missions", "[{file: agent.yaml, token_file: token, source: 127.0.0.1, generation: 2}]")
+	g.reload("is reloaded")
+	w.declared("revoked")
+	denied(t, g.agent(m).get("https://docs.test/"), "mission_inactive")
+	w.upstream.expect(0)
+
+	w.write("moved", m.Token)
+	w.configure("missions", "[{file: agent.yaml, token_file: moved, generation: 3}]")
+	g.reload("is reloaded")
+	passes(t, g.agent(m).get("https://docs.test/"))
+}
+
+func TestAReloadWaitsOnNoPipeAndTriesNoLostStoreTwice(t *testing.T) {
+	f := newFleet(t)
+	relay := f.server.NewRelay(t)
+	path := f.write("agent.yaml", declaredDocs)
+	g := f.node("a", relay.Addr(), "missions", "[{file: agent.yaml, token_file: first}, {file: agent.yaml, token_file: second}]").serve()
+
+	relay.Break(pgtest.Reset)
+	eventually(t, "the lease runs out", func() bool {
+		return g.newAgent().get("http://"+g.Admin+"/readyz").code == http.StatusServiceUnavailable
+	})
+	g.reload("not all of its missions", "token_file first", "reload once the store is back")
+	equal(t, "the second entry was tried", strings.Contains(g.stderr.String(), "token_file second"), false)
+	relay.Mend()
+
+	must(t, os.Remove(path))
+	must(t, syscall.Mkfifo(path, 0o644))
+	g.reload("not reloaded", "not a regular file")
 }
 
 func TestAnotherConfigCannotTakeOverATokenFilesName(t *testing.T) {

@@ -65,8 +65,12 @@ func (a *app) listen(ctx context.Context, gateway *pep.Gateway, admin *adminSide
 	if b.err == nil {
 		b.err = admin.attach(gateway, &listeners)
 	}
+	var declared []declaredMission
 	if b.err == nil {
-		b.err = a.declare(ctx, gateway.Authority(), a.config)
+		declared, b.err = readDeclared(a.config)
+	}
+	if b.err == nil {
+		b.err = a.declare(ctx, gateway, a.config, declared)
 	}
 	if b.err != nil {
 		for _, socket := range b.opened {

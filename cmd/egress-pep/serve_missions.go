@@ -17,6 +17,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -27,39 +28,41 @@ type declaredMission struct {
 	permits.Declaration
 }
 
-// checkDeclared finds, without changing anything, what would keep declare from
-// succeeding. A reload calls it first.
-func (a *app) checkDeclared(loaded *config.Config) error {
-	_, err := readDeclared(loaded)
-	return err
-}
-
 // declare creates the config's Missions, before serve is ready and after each reload.
-func (a *app) declare(ctx context.Context, authority *permits.Authority, loaded *config.Config) error {
-	all, err := readDeclared(loaded)
-	if err != nil {
-		return err
-	}
+func (a *app) declare(ctx context.Context, gateway *pep.Gateway, loaded *config.Config, all []declaredMission) error {
 	var failures []error
 	listed := map[string]bool{}
 	for _, d := range all {
 		// One entry's conflict must not keep another's narrower file from applying.
-		id, err := a.declareOne(ctx, authority, d)
+		id, err := a.declareOne(ctx, gateway.Authority(), d)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s:%d: the Mission for %s: %w", loaded.Path, d.entry.Entry.Line(), d.Name, err))
+			if !gateway.Ready() {
+				// Each entry would wait for the store in turn, with signals unheard.
+				return errors.Join(append(failures, errors.New("later entries were not tried; start or reload once the store is back"))...)
+			}
 		}
 		listed[id] = true
 	}
 	if failures != nil || loaded.Path == "" {
 		return errors.Join(failures...)
 	}
-	roots, err := authority.LiveRoots(ctx)
-	for _, root := range roots {
-		if root.Approver == configApprover(loaded) && !root.State.Ended() && !listed[root.ID] {
-			a.logger.Warn("a Mission is no longer in the config, and goes on until it expires; end it with `egress-pep mission revoke`", zap.String("mission", root.ID))
+	return a.warnOfUnlisted(ctx, gateway.Authority(), configApprover(loaded), listed)
+}
+
+func (a *app) warnOfUnlisted(ctx context.Context, authority *permits.Authority, approver string, listed map[string]bool) error {
+	query := permits.MissionQuery{Page: permits.Page{Limit: permits.MaxPage}, States: []mission.State{mission.Active, mission.Suspended}, Root: new(true)}
+	for {
+		roots, next, err := authority.FindMissions(ctx, query)
+		for _, root := range roots {
+			if root.Approver == approver && !listed[root.ID] {
+				a.logger.Warn("a Mission is no longer in the config, and goes on until it expires; end it with `egress-pep mission revoke`", zap.String("mission", root.ID))
+			}
+		}
+		if query.After = next; err != nil || next == "" {
+			return err
 		}
 	}
-	return err
 }
 
 func (a *app) declareOne(ctx context.Context, authority *permits.Authority, d declaredMission) (id string, err error) {
@@ -102,6 +105,9 @@ func readDeclared(loaded *config.Config) (all []declaredMission, err error) {
 	tokenLines := map[string]int{}
 	for _, entry := range loaded.Missions {
 		p := permits.Proposal{FileName: entry.File, Dir: filepath.Dir(entry.File), Approver: configApprover(loaded), Source: entry.Source}
+		if isSpecial(entry.File) {
+			return nil, entry.Entry.Fail(visible.Line(entry.File)+" is not a regular file", "name a Mission file that a reload can read again")
+		}
 		if p.File, err = readAdmissible(loaded, matrix, entry.File); err != nil {
 			return nil, err
 		}
@@ -139,13 +145,14 @@ func readDeclaredToken(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	} else if err == nil && !info.Mode().IsRegular() {
+	if isSpecial(path) {
 		return "", fmt.Errorf("%s is not a regular file; name a file in token_file", path)
 	}
 	var content []byte
 	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
 	if err == nil {
 		defer file.Close()
 		content, err = io.ReadAll(io.LimitReader(file, enoughBytes))

@@ -18,13 +18,13 @@ import (
 
 // reload reads the config file again, and leaves the old one in force if it is bad.
 func (a *app) reload(ctx context.Context, gateway *pep.Gateway, admin *adminSide, current *atomic.Pointer[config.Config]) error {
-	loaded, err := a.replaceConfig(gateway, admin)
+	loaded, declared, err := a.replaceConfig(gateway, admin)
 	if err != nil {
 		a.logger.Error("the config is not reloaded, and the old one stays in force", zap.String("cause", visible.Message(err.Error())))
 		return err
 	}
 	current.Store(loaded)
-	if err := a.declare(ctx, gateway.Authority(), loaded); err != nil {
+	if err := a.declare(ctx, gateway, loaded, declared); err != nil {
 		a.logger.Error("the config is reloaded, but not all of its missions were created", zap.String("cause", visible.Message(err.Error())))
 		return err
 	}
@@ -32,19 +32,20 @@ func (a *app) reload(ctx context.Context, gateway *pep.Gateway, admin *adminSide
 	return nil
 }
 
-func (a *app) replaceConfig(gateway *pep.Gateway, admin *adminSide) (*config.Config, error) {
+func (a *app) replaceConfig(gateway *pep.Gateway, admin *adminSide) (*config.Config, []declaredMission, error) {
 	content, err := a.rereadConfig()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	loaded, err := config.Parse(a.configPath, content)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := cmp.Or(a.checkDeclared(loaded), admin.checkReload(loaded)); err != nil {
-		return nil, err
+	declared, err := readDeclared(loaded)
+	if err := cmp.Or(err, admin.checkReload(loaded)); err != nil {
+		return nil, nil, err
 	}
-	return loaded, gateway.Reload(content)
+	return loaded, declared, gateway.Reload(content)
 }
 
 // rereadConfig refuses what would pass for the defaults by accident.
@@ -52,7 +53,7 @@ func (a *app) rereadConfig() ([]byte, error) {
 	if a.configPath == "" {
 		return nil, nil
 	}
-	if info, err := os.Stat(a.configPath); err == nil && !info.Mode().IsRegular() {
+	if isSpecial(a.configPath) {
 		return nil, errors.New("the config came from a pipe, which cannot be read again; restart the gateway")
 	}
 	content, err := yamlfile.Read(a.configPath)
@@ -60,4 +61,10 @@ func (a *app) rereadConfig() ([]byte, error) {
 		return nil, errors.New("the file is empty, as if it were still being written; for the defaults, write version: 1")
 	}
 	return content, err
+}
+
+// isSpecial reports what is there and is no regular file. Opening a pipe could wait for good.
+func isSpecial(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular()
 }
