@@ -49,7 +49,9 @@ func newOutsidePoint(s *settings) *outsidePoint {
 	// It is usually on a private address, which need not be opened to agents for that.
 	upstream := s.config.Upstream
 	upstream.AllowPrivate = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
-	return &outsidePoint{DecisionPoint: *s.config.DecisionPoint, settings: s, dialer: dnsguard.NewDialer(upstream)}
+	dialer := dnsguard.NewDialer(upstream)
+	dialer.Logger = s.dialer.Logger
+	return &outsidePoint{DecisionPoint: *s.config.DecisionPoint, settings: s, dialer: dialer}
 }
 
 // ask returns the body of the answer. Its error is for the operator, and quotes
@@ -57,7 +59,11 @@ func newOutsidePoint(s *settings) *outsidePoint {
 func (o *outsidePoint) ask(ctx context.Context, evaluationID string, question []byte) (answer []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
-	response, err := o.send(ctx, evaluationID, question)
+	response, again, err := o.send(ctx, evaluationID, question)
+	if again {
+		_ = response.Body.Close()
+		response, _, err = o.send(ctx, evaluationID, question)
+	}
 	if err == nil {
 		defer response.Body.Close()
 		answer, err = o.read(response)
@@ -68,10 +74,11 @@ func (o *outsidePoint) ask(ctx context.Context, evaluationID string, question []
 	return answer, err
 }
 
-func (o *outsidePoint) send(ctx context.Context, evaluationID string, question []byte) (*http.Response, error) {
+// send reports again if the decision point wants its nonce in the proof.
+func (o *outsidePoint) send(ctx context.Context, evaluationID string, question []byte) (_ *http.Response, again bool, err error) {
 	out, err := http.NewRequestWithContext(ctx, http.MethodPost, o.URL.String(), bytes.NewReader(question))
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	out.Header = http.Header{"Content-Type": {"application/json"}, "User-Agent": {"egress-pep"}, "X-Request-Id": {evaluationID}}
 	// This has net/http ask again when a kept connection turns out to be closed. It is not sent.
@@ -79,7 +86,7 @@ func (o *outsidePoint) send(ctx context.Context, evaluationID string, question [
 	credential := &custody.Injection{}
 	if o.Credential != "" {
 		if credential, err = o.settings.vault.Prepare(ctx, o.Credential, custody.Use{To: o.URL.Origin, Live: ctx.Err}); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
 	transport, err := o.transportFor(credential.Certificate())
@@ -87,14 +94,13 @@ func (o *outsidePoint) send(ctx context.Context, evaluationID string, question [
 		err = credential.Apply(out, sha256.Sum256(question))
 	}
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	response, err := transport.RoundTrip(out)
 	if err != nil {
-		return nil, explainFault(o.URL.Origin, err)
+		return nil, false, explainFault(o.URL.Origin, err)
 	}
-	credential.Observe(response)
-	return response, nil
+	return response, credential.Observe(response), nil
 }
 
 func (o *outsidePoint) transportFor(certificate *tls.Certificate) (*http.Transport, error) {

@@ -120,8 +120,12 @@ func (p *Permit) Spend(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	// A client that hangs up now must not leave the record in doubt.
-	if err := e.recordPermit(context.WithoutCancel(ctx), p.terms); err != nil {
+	// The store may have kept the permit waiting past its end.
+	if err = p.terms.hold(e, digest); err == nil {
+		// A client that hangs up now must not leave the record in doubt.
+		err = e.recordPermit(context.WithoutCancel(ctx), p.terms)
+	}
+	if err != nil {
 		p.refund(ctx)
 		return err
 	}

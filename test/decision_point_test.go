@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/egress-pep/egress-pep/internal/pgtest"
 )
 
 // question is an AuthZEN evaluation, as a decision point reads it.
@@ -213,6 +216,10 @@ func TestAnyDoubtInTheOutsideAnswerRefuses(t *testing.T) {
 		return inContext(denial("stale_state"), `"next_action":"retry","retry_after":30`)
 	})
 	contains(t, denied(t, a.get("https://docs.test/"), "stale_state").body, `"next_action":"retry"`, "30s")
+	p.says(func(question) string {
+		return inContext(denial("quota_exceeded"), `"next_action":"retry","retry_after":86400`)
+	})
+	contains(t, denied(t, a.get("https://docs.test/"), "quota_exceeded").body, "for the next 1d")
 	w.upstream.expect(0)
 
 	p.says(func(question) string { return good })
@@ -251,6 +258,50 @@ func TestAnOutsidePermitIsUsedNoMoreThanItsLimit(t *testing.T) {
 	w.upstream.expect(2)
 }
 
+func TestAnOutsidePermitCanExpireWhileTheStoreIsSlow(t *testing.T) {
+	f := newFleet(t)
+	relay, expiries := f.server.NewRelay(t), make(chan time.Time, 1)
+	p := f.decisionPoint(patient)
+	p.says(func(question) string {
+		expiry := time.Now().Add(time.Second)
+		expiries <- expiry
+		return fmt.Sprintf(`{"decision":true,"context":{"evaluation_id":"a","conditions":{"valid_until":%q}}}`, expiry.Format(time.RFC3339Nano))
+	})
+	_, _, a := f.node("a", relay.Addr(), "lease", "20s").served(payMission + "budget: {writes: 1}")
+	var delay sync.Once
+	relay.Judge(func(sent []byte) pgtest.Fate {
+		if strings.Contains(string(sent), "budget.writes") {
+			delay.Do(func() { time.Sleep(time.Until(<-expiries)) })
+		}
+		return pgtest.Pass
+	})
+	denied(t, a.post(payURL, "{}", asJSON), "permit_expired")
+	f.upstream.expect(0)
+
+	relay.Mend()
+	p.says(func(question) string { return permitWith("") })
+	passes(t, a.post(payURL, "{}", asJSON))
+}
+
+func TestADecisionPointGetsTheNonceThatItAsksFor(t *testing.T) {
+	w := newWorld(t)
+	w.authServer()
+	w.upstream.routes.HandleFunc("/access/v1/evaluation", func(w http.ResponseWriter, r *http.Request) {
+		claims := jwt.MapClaims{}
+		if _, _, err := jwt.NewParser().ParseUnverified(r.Header.Get("DPoP"), claims); err == nil && claims["nonce"] == "wanted" {
+			_, _ = io.WriteString(w, permitWith(""))
+			return
+		}
+		w.Header().Set("DPoP-Nonce", "wanted")
+		w.Header().Set("WWW-Authenticate", `DPoP error="use_dpop_nonce"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	})
+	w.configure("credentials", "{pdp: {type: dpop, "+oauthClient+", file: client.secret}}")
+	w.configure("decision_point", "{url: 'https://api.test', credential: pdp, "+patient+"}")
+	_, _, a := w.served(declaredDocs)
+	passes(t, a.get("https://docs.test/"))
+}
+
 func TestTheDecisionPointCanAskForAPerson(t *testing.T) {
 	w := newWorld(t)
 	p := w.decisionPoint(patient)
@@ -280,7 +331,11 @@ func TestTheDecisionPointCanEndAMission(t *testing.T) {
 	w := newWorld(t)
 	p := w.decisionPoint(patient)
 	g := w.serve()
-	for _, answer := range []string{denial("policy_denied"), permitWith("")} {
+	for _, answer := range []string{
+		denial("policy_denied"), permitWith(""),
+		// No flaw in another member may lose the obligation.
+		`{"decision":false,"context":{"evaluation_id":7,"next_action":[],"retry_after":"soon","access_request":true}}`,
+	} {
 		p.says(func(question) string {
 			return inContext(answer, `"obligations":[{"id":"1","type":"session_termination"}]`)
 		})

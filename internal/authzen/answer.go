@@ -42,15 +42,16 @@ type Permit struct {
 	UseLimit int
 }
 
+// response leaves members raw, so that a flaw in one cannot lose an obligation.
 type response struct {
 	Decision *bool `json:"decision"`
 	Context  struct {
-		EvaluationID  string         `json:"evaluation_id"`
+		EvaluationID  jsontext.Value `json:"evaluation_id"`
 		Reason        jsontext.Value `json:"reason"`
 		Conditions    jsontext.Value `json:"conditions"`
-		NextAction    string         `json:"next_action"`
-		RetryAfter    uint16         `json:"retry_after"`
-		AccessRequest *struct{}      `json:"access_request"`
+		NextAction    jsontext.Value `json:"next_action"`
+		RetryAfter    jsontext.Value `json:"retry_after"`
+		AccessRequest jsontext.Value `json:"access_request"`
 		Obligations   []struct {
 			Type string `json:"type"`
 		} `json:"obligations"`
@@ -82,7 +83,7 @@ func ParseAnswer(text []byte, digest string) (Answer, error) {
 		return Answer{}, errors.New("its answer is not an AuthZEN decision")
 	}
 	answer := Answer{Reason: mission.PolicyDenied}
-	if id := r.Context.EvaluationID; len(id) <= maxIDBytes && urlSafe.MatchString(id) {
+	if id := orZero[string](r.Context.EvaluationID); len(id) <= maxIDBytes && urlSafe.MatchString(id) {
 		answer.EvaluationID = id
 	}
 	for _, obligation := range r.Context.Obligations {
@@ -105,14 +106,21 @@ func ParseAnswer(text []byte, digest string) (Answer, error) {
 	return answer, nil
 }
 
+// orZero takes a member of another type for an absent one.
+func orZero[T any](member jsontext.Value) (value T) {
+	if json.Unmarshal(member, &value) != nil {
+		return *new(T)
+	}
+	return value
+}
+
 func (r *response) denial(answer Answer) Answer {
-	var reason mission.Reason
-	if json.Unmarshal(r.Context.Reason, &reason) == nil && slices.Contains(reasons, reason) {
+	if reason := orZero[mission.Reason](r.Context.Reason); slices.Contains(reasons, reason) {
 		answer.Reason = reason
 	}
-	answer.Void, answer.OwnApprovals = "", r.Context.AccessRequest != nil
-	if answer.Retry = r.Context.NextAction == "retry"; answer.Retry {
-		answer.RetryAfter = time.Duration(r.Context.RetryAfter) * time.Second
+	answer.Void, answer.OwnApprovals = "", orZero[*jsontext.Value](r.Context.AccessRequest) != nil
+	if answer.Retry = orZero[string](r.Context.NextAction) == "retry"; answer.Retry {
+		answer.RetryAfter = time.Duration(orZero[uint32](r.Context.RetryAfter)) * time.Second
 	}
 	return answer
 }
