@@ -28,6 +28,11 @@ func (g *Gateway) settings() *settings { return g.current.Load() }
 
 // newSettings carries over what it can from earlier, which is nil at the start.
 func (g *Gateway) newSettings(c *config.Config, earlier *settings) (_ *settings, err error) {
+	if g.options.SharedFiles {
+		if err := c.CheckProxyPassword(); err != nil {
+			return nil, err
+		}
+	}
 	s := &settings{config: c, dialer: dnsguard.NewDialer(c.Upstream)}
 	s.dialer.Logger = g.logger
 	if s.ca, err = c.OpenCA(g.options.StateDir, g.logger); err != nil {

@@ -202,6 +202,17 @@ func TestRunHidesTheUpstreamProxysPassword(t *testing.T) {
 	}
 }
 
+func TestRunTakesNoProxyPasswordFromTheAgent(t *testing.T) {
+	w := newWorld(t)
+	w.needSandbox("curl")
+	p := w.corporateProxy(listen(t, "127.0.0.1"), nil)
+	w.useProxy(strings.Replace(p.with(""), "env: CORP", "file: corp.secret", 1))
+	out := w.try(w.confine(socksMission, "sh", "-c", "echo '"+corporatePassword+"' > corp.secret; curl -sS https://docs.test/")...)
+	w.upstream.expect(0)
+	equal(t, "status", out.status, 125)
+	contains(t, out.stderr, "upstream.proxy.password", "corp.secret", "create it")
+}
+
 func TestMistakesInUpstreamProxy(t *testing.T) {
 	w := newWorld(t)
 	for proxy, remedy := range map[string]string{

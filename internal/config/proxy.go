@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"strings"
@@ -89,6 +90,16 @@ func (c *Config) readProxyPassword(n yamlfile.Node) (source custody.Source, err 
 		err = n.Fail("the password needs exactly one source", remedy)
 	}
 	return source, err
+}
+
+// CheckProxyPassword fails if the password's file is not there, where an agent could supply it.
+func (c *Config) CheckProxyPassword() error {
+	if p := c.Upstream.Proxy; p != nil && p.PasswordFrom.File != "" {
+		if _, err := os.Stat(p.PasswordFrom.File); err != nil {
+			return fmt.Errorf("cannot find upstream.proxy.password: %w; create it before the agent starts", err)
+		}
+	}
+	return nil
 }
 
 func readDirect(n yamlfile.Node, p *dnsguard.Proxy) error {
