@@ -76,6 +76,7 @@ func TestAMissionIsRunFromAnotherMachine(t *testing.T) {
 	equal(t, "the bundle's path", m.Env["SSL_CERT_FILE"], filepath.Join(there.dir, "bundle.pem"))
 	equal(t, "the bundle", there.read("bundle.pem"), w.cli("ca", "--bundle"))
 	there.expect(1, words("mission create --ca-bundle bundle.pem/impossible", file), "CA bundle")
+	there.expect(2, words("mission replace --accept-lockfiles", m.ID, file), "--accept-lockfiles", "only on this machine")
 	equal(t, "Missions", len(decode[[]issued](t, w.cli("mission", "list", "--json"))), 1)
 
 	there.cli("mission", "trust", m.ID, "to=bob", "cc=")

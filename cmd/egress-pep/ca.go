@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +29,10 @@ func (a *app) caCommand() *cobra.Command {
 				certificate = sandbox.TrustBundle(certificate)
 			}
 			if output != "" {
-				return keyfile.ReplacePublic(output, certificate)
+				if err := writeCertificates(output, certificate); err != nil {
+					return fmt.Errorf("cannot write the certificate: %w; name another file, or leave out --output to print it", err)
+				}
+				return nil
 			}
 			return a.print(admin.CA{Certificate: string(certificate)}, func(w io.Writer) { _, _ = w.Write(certificate) })
 		},
@@ -35,6 +40,15 @@ func (a *app) caCommand() *cobra.Command {
 	command.Flags().BoolVar(&bundle, "bundle", false, "put the system's roots first, for variables such as SSL_CERT_FILE")
 	command.Flags().StringVarP(&output, "output", "o", "", "write it to this `file`, readable by all")
 	return command
+}
+
+// writeCertificates renames a new file into place, which as root would also replace
+// /dev/null, or the link /dev/stdout.
+func writeCertificates(path string, pem []byte) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return usagef("%s is not a plain file, so it is not replaced", path)
+	}
+	return keyfile.ReplacePublic(path, pem)
 }
 
 func (a *app) fetchCA(ctx context.Context) ([]byte, error) {

@@ -17,7 +17,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/keyfile"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
@@ -182,7 +181,7 @@ func createThere(ctx context.Context, client *admin.Client, proposal permits.Pro
 func writeBundle(path string, certificate []byte) (string, error) {
 	path, err := filepath.Abs(path)
 	if err == nil {
-		err = keyfile.ReplacePublic(path, sandbox.TrustBundle(certificate))
+		err = writeCertificates(path, sandbox.TrustBundle(certificate))
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot write the CA bundle: %w; name another file with --ca-bundle", err)
@@ -230,6 +229,9 @@ Its time and budgets start afresh. The old Mission's streams, held approvals and
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completeMissionID,
 		RunE: func(command *cobra.Command, args []string) error {
+			if acceptLockfiles && a.server.given() {
+				return localOnly(command, "mission replace --accept-lockfiles")
+			}
 			proposal, err := a.readProposal(command, args[1], flags)
 			if err != nil {
 				return err
