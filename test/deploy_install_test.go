@@ -100,6 +100,9 @@ func readDeployFile(t *testing.T, name string) string {
 
 func TestDeploySystemdUnit(t *testing.T) {
 	w := newWorld(t)
+	if strings.Contains(readDeployFile(t, "systemd/egress-pep.service"), "RestartPreventExitStatus") {
+		t.Error("the unit must restart after any status: a crash has the same as a bad file")
+	}
 	// verify insists that the program exists.
 	unit := w.write("egress-pep.service", strings.ReplaceAll(readDeployFile(t, "systemd/egress-pep.service"), "/usr/local/bin/egress-pep", binary(t)))
 	must(t, os.Chmod(unit, 0o644))
