@@ -65,6 +65,16 @@ func TestTheAdminListenerSpeaksTLSAndFollowsItsCertificate(t *testing.T) {
 	equal(t, "ready", w.cli("ready"), "ready\n")
 }
 
+func TestAReloadCannotTurnAdminTLSOn(t *testing.T) {
+	w := newWorld(t)
+	g := w.serve()
+	there := w.remote(g, w.adminToken("carol", "viewer"))
+	w.newAdminCertificate("admin", "ca.pem")
+	w.configure("admin", "{cert_file: admin.pem, key_file: admin.key}")
+	g.reload("not reloaded", "restart it")
+	equal(t, "scope reports TLS", decode[struct{ Admin struct{ TLS bool } }](t, there.cli("scope", "--json")).Admin.TLS, false)
+}
+
 func TestAConfigWithAnOpenAdminListenerNeedsTLS(t *testing.T) {
 	w := newWorld(t)
 	check := words("mission check", w.write("mission.yaml", "goal: Wait"))

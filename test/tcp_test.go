@@ -248,6 +248,6 @@ func TestTCPHostKeepsItsHTTPSGrants(t *testing.T) {
 	w.needSandbox("curl")
 	const file = accepted + "grants: [{url: 'tcp://api.test:22'}, {url: 'https://api.test/open'}, {url: 'tcp://192.0.2.1:22'}]"
 	w.expect(0, w.confine(file, words("curl -sS --noproxy * -w %{remote_ip} https://api.test/open https://api.test/closed")...),
-		"ok198.18.64.1", "out_of_authority", "tcp://192.0.2.1:22 is open through CONNECT only")
+		"ok198.18.64.1", "out_of_authority", "tcp://192.0.2.1:22 is open through CONNECT and SOCKS5 only")
 	w.upstream.expect(1)
 }

@@ -202,7 +202,7 @@ func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) e
 		if grant.URL.Scheme != mission.SchemeTCP {
 			ports = append(ports, grant.URL.Port)
 		} else if !askedOfDNS(grant.URL.Host) {
-			c.notef("%s is open through CONNECT only; for other clients, grant a name that upstream.resolve maps to the address", grant.URL)
+			c.notef("%s is open through CONNECT and SOCKS5 only; for other clients, grant a name that upstream.resolve maps to the address", grant.URL)
 		}
 	}
 	l := c.listeners()
