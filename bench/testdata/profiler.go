@@ -1,0 +1,26 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"syscall"
+)
+
+// One SIGUSR1 starts a CPU profile, and the next writes it out.
+func init() {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGUSR1)
+	go func() {
+		for range signals {
+			var profile bytes.Buffer
+			_ = pprof.StartCPUProfile(&profile)
+			<-signals
+			pprof.StopCPUProfile()
+			path := os.Getenv("BENCH_PROFILE")
+			_ = os.WriteFile(path+".part", profile.Bytes(), 0o644)
+			_ = os.Rename(path+".part", path)
+		}
+	}()
+}
