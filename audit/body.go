@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // The types of the records that the log writes about itself.
@@ -19,8 +21,6 @@ const (
 	typeBreak    = "log_break"
 	typeRotation = "log_key_rotation"
 )
-
-const timeLayout = "2006-01-02T15:04:05.000000Z"
 
 var (
 	ownTypes   = []string{typeRepeated, typeCrash, typeOutage, typeBreak, typeRotation}
@@ -54,9 +54,10 @@ func validLabel(s string) bool { return len(s) <= maxLabelBytes && utf8.ValidStr
 
 func newBody(now time.Time, eventType, missionID string, members []byte) body {
 	b := make([]byte, 0, 80+len(eventType)+len(missionID)+len(members))
-	b = fmt.Appendf(b, `"time":"%s","event_type":%s`, timestamp(now), quote(eventType))
+	b = appendTimestamp(append(b, `"time":"`...), now)
+	b = appendQuoted(append(b, `","event_type":`...), eventType)
 	if missionID != "" {
-		b = append(append(b, `,"mission_id":`...), quote(missionID)...)
+		b = appendQuoted(append(b, `,"mission_id":`...), missionID)
 	}
 	if len(members) > 0 {
 		b = append(append(b, ','), members...)
@@ -64,53 +65,80 @@ func newBody(now time.Time, eventType, missionID string, members []byte) body {
 	return b
 }
 
-func timestamp(t time.Time) string { return t.UTC().Format(timeLayout) }
+func timestamp(t time.Time) string { return string(appendTimestamp(nil, t)) }
 
-func quote(s string) []byte {
-	quoted, _ := json.Marshal(s) // a string always marshals
-	return quoted
+// appendTimestamp writes microseconds at a fixed width, which no quick layout of package time does.
+func appendTimestamp(to []byte, t time.Time) []byte {
+	to = t.UTC().AppendFormat(to, time.RFC3339)
+	point := len(to) - len("Z")
+	to = strconv.AppendInt(to[:point], int64(1e6+t.Nanosecond()/1e3), 10)
+	to[point] = '.'
+	return append(to, 'Z')
 }
+
+func quote(s string) []byte { return appendQuoted(nil, s) }
+
+func appendQuoted(to []byte, s string) []byte {
+	to, _ = jsontext.AppendQuote(to, s) // invalid UTF-8 is replaced
+	return to
+}
+
+// A record's own members are looked for below, and no other repeated name could pass for one.
+var repeatedNames = jsontext.AllowDuplicateNames(true)
 
 // flatten returns an object's members, compact and without the braces.
 func flatten(object []byte) ([]byte, error) {
 	if len(object) == 0 {
 		return nil, nil
 	}
-	var compact bytes.Buffer
-	if !utf8.Valid(object) || json.Compact(&compact, object) != nil || compact.Bytes()[0] != '{' {
+	value := jsontext.Value(object)
+	if !value.IsValid(repeatedNames) || value.Kind() != '{' {
 		return nil, errors.New("its members must be one JSON object in UTF-8")
 	}
-	members := compact.Bytes()[1 : compact.Len()-1]
-	if name, found := findOwnMember(members); found {
-		return nil, fmt.Errorf("the member name %q is the log's own; rename or nest it", name)
+	own, isCompact := inspect(value)
+	if !isCompact {
+		value = value.Clone()
+		_ = value.Compact() // it is valid
+		own, _ = inspect(value)
 	}
-	return members, nil
+	if own != "" {
+		return nil, fmt.Errorf("the member name %q is the log's own; rename or nest it", own)
+	}
+	return value[1 : len(value)-1], nil
 }
 
-// findOwnMember looks through valid, compact members for a name that a reader
-// could take for one of the chain's. encoding/json, for one, ignores case.
-func findOwnMember(members []byte) (string, bool) {
+// inspect looks through a valid object for a name that a reader could take for one of the
+// chain's: encoding/json, for one, ignores case. It stops at any space between tokens.
+func inspect(object []byte) (own string, isCompact bool) {
 	depth := 0
-	for i := 0; i < len(members); i++ {
-		switch members[i] {
+	for i := 0; i < len(object); i++ {
+		switch object[i] {
+		case ' ', '\t', '\r', '\n':
+			return "", false
 		case '{', '[':
 			depth++
 		case '}', ']':
 			depth--
 		case '"':
-			end := i + stringLength(members[i:])
-			if depth == 0 && end < len(members) && members[end] == ':' {
-				name, _ := unquote(members[i:end])
-				for _, own := range ownMembers {
-					if strings.EqualFold(name, own) {
-						return own, true
-					}
-				}
+			end := i + stringLength(object[i:])
+			if depth == 1 && object[end] == ':' && isOwnName(object[i:end]) {
+				own, _ = unquote(object[i:end])
 			}
 			i = end - 1
 		}
 	}
-	return "", false
+	return own, true
+}
+
+func isOwnName(quoted []byte) bool {
+	name := quoted[1 : len(quoted)-1]
+	if bytes.IndexByte(name, '\\') >= 0 {
+		decoded, _ := unquote(quoted)
+		name = []byte(decoded)
+	}
+	// Some letters fold to ASCII from more bytes, so it is letters that are counted.
+	letters := utf8.RuneCount(name)
+	return slices.ContainsFunc(ownMembers, func(own string) bool { return len(own) == letters && bytes.EqualFold(name, []byte(own)) })
 }
 
 // stringLength measures the JSON string that starts b, quotes included. It
@@ -118,6 +146,9 @@ func findOwnMember(members []byte) (string, bool) {
 func stringLength(b []byte) int {
 	if len(b) == 0 || b[0] != '"' {
 		return 0
+	}
+	if end := 1 + bytes.IndexByte(b[1:], '"'); end > 0 && b[end-1] != '\\' {
+		return end + 1
 	}
 	for i := 1; i < len(b); i++ {
 		switch b[i] {

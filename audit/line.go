@@ -60,7 +60,9 @@ func appendEnding(out []byte, mac string) []byte {
 func computeMAC(key hash.Hash, covered []byte) string {
 	key.Reset()
 	key.Write(covered)
-	return hex.EncodeToString(key.Sum(nil))
+	var text [macChars]byte
+	hex.Encode(text[:], key.Sum(nil))
+	return string(text[:])
 }
 
 func (r record) matches(key hash.Hash) bool {

@@ -144,14 +144,24 @@ func (l *Log) AppendRepeatable(likeness string, e Event) error {
 	if err != nil {
 		return err
 	}
-	if err := l.queue.refusal(); err != nil {
-		return err
-	}
-	listed, err := l.repeats.admit(e.MissionID, kind{e.Type, likeness}, len(b), now)
-	if !listed {
+	if counted, err := l.count(e.MissionID, kind{e.Type, likeness}, len(b), now); counted || err != nil {
 		return err
 	}
 	return l.queue.push(context.Background(), job{bodies: []body{b}})
+}
+
+// Count is AppendRepeatable for a small event that has not been made yet, so that a flood
+// costs little. Unless it reports the event as counted, the caller must Append it.
+func (l *Log) Count(likeness, eventType, missionID string) (counted bool, err error) {
+	return l.count(missionID, kind{eventType, likeness}, 0, time.Now())
+}
+
+func (l *Log) count(missionID string, k kind, size int, now time.Time) (counted bool, err error) {
+	if err := l.queue.refusal(); err != nil {
+		return false, err
+	}
+	listed, err := l.repeats.admit(missionID, k, size, now)
+	return !listed && err == nil, err
 }
 
 // summarize leaves the counts where they are while the log cannot take them.

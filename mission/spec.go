@@ -4,11 +4,8 @@
 package mission
 
 import (
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
 // Spec is a parsed Mission file. It does not change after Parse.
@@ -27,9 +24,8 @@ type Spec struct {
 	Delegation     Delegation `json:"delegation,omitzero"`
 	Grants         []*Grant   `json:"grants"`
 
-	// Indexes of Grants, so that a request need not scan them all.
-	byHost    map[Host][]*Grant
-	wildcards []*Grant
+	// byHost spares a request from scanning all of Grants.
+	byHost map[HostPattern]*hostIndex
 }
 
 // Lifetime is how long the Mission lasts at most.
@@ -107,78 +103,3 @@ type Grant struct {
 
 // IsReadMethod reports GET and HEAD, which are reads unless they carry a body.
 func IsReadMethod(method string) bool { return method == "GET" || method == "HEAD" }
-
-func (s *Spec) index() {
-	s.byHost = map[Host][]*Grant{}
-	for _, grant := range s.Grants {
-		if host := grant.URL.Host; host.Exact() {
-			s.byHost[host.host] = append(s.byHost[host.host], grant)
-		} else {
-			s.wildcards = append(s.wildcards, grant)
-		}
-	}
-}
-
-// near yields the grants whose host pattern matches, exact ones first.
-func (s *Spec) near(host Host) func(func(*Grant) bool) {
-	return func(yield func(*Grant) bool) {
-		for _, grants := range [][]*Grant{s.byHost[host], s.wildcards} {
-			for _, grant := range grants {
-				if grant.URL.Host.Matches(host) && !yield(grant) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// Reaches reports whether some grant covers the host on the port. Port 0 asks
-// about the host alone.
-func (s *Spec) Reaches(host Host, port uint16) bool {
-	for grant := range s.near(host) {
-		if port == 0 || port == grant.URL.Port {
-			return true
-		}
-	}
-	return false
-}
-
-// Cover returns the most specific grants for a request, in file order; there is
-// more than one only on an exact tie. Its error is a *Refusal.
-func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
-	best := s.mostSpecific(method, u, literal)
-	if len(best) == 0 {
-		return nil, Refuse(OutOfAuthority, "no grant of this Mission covers %s %s%s", visible.Short(method), u.Origin, visible.Short(u.Path()))
-	}
-	if !u.path.ambiguous() {
-		return best, nil
-	}
-	for _, how := range []reading{decoded, lax} {
-		others := s.mostSpecific(method, u, how)
-		best = slices.DeleteFunc(best, func(g *Grant) bool { return !slices.Contains(others, g) })
-	}
-	if len(best) == 0 {
-		return nil, Refuse(OutOfAuthority, `servers read the %%2F, "\", ";" or "//" in this path in different ways, and no one grant covers them all`)
-	}
-	return best, nil
-}
-
-func (s *Spec) mostSpecific(method string, u URL, how reading) (best []*Grant) {
-	for grant := range s.near(u.Host) {
-		if !grant.URL.coversOrigin(u.Origin) || !grant.URL.coversPath(u.path, how) || !slices.Contains(grant.Methods, method) ||
-			!grant.Details().covers(u.path) {
-			continue
-		}
-		order := 1
-		if len(best) > 0 {
-			order = grant.URL.compareSpecificity(best[0].URL)
-		}
-		if order > 0 {
-			best = best[:0]
-		}
-		if order >= 0 {
-			best = append(best, grant)
-		}
-	}
-	return best
-}

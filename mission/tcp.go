@@ -86,12 +86,8 @@ func (s *Spec) checkTCPOverlap() error {
 // Ports returns the ports on which grants cover the host: those of tcp grants,
 // and those of http and https ones.
 func (s *Spec) Ports(host Host) (tcp, web []uint16) {
-	for grant := range s.near(host) {
-		if grant.URL.Scheme == SchemeTCP {
-			tcp = append(tcp, grant.URL.Port)
-		} else {
-			web = append(web, grant.URL.Port)
-		}
+	for found := range s.near(host) {
+		tcp, web = append(tcp, found.tcpPorts...), append(web, found.webPorts...)
 	}
 	slices.Sort(tcp)
 	slices.Sort(web)

@@ -203,7 +203,7 @@ func dropHopByHop(fields http.Header) {
 // dropOurHop also drops what the gateway answers, or writes afresh.
 func dropOurHop(fields http.Header) {
 	dropHopByHop(fields)
-	for _, name := range []string{permitHeader, "Host", "Content-Length", "Expect", "Http2-Settings", webSocketKeyHeader, webSocketVersionHeader} {
+	for _, name := range []string{permitHeader, decisionHeader, "Host", "Content-Length", "Expect", "Http2-Settings", webSocketKeyHeader, webSocketVersionHeader} {
 		delete(fields, name)
 	}
 }

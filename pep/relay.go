@@ -10,10 +10,15 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-const chunkBytes = 32 << 10
+// A stream waits with a small buffer, and takes a large one once it has filled that.
+const (
+	smallChunkBytes = 4 << 10
+	largeChunkBytes = 32 << 10
+)
 
 var (
-	chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
+	smallChunks = sync.Pool{New: func() any { return new([smallChunkBytes]byte) }}
+	largeChunks = sync.Pool{New: func() any { return new([largeChunkBytes]byte) }}
 
 	errUpstreamBroke = mission.Refuse(mission.ChannelFailure, "the upstream broke off in mid-response")
 	errClientGone    = mission.Refuse(mission.ChannelFailure, "the client hung up")
@@ -22,10 +27,16 @@ var (
 // pump passes on each chunk as it arrives, for as long as the session lasts.
 // broken is the refusal for a failed read.
 func (x *exchange) pump(from io.Reader, broken *mission.Refusal, deliver func([]byte) error) error {
-	buffer := chunks.Get().(*[chunkBytes]byte)
-	defer chunks.Put(buffer)
-	for {
-		n, readErr := from.Read(buffer[:])
+	small := smallChunks.Get().(*[smallChunkBytes]byte)
+	defer smallChunks.Put(small)
+	var large *[largeChunkBytes]byte
+	defer func() {
+		if large != nil {
+			largeChunks.Put(large)
+		}
+	}()
+	for buffer := small[:]; ; {
+		n, readErr := from.Read(buffer)
 		if err := x.session.Check(); err != nil {
 			return err
 		}
@@ -40,6 +51,10 @@ func (x *exchange) pump(from io.Reader, broken *mission.Refusal, deliver func([]
 		}
 		if readErr != nil {
 			return x.failure(broken)
+		}
+		if n == smallChunkBytes && large == nil {
+			large = largeChunks.Get().(*[largeChunkBytes]byte)
+			buffer = large[:]
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package pep
 
 import (
-	"context"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -35,7 +34,7 @@ func (x *exchange) splice(permit *permits.Permit, client, server side, abort fun
 	var directions sync.WaitGroup
 	directions.Go(func() {
 		carry(client, errClientGone, func(chunk []byte) error {
-			if err := permit.ChargeStream(context.WithoutCancel(x.ctx), len(chunk)); err != nil {
+			if err := permit.ChargeStream(len(chunk)); err != nil {
 				return err
 			}
 			return x.forward(server, chunk, &x.sent, errUpstreamBroke)

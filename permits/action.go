@@ -4,7 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/mission"
@@ -31,27 +34,60 @@ type Body struct {
 
 func (a *Action) isWrite() bool { return !mission.IsReadMethod(a.Method) || a.Body.Size > 0 }
 
-// bound is the part of an Action that a permit and an approval are bound to.
-type bound struct {
-	Method   string              `json:"method"`
-	URL      string              `json:"url"`
-	Headers  map[string][]string `json:"headers"`
-	Body     string              `json:"body"`
-	Trailers map[string][]string `json:"trailers,omitempty"`
-}
-
-func (a *Action) bound() bound {
-	content := map[string][]string{}
+// appendBound adds what a permit and an approval are bound to, as JSON in the form of
+// RFC 8785. It is written in that form from the start, since each request needs it twice.
+func (a *Action) appendBound(text []byte) []byte {
+	text = evidence.AppendSum(append(text, `{"body":"`...), a.Body.SHA256)
+	content := make([]field, 0, 4)
 	for name, values := range a.Header {
 		if strings.HasPrefix(name, "Content-") {
-			content[strings.ToLower(name)] = values
+			content = append(content, field{strings.ToLower(name), values})
 		}
 	}
-	return bound{a.Method, a.URL.String(), content, evidence.Sum(a.Body.SHA256), a.Trailer}
+	text = appendFields(append(text, `","headers":`...), content)
+	text = appendText(append(text, `,"method":`...), a.Method)
+	if len(a.Trailer) > 0 {
+		var trailers []field
+		for name, values := range a.Trailer {
+			trailers = append(trailers, field{name, values})
+		}
+		text = appendFields(append(text, `,"trailers":`...), trailers)
+	}
+	return append(appendText(append(text, `,"url":`...), a.URL.String()), '}')
+}
+
+type field struct {
+	name   string
+	values []string
+}
+
+func appendFields(text []byte, fields []field) []byte {
+	// Names are ASCII, so the order of bytes is that of UTF-16.
+	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	text = append(text, '{')
+	for i, f := range fields {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(appendText(text, f.name), ":["...)
+		for j, value := range f.values {
+			if j > 0 {
+				text = append(text, ',')
+			}
+			text = appendText(text, value)
+		}
+		text = append(text, ']')
+	}
+	return append(text, '}')
+}
+
+func appendText(text []byte, value string) []byte {
+	text, _ = jsontext.AppendQuote(text, value) // an Action is in UTF-8
+	return text
 }
 
 // digest is the parameter_digest.
-func (a *Action) digest() (string, error) { return evidence.Digest(a.bound()) }
+func (a *Action) digest() string { return evidence.DigestBytes(a.appendBound(make([]byte, 0, 384))) }
 
 // envelopeAllowance is the size of an ordinary client's path and headers.
 const envelopeAllowance = 1024

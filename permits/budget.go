@@ -52,12 +52,18 @@ func (e *Evaluation) charges() (all []charge) {
 		writes = 1
 	}
 	for i, l := range e.session.lineage {
-		all = append(all, metered(
-			charge{l.id, callCounter(e.grants[i]), e.grants[i].MaxCalls, 1},
-			charge{l.id, counterWrites, l.spec.Budget.Writes, writes},
-			charge{l.id, counterEgressBytes, l.spec.Budget.EgressBytes, e.action.egressBytes()},
-			charge{l.id, tokenCounter(e.grants[i]), e.grants[i].Details().TokenBudget, e.estimatedTokens()},
-		)...)
+		grant, budget := e.grants[i], l.spec.Budget
+		// Asked first, since most requests are under no limit and these cost something to work out.
+		if grant.MaxCalls != mission.Unlimited {
+			all = append(all, charge{l.id, callCounter(grant), grant.MaxCalls, 1})
+		}
+		all = append(all, metered(charge{l.id, counterWrites, budget.Writes, writes})...)
+		if budget.EgressBytes != mission.Unlimited {
+			all = append(all, metered(charge{l.id, counterEgressBytes, budget.EgressBytes, e.action.egressBytes()})...)
+		}
+		if tokens := grant.Details().TokenBudget; tokens != mission.Unlimited {
+			all = append(all, charge{l.id, tokenCounter(grant), tokens, e.estimatedTokens()})
+		}
 	}
 	return all
 }
@@ -88,22 +94,28 @@ func (e *Evaluation) affordable(r store.Reader) ([]charge, error) {
 			}
 		}
 	}
-	return charges, e.checkRoom(r, charges)
+	used, err := readCounters(r, charges)
+	if err != nil {
+		return nil, err
+	}
+	return charges, e.checkRoom(used, charges)
 }
 
-func (e *Evaluation) checkRoom(r store.Reader, charges []charge) error {
+func readCounters(r store.Reader, charges []charge) (map[store.Counter]int64, error) {
 	var payers []string
 	for _, c := range charges {
 		if !slices.Contains(payers, c.missionID) {
 			payers = append(payers, c.missionID)
 		}
 	}
-	counters, err := r.Used(payers...)
-	if err != nil {
-		return err
-	}
+	return r.Used(payers...)
+}
+
+func (c charge) key() store.Counter { return store.Counter{Mission: c.missionID, Name: c.counter} }
+
+func (e *Evaluation) checkRoom(counters map[store.Counter]int64, charges []charge) error {
 	for _, c := range charges {
-		used := counters[store.Counter{Mission: c.missionID, Name: c.counter}]
+		used := counters[c.key()]
 		if used+c.amount <= int64(c.limit) {
 			continue
 		}
@@ -169,7 +181,7 @@ func (e *Evaluation) adjust(ctx context.Context, corrections []charge) {
 
 // ChargeStream charges bytes that follow the opening, as on a WebSocket, to
 // budget.egress_bytes. Send them only if it succeeds.
-func (p *Permit) ChargeStream(ctx context.Context, bytes int) error {
+func (p *Permit) ChargeStream(bytes int) error {
 	e := p.evaluation
 	var charges []charge
 	for _, l := range e.session.lineage {
@@ -178,12 +190,7 @@ func (p *Permit) ChargeStream(ctx context.Context, bytes int) error {
 	if len(charges) == 0 {
 		return nil
 	}
-	return e.point.store.Write(ctx, func(tx store.Tx) error {
-		if err := e.checkRoom(tx.Reader, charges); err != nil {
-			return err
-		}
-		return e.pay(tx, charges)
-	})
+	return e.point.charge(e, charges)
 }
 
 // Usage is how much of one limit a Mission and its descendants have used.

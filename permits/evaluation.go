@@ -27,6 +27,9 @@ type Evaluation struct {
 	session *Session
 	method  string
 	url     mission.URL
+	// spelling is the text of the origin in spelled, which each record has twice.
+	spelled  mission.Origin
+	spelling string
 
 	// candidates and grants have an entry for each link of the session's lineage.
 	candidates [][]*mission.Grant
@@ -175,9 +178,7 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 		return errors.New("permits: the action is not the one that Cover was asked about")
 	}
 	e.action, e.url, e.write = action, action.URL, action.isWrite()
-	if e.digest, err = action.digest(); err != nil {
-		return err
-	}
+	e.digest = action.digest()
 	// Every link is tried, so that a child cannot shield a violation from an
 	// ancestor's on_violation.
 	var refusal error
@@ -212,7 +213,7 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (refuser *mission.Grant, refusal error) {
 	for _, grant := range candidates {
 		err := e.checkParams(ctx, grant)
-		if _, refused := errors.AsType[*mission.Refusal](err); !refused {
+		if !isRefusal(err) {
 			return grant, err
 		}
 		// Of operations that share an endpoint, the one that was meant says the most.
@@ -299,4 +300,9 @@ func (e *Evaluation) freshTerms() *terms {
 func hasReason(err error, reason mission.Reason) bool {
 	refusal, ok := errors.AsType[*mission.Refusal](err)
 	return ok && refusal.Reason == reason
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*mission.Refusal](err)
+	return refused
 }

@@ -52,9 +52,7 @@ func (e *Evaluation) hold(ctx context.Context, why string) (err error) {
 	}
 	if len(e.action.Trailer) > 0 {
 		e.action.Trailer = nil
-		if e.digest, err = e.action.digest(); err != nil {
-			return err
-		}
+		e.digest = e.action.digest()
 	}
 	if e.approval, err = e.openApproval(ctx, why); err != nil {
 		return err

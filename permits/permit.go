@@ -105,10 +105,7 @@ func (p *Permit) Spend(ctx context.Context) error {
 	if p.tried.Swap(true) {
 		return errConsumed
 	}
-	digest, err := p.Action.digest()
-	if err != nil {
-		return err
-	}
+	digest := p.Action.digest()
 	if err := e.session.Check(); err != nil {
 		return err
 	}
@@ -121,7 +118,8 @@ func (p *Permit) Spend(ctx context.Context) error {
 		return err
 	}
 	// The store may have kept the permit waiting past its end.
-	if err = p.terms.hold(e, digest); err == nil {
+	err := p.terms.hold(e, digest)
+	if err == nil {
 		// A client that hangs up now must not leave the record in doubt.
 		err = e.recordPermit(context.WithoutCancel(ctx), p.terms)
 	}
@@ -136,8 +134,11 @@ func (p *Permit) Spend(ctx context.Context) error {
 // consume uses up, in one transaction, all that this send takes from the store.
 func (p *Permit) consume(ctx context.Context) error {
 	e := p.evaluation
-	if len(e.charges()) == 0 && !e.owesForName() && p.terms.presentedID == "" && e.approval.ID == "" && e.outsideUseLimit() == 0 {
-		return nil
+	if !e.owesForName() && p.terms.presentedID == "" && e.approval.ID == "" && e.outsideUseLimit() == 0 {
+		if p.charges = e.charges(); len(p.charges) == 0 {
+			return nil
+		}
+		return e.point.charge(e, p.charges)
 	}
 	err := e.point.apply(ctx, func(c *change) (err error) {
 		if err := e.session.stillCurrent(c.Reader); err != nil {

@@ -62,6 +62,7 @@ type Point struct {
 	changed  broadcast
 
 	snapshot
+	till till
 
 	stop    context.CancelFunc
 	stopped sync.WaitGroup

@@ -36,9 +36,7 @@ func (e *Evaluation) question() ([]byte, error) {
 
 	q.Action.Name = e.method
 	action := &q.Action.Properties
-	if action.Parameters, err = json.Marshal(e.action.bound()); err != nil {
-		return nil, err
-	}
+	action.Parameters = e.action.appendBound(nil)
 	action.ParameterDigest, action.ExternalCommunication = e.digest, e.legs.Has(mission.ExternalComm)
 	action.Attributes = authzen.Attributes{Grant: e.rootGrant().Name, Write: e.write, BodyBytes: e.action.Body.Size, Values: e.shownValues()}
 

@@ -41,10 +41,10 @@ func (e *Evaluation) missionID() string {
 }
 
 func (e *Evaluation) audience() string {
-	if e.url.Host == "" {
-		return ""
+	if e.url.Host != "" && e.url.Origin != e.spelled {
+		e.spelled, e.spelling = e.url.Origin, e.url.Origin.String()
 	}
-	return e.url.Origin.String()
+	return e.spelling
 }
 
 func (e *Evaluation) header(role string) evidence.Header {
@@ -128,7 +128,8 @@ func (s *Session) entryDigest(grant *mission.Grant) string {
 }
 
 func (e *Evaluation) recordPermit(ctx context.Context, t *terms) error {
-	decision := event(evidence.TypeDecision, t.missionID, e.permitRecord(t))
+	record := e.permitRecord(t)
+	decision := audit.Event{Type: evidence.TypeDecision, MissionID: t.missionID, Members: record.JSON()}
 	switch {
 	case e.emission != nil:
 		return e.point.log.Commit(ctx, e.emissionEvent(), decision)
@@ -157,7 +158,7 @@ func (e *Evaluation) refusalEvent(refusal *mission.Refusal) audit.Event {
 	if refusal.Constraint != "" {
 		record.ContributingConstraints = []string{refusal.Constraint}
 	}
-	return event(evidence.TypeDecision, e.missionID(), record)
+	return audit.Event{Type: evidence.TypeDecision, MissionID: e.missionID(), Members: record.JSON()}
 }
 
 func (e *Evaluation) executionEvent(result Result, failure *mission.Refusal) audit.Event {
@@ -180,7 +181,7 @@ func (e *Evaluation) executionEvent(result Result, failure *mission.Refusal) aud
 			record.Error = "kill_switch"
 		}
 	}
-	return event(evidence.TypeExecution, e.missionID(), record)
+	return audit.Event{Type: evidence.TypeExecution, MissionID: e.missionID(), Members: record.JSON()}
 }
 
 // recordQuery also gives the verdict its Mission, if the session is not nil.
@@ -195,5 +196,9 @@ func (p *Point) recordQuery(session *Session, verdict *Verdict) error {
 	if verdict.Refusal != nil {
 		record.Outcome, record.RefusalReason = "refused", verdict.Refusal.Reason
 	}
-	return p.log.AppendRepeatable("dns "+record.Outcome+" "+string(record.RefusalReason), event(evidence.TypeEgress, verdict.MissionID, record))
+	likeness := "dns " + record.Outcome + " " + string(record.RefusalReason)
+	if counted, err := p.log.Count(likeness, evidence.TypeEgress, verdict.MissionID); counted || err != nil {
+		return err
+	}
+	return p.log.Append(event(evidence.TypeEgress, verdict.MissionID, record))
 }

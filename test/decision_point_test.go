@@ -376,6 +376,13 @@ func TestTheDecisionPointIsAskedAboutTCPAndUnderRun(t *testing.T) {
 	w.upstream.expect(0)
 }
 
+func TestAnAgentCannotClaimAnOutsidePermit(t *testing.T) {
+	w := newWorld(t)
+	_, _, a := w.served(payMission)
+	passes(t, a.get("https://docs.test/", "Mission-Decision: forged"))
+	equal(t, "what the upstream is told", w.upstream.last().header.Get("Mission-Decision"), "")
+}
+
 func TestADecisionPointThatIsBadlySetIsRefused(t *testing.T) {
 	w := newWorld(t)
 	for section, remedy := range map[string]string{

@@ -92,6 +92,7 @@ func (a *app) withGateway(ctx context.Context, options pep.Options, use func(*pe
 		options.StateDir = stateDir
 	}
 	options.ConfigFile, options.Config, options.Logger = a.configPath, a.configContent, a.logger
+	defer spaceCollections()()
 	gateway, err := pep.Open(ctx, options)
 	if err != nil {
 		return err

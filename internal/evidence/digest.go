@@ -8,18 +8,30 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 // NewID returns prefix followed by 130 random bits. An id never starts with a
 // dash, which a command line would take for a flag.
-func NewID(prefix string) string { return prefix + strings.ToLower(rand.Text()) }
+func NewID(prefix string) string {
+	const alphabet = "abcdefghijklmnopqrstuvwxyz234567"
+	var letters [26]byte
+	_, _ = rand.Read(letters[:]) // it never fails
+	for i, random := range letters {
+		letters[i] = alphabet[int(random)%len(alphabet)]
+	}
+	return prefix + string(letters[:])
+}
 
 // Sum spells a SHA-256 hash as the drafts do.
 func Sum(hash [sha256.Size]byte) string {
-	return "sha-256:" + base64.RawURLEncoding.EncodeToString(hash[:])
+	return string(AppendSum(make([]byte, 0, 64), hash))
+}
+
+// AppendSum is Sum, added to text.
+func AppendSum(text []byte, hash [sha256.Size]byte) []byte {
+	return base64.RawURLEncoding.AppendEncode(append(text, "sha-256:"...), hash[:])
 }
 
 // DigestBytes digests raw bytes.

@@ -1,0 +1,134 @@
+package mission
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+)
+
+// hostIndex has the grants of one host pattern.
+type hostIndex struct {
+	tcpPorts, webPorts []uint16
+	paths              pathIndex
+}
+
+// pathIndex has each grant under the segments that come before its first wildcard.
+type pathIndex struct {
+	// grants holds places in Spec.Grants.
+	grants []int
+	below  map[string]*pathIndex
+}
+
+func (s *Spec) index() {
+	s.byHost = map[HostPattern]*hostIndex{}
+	for place, grant := range s.Grants {
+		host := s.byHost[grant.URL.Host]
+		if host == nil {
+			host = &hostIndex{}
+			s.byHost[grant.URL.Host] = host
+		}
+		ports := &host.webPorts
+		if grant.URL.Scheme == SchemeTCP {
+			ports = &host.tcpPorts
+		}
+		if !slices.Contains(*ports, grant.URL.Port) {
+			*ports = append(*ports, grant.URL.Port)
+		}
+		host.paths.add(grant.URL.path, place)
+	}
+}
+
+func (x *pathIndex) add(p path, place int) {
+	for _, segment := range p.segments[literal] {
+		// A path with several readings stays at the top, where each of them finds it.
+		if segment == anySegment || p.ambiguous() {
+			break
+		}
+		if x.below == nil {
+			x.below = map[string]*pathIndex{}
+		}
+		if x.below[segment] == nil {
+			x.below[segment] = &pathIndex{}
+		}
+		x = x.below[segment]
+	}
+	x.grants = append(x.grants, place)
+}
+
+// near yields the index of each host pattern that matches.
+func (s *Spec) near(host Host) iter.Seq[*hostIndex] {
+	return func(yield func(*hostIndex) bool) {
+		for pattern := (HostPattern{host: host}); host != ""; {
+			if found := s.byHost[pattern]; (found != nil && !yield(found)) || pattern.Any() {
+				return
+			}
+			_, parent, _ := strings.Cut(string(pattern.host), ".")
+			pattern = HostPattern{Host(parent), true}
+		}
+	}
+}
+
+// Reaches reports whether some grant covers the host on the port. Port 0 asks
+// about the host alone.
+func (s *Spec) Reaches(host Host, port uint16) bool {
+	for found := range s.near(host) {
+		if port == 0 || slices.Contains(found.webPorts, port) || slices.Contains(found.tcpPorts, port) {
+			return true
+		}
+	}
+	return false
+}
+
+// Cover returns the most specific grants for a request, in file order; there is
+// more than one only on an exact tie. Its error is a *Refusal.
+func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
+	best := s.mostSpecific(method, u, literal)
+	if len(best) == 0 {
+		return nil, Refuse(OutOfAuthority, "no grant of this Mission covers %s %s%s", visible.Short(method), u.Origin, visible.Short(u.Path()))
+	}
+	if !u.path.ambiguous() {
+		return best, nil
+	}
+	for _, how := range []reading{decoded, lax} {
+		others := s.mostSpecific(method, u, how)
+		best = slices.DeleteFunc(best, func(g *Grant) bool { return !slices.Contains(others, g) })
+	}
+	if len(best) == 0 {
+		return nil, Refuse(OutOfAuthority, `servers read the %%2F, "\", ";" or "//" in this path in different ways, and no one grant covers them all`)
+	}
+	return best, nil
+}
+
+func (s *Spec) mostSpecific(method string, u URL, how reading) []*Grant {
+	places := make([]int, 0, 8)
+	for found := range s.near(u.Host) {
+		for x, rest := &found.paths, u.path.segments[how]; x != nil; x, rest = x.below[rest[0]], rest[1:] {
+			for _, place := range x.grants {
+				if grant := s.Grants[place]; grant.URL.coversOrigin(u.Origin) && grant.URL.coversPath(u.path, how) &&
+					slices.Contains(grant.Methods, method) && grant.Details().covers(u.path) {
+					places = append(places, place)
+				}
+			}
+			if len(rest) == 0 {
+				break
+			}
+		}
+	}
+	slices.Sort(places)
+	var best []*Grant
+	for _, place := range places {
+		grant, order := s.Grants[place], 1
+		if len(best) > 0 {
+			order = grant.URL.compareSpecificity(best[0].URL)
+		}
+		if order > 0 {
+			best = best[:0]
+		}
+		if order >= 0 {
+			best = append(best, grant)
+		}
+	}
+	return best
+}
