@@ -27,6 +27,7 @@ type chain struct {
 	durable  mark   // the newest record that this process wrote and fsynced
 	unsynced []byte // the lines up to seen, after their fsync has failed
 	buffer   []byte
+	listing  listing
 }
 
 // tip is where the next record goes, and the record that it follows.

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const (
@@ -142,4 +143,28 @@ func (s scanner) next() (line, error) {
 		}
 		return l, nil
 	}
+}
+
+// listing spares each commit from reading a directory that grows for good.
+type listing struct {
+	files []uint64
+	// changed is the directory's time of change when it was read. It is zero if that was so
+	// recent that a later change could get the same one.
+	changed time.Time
+}
+
+func (l *listing) of(dir string) ([]uint64, error) {
+	const coarsestClock = 2 * time.Second
+	info, err := os.Stat(dir)
+	if err != nil {
+		return listFiles(dir)
+	}
+	if !l.changed.IsZero() && l.changed.Equal(info.ModTime()) {
+		return l.files, nil
+	}
+	l.changed = time.Time{}
+	if l.files, err = listFiles(dir); err == nil && time.Since(info.ModTime()) > coarsestClock {
+		l.changed = info.ModTime()
+	}
+	return l.files, err
 }

@@ -19,7 +19,7 @@ func (d damage) Error() string { return string(d) }
 // against a checkpoint, and records any crash or break. The lock must be held.
 func (c *chain) findTip(anchored mark) (tip, error) {
 	c.keys.refresh()
-	files, err := listFiles(c.dir)
+	files, err := c.listing.of(c.dir)
 	if err != nil {
 		return tip{}, err
 	}

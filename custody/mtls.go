@@ -59,7 +59,7 @@ func (m *mutualTLS) load() (*identity, error) {
 		if m.TokenURL != "" {
 			m.current.bearer = newOAuthBearer(m.client, &m.current.certificate)
 		} else if m.Source.IsSet() {
-			m.current.bearer = static{m.entry}
+			m.current.bearer = newStatic(m.entry)
 		}
 	}
 	if expired := m.current.certificate.Leaf.NotAfter; time.Now().After(expired) {

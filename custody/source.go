@@ -53,18 +53,14 @@ type commandOutput struct {
 // read returns the secret as it is now. A file is read each time, so a rotated
 // one needs no restart.
 func (s *secretSource) read(ctx context.Context) (text string, err error) {
-	var origin string
 	switch {
 	case len(s.Env) > 0:
-		origin = "the variable " + strings.Join(s.Env, " or ")
 		for _, name := range s.Env {
 			text = cmp.Or(text, os.Getenv(name))
 		}
 	case s.File != "":
-		origin = "the file " + s.File
 		text, err = readSecretFile(s.File)
 	case len(s.Command) > 0:
-		origin = "the command's output"
 		text, err = s.readCommand(ctx)
 	default:
 		return "", errors.New("the credential has no source; set env, file or command")
@@ -74,16 +70,26 @@ func (s *secretSource) read(ctx context.Context) (text string, err error) {
 	case err != nil:
 		return "", err
 	case text == "":
-		return "", fmt.Errorf("%s is empty or not set; put the secret there", origin)
+		return "", fmt.Errorf("%s is empty or not set; put the secret there", s.origin())
 	case len(text) > maxSecretBytes:
-		return "", fmt.Errorf("%s is larger than 64 KiB; put only the secret there", origin)
+		return "", fmt.Errorf("%s is larger than 64 KiB; put only the secret there", s.origin())
 	case s.multiline:
 	case strings.ContainsFunc(text, unicode.IsControl):
-		return "", fmt.Errorf("%s is not one line; put only the secret there", origin)
+		return "", fmt.Errorf("%s is not one line; put only the secret there", s.origin())
 	case s.learn != nil:
 		s.learn(text)
 	}
 	return text, nil
+}
+
+func (s *secretSource) origin() string {
+	switch {
+	case len(s.Env) > 0:
+		return "the variable " + strings.Join(s.Env, " or ")
+	case s.File != "":
+		return "the file " + s.File
+	}
+	return "the command's output"
 }
 
 func readSecretFile(path string) (string, error) {

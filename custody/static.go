@@ -8,18 +8,43 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/egress-pep/egress-pep/internal/scrub"
 )
 
 // static sends the secret itself, as Bearer or Basic.
-type static struct{ *entry }
+type static struct {
+	*entry
+	// last is kept, since the secret seldom changes and building its header is not free.
+	last *atomic.Pointer[staticInjection]
+}
+
+type staticInjection struct {
+	secret, basicUser string
+	Injection
+}
+
+func newStatic(e *entry) static { return static{e, &atomic.Pointer[staticInjection]{}} }
 
 func (s static) prepare(ctx context.Context, use Use) (*Injection, error) {
 	secret, err := s.secret.read(ctx)
 	if err != nil {
 		return nil, err
 	}
+	last := s.last.Load()
+	if last == nil || last.secret != secret || last.basicUser != use.BasicUser {
+		made, err := s.inject(secret, use)
+		if err != nil {
+			return nil, err
+		}
+		last = &staticInjection{secret, use.BasicUser, *made}
+		s.last.Store(last)
+	}
+	return new(last.Injection), nil
+}
+
+func (s static) inject(secret string, use Use) (*Injection, error) {
 	if s.Type != Basic {
 		return s.bearer(secret, use), nil
 	}

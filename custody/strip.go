@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -23,27 +25,32 @@ var (
 	}
 )
 
-func fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '-' || r == '_' || r == '.' || r == ' ' {
-			return -1
+// appendFolded takes room for the result, since it runs for each header of each request.
+func appendFolded(folded []byte, name string) []byte {
+	for _, r := range name {
+		if r != '-' && r != '_' && r != '.' && r != ' ' {
+			folded = utf8.AppendRune(folded, unicode.ToLower(r))
 		}
-		return r
-	}, strings.ToLower(name))
+	}
+	return folded
+}
+
+func foldsTo(name, folded string) bool {
+	return string(appendFolded(make([]byte, 0, 64), name)) == folded
 }
 
 func among(names []string, folded string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return fold(name) == folded })
+	return slices.ContainsFunc(names, func(name string) bool { return foldsTo(name, folded) })
 }
 
 // StripFields removes the agent's own credentials from the headers or trailers
 // of a request that may be sent with one of the named credentials.
 func (v *Vault) StripFields(credentials []string, fields http.Header) {
 	for name := range fields {
-		folded := fold(name)
+		folded := string(appendFolded(make([]byte, 0, 64), name))
 		carries := slices.Contains(carrierHeaders, folded) ||
 			slices.ContainsFunc(carrierEndings, func(ending string) bool { return strings.HasSuffix(folded, ending) }) ||
-			v.anyOf(credentials, func(e *entry) bool { return fold(e.Header) == folded || among(e.DropHeaders, folded) })
+			v.anyOf(credentials, func(e *entry) bool { return foldsTo(e.Header, folded) || among(e.DropHeaders, folded) })
 		if carries {
 			delete(fields, name)
 		}
@@ -53,13 +60,16 @@ func (v *Vault) StripFields(credentials []string, fields http.Header) {
 // StripQuery is StripFields for a query. It keeps the names for which ruled is
 // true, since the approver gave those a meaning, and leaves the rest as it is.
 func (v *Vault) StripQuery(credentials []string, to mission.Host, query string, ruled func(name string) bool) string {
+	if query == "" {
+		return ""
+	}
 	carries := func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		if decoded, err := url.QueryUnescape(name); err == nil {
 			name = decoded
 		}
 		base, _, _ := strings.Cut(name, "[")
-		folded := fold(base)
+		folded := string(appendFolded(nil, base))
 		// Elsewhere, "key" is more often data than a credential.
 		googleKey := folded == "key" && strings.HasSuffix(string(to), ".googleapis.com")
 		return !ruled(name) && (googleKey || slices.Contains(carrierQuery, folded) ||

@@ -93,7 +93,7 @@ func (e *entry) newProvider() provider {
 	}
 	switch e.Type {
 	case Bearer, Basic:
-		return static{e}
+		return newStatic(e)
 	case OAuth2:
 		return newOAuthBearer(newOAuthClient(e), nil)
 	case DPoP:
