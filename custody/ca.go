@@ -79,7 +79,7 @@ func (ca *CA) reload(now time.Time) (err error) {
 	if ca.signer == nil || !ca.signer.chain[0].Equal(loaded.chain[0]) {
 		ca.leaves = map[mission.Host]*tls.Certificate{}
 	}
-	if ca.signer = loaded; loaded.notAfter.Sub(now) < expiryWarning && now.Sub(ca.warnedAt) > time.Hour {
+	if ca.signer = loaded; loaded.notAfter.Sub(now) < expiryWarning && now.Sub(ca.warnedAt).Abs() > time.Hour {
 		ca.warnedAt = now
 		ca.options.Logger.Warn("the CA expires soon; renew it, and have sandboxes trust both until then", zap.Time("expires", loaded.notAfter))
 	}
@@ -100,11 +100,11 @@ func (ca *CA) Leaf(host mission.Host) (*tls.Certificate, error) {
 	defer ca.mu.Unlock()
 	if now.Sub(ca.loadedAt).Abs() > reloadEvery {
 		if err := ca.reload(now); err != nil {
-			ca.options.Logger.Warn("cannot reload the CA; the one in memory stays", zap.Error(err))
+			ca.options.Logger.Warn("cannot reload the CA; the one in memory stays; if the fault is in its dates, check the clock first", zap.Error(err))
 		}
 	}
 	if !now.Before(ca.signer.notAfter) {
-		return nil, fmt.Errorf("the CA expired at %s; renew it", ca.signer.notAfter.Format(time.RFC3339))
+		return nil, fmt.Errorf("the CA expired at %s; check the clock, or renew it", ca.signer.notAfter.Format(time.RFC3339))
 	}
 	if leaf := ca.leaves[host]; leaf != nil && ca.stillGood(leaf.Leaf, now) {
 		return leaf, nil

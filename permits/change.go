@@ -39,14 +39,19 @@ var errUnrecorded = errors.New("the change is in force, but the audit log did no
 func (a *Authority) apply(ctx context.Context, edit func(*change) error) error {
 	var c *change
 	var revision int64
-	err := a.store.Write(ctx, func(tx store.Tx) (err error) {
+	transact := func(tx store.Tx) (err error) {
 		c = &change{Tx: tx, now: time.Now().UTC()}
 		if err := edit(c); err != nil || !c.settle {
 			return err
 		}
 		revision, err = tx.Revision()
 		return err
-	})
+	}
+	err := a.store.Write(ctx, transact)
+	// Else an agent that could not be stopped would carry on once there is room again.
+	for errors.Is(err, store.ErrFull) && c != nil && c.settle && a.store.DrawOnReserve() {
+		err = a.store.Write(ctx, transact)
+	}
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,8 @@ const (
 	// renewalWait is how long traffic stalls on a lapsed lease before it is cut,
 	// so that a gateway which was only slow or asleep loses nothing.
 	renewalWait = 500 * time.Millisecond
+	// clockJump is the least step of the wall clock that is reported.
+	clockJump = 5 * time.Second
 )
 
 // PointOptions configures a Point.
@@ -58,8 +60,10 @@ type Point struct {
 	// leasedAt is taken before the read that the lease rests on.
 	leasedAt atomic.Pointer[time.Time]
 	lapse    *time.Timer
-	renewed  broadcast
-	changed  broadcast
+	// lapsed is set when the log has told of a lapse, and not yet of its end.
+	lapsed  atomic.Bool
+	renewed broadcast
+	changed broadcast
 
 	snapshot
 	till till
@@ -155,13 +159,32 @@ func (p *Point) leased() error {
 
 func (p *Point) cutIfLapsed() {
 	if err := p.leased(); err != nil {
+		// A renewal that waits for a lock has not failed yet, and so has said nothing.
+		p.authority.logger.Error("the lease has run out, since the store is locked, slow or out of reach; streams are cut, and requests refused until it is renewed")
+		p.lapsed.Store(true)
 		p.cutAll(err)
 	}
 }
 
+// regainStore does not wait for the lease to run out: a revocation that is made in
+// other files would not find this gateway there, and so would not wait for it.
+func (p *Point) regainStore(ctx context.Context) error {
+	p.leasedAt.Store(&time.Time{})
+	p.lapse.Stop()
+	p.reading <- struct{}{}
+	p.cutAll(errStale)
+	p.forgetAliases()
+	<-p.reading
+	replaced, err := p.store.Reopen(ctx, p.authority.issuer)
+	if replaced {
+		p.authority.logger.Error("the store was replaced by a copy, which is now in use; changes since it was made, revocations among them, are lost; make them again")
+	}
+	return err
+}
+
 // keepLease may be stuck in the store for a while, so it is not what cuts on a lapse.
 func (p *Point) keepLease(ctx context.Context, due <-chan struct{}) {
-	failing := false
+	reported := ""
 	for ctx.Err() == nil {
 		select {
 		case <-due:
@@ -169,16 +192,23 @@ func (p *Point) keepLease(ctx context.Context, due <-chan struct{}) {
 			return
 		}
 		revision, err := p.catchUp()
+		if errors.Is(err, store.ErrLost) {
+			if err = p.regainStore(ctx); err == nil {
+				revision, err = p.catchUp()
+			}
+		}
 		if err == nil && (revision != p.confirmed || !p.Ready() || time.Since(*p.leasedAt.Load()) > p.self.Lease/4) {
 			err = p.renew(ctx)
 		}
 		switch {
-		case err != nil && !failing && ctx.Err() == nil:
+		// A lost store's remedy changes with what is put in its place.
+		case err != nil && ctx.Err() == nil && (reported == "" || (errors.Is(err, store.ErrLost) && err.Error() != reported)):
 			p.authority.logger.Error("cannot renew the lease; requests are refused once it runs out", zap.Error(err))
-		case err == nil && failing:
+			reported = err.Error()
+		case err == nil && (p.lapsed.Swap(false) || reported != ""):
 			p.authority.logger.Info("the lease is renewed")
+			reported = ""
 		}
-		failing = err != nil
 	}
 }
 
@@ -203,18 +233,31 @@ func (p *Point) renew(ctx context.Context) error {
 func (p *Point) keepSweeping(ctx context.Context) {
 	ticker := time.NewTicker(sweepEvery)
 	defer ticker.Stop()
-	for {
+	for last := time.Now(); ; {
+		// A disk that has no room for it is reported by the writes that fail.
+		_ = p.store.FillReserve()
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
 			return
 		}
+		last = p.reportClockJump(last)
 		// Expiry holds without this write, and the next sweep tries again.
 		_ = p.authority.sweep(ctx)
 		for _, id := range p.dropEnded() {
 			_ = p.apply(ctx, func(c *change) error { return c.expire(id) })
 		}
 	}
+}
+
+// reportClockJump compares the wall clock with the monotonic one, and returns the time.
+func (p *Point) reportClockJump(since time.Time) time.Time {
+	now := time.Now()
+	if jump := now.Round(0).Sub(since) - now.Sub(since); jump.Abs() > clockJump {
+		p.authority.logger.Warn("the clock jumped, or the machine slept; Missions, approvals and permits may have expired by it",
+			zap.Stringer("by", jump.Round(time.Second)))
+	}
+	return now
 }
 
 // AwaitEnd returns once a Mission has ended, which includes being replaced.

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -108,6 +110,9 @@ func (e *Evaluation) acceptPresented(token string) (*terms, error) {
 	t := &terms{
 		presentedID: claims.ID, missionID: claims.Subject, version: claims.Version, grant: claims.Grant,
 		digest: claims.Digest, validUntil: claims.ExpiresAt.Time,
+	}
+	if time.Until(t.validUntil) > permitLifetime+store.ClockSkew {
+		return nil, mission.Refuse(mission.PermitExpired, "the permit is dated ahead of the gateway's clock, so its age cannot be told").At("permit")
 	}
 	// Checked here as well as in Spend, so that a bad permit troubles no approver.
 	if err := t.hold(e, e.digest); err != nil {

@@ -27,7 +27,7 @@ func (a *Approval) Open() bool { return a.State == ApprovalPending || a.State ==
 
 // StateAt is the state that counts: expiry needs no write.
 func (a *Approval) StateAt(now time.Time) string {
-	if a.Open() && !now.Before(a.ExpiresAt) {
+	if a.Open() && (!now.Before(a.ExpiresAt) || a.CreatedAt.After(now.Add(ClockSkew))) {
 		return ApprovalExpired
 	}
 	return a.State
@@ -72,7 +72,7 @@ func (r Reader) OpenApprovals(missionID string) ([]Approval, error) {
 
 // OverdueApprovals lists the approvals whose expiry is not yet written down.
 func (r Reader) OverdueApprovals(now time.Time) ([]Approval, error) {
-	return r.approvals("WHERE "+isOpen+" AND expires_at <= $1", now.UnixMilli())
+	return r.approvals("WHERE "+isOpen+" AND (expires_at <= $1 OR created_at > $2)", now.UnixMilli(), now.Add(ClockSkew).UnixMilli())
 }
 
 // ApprovalContent returns an open approval's request.

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"modernc.org/sqlite"
@@ -30,13 +32,27 @@ var errLocked = fmt.Errorf("the store stayed locked for %s; find the process tha
 
 // sqliteFile is the engine of one machine.
 type sqliteFile struct {
-	sqliteConn
-	readers *sql.DB
-	writer  *sql.DB
-	turn    turn
-
 	path string
-	file os.FileInfo
+	// pools changes only in Reopen.
+	pools atomic.Pointer[sqlitePools]
+	turn  turn
+
+	// reopening guards the rest.
+	reopening sync.Mutex
+	lookedAt  time.Time
+	lastLook  fileSet
+	// obstacle is why the files of the last look could not be taken up.
+	obstacle error
+	// stranger is a database that proved to be another store.
+	stranger os.FileInfo
+}
+
+// sqlitePools are the connections to one set of files.
+type sqlitePools struct {
+	readers, writer *sql.DB
+	files           fileSet
+	// folded is set once fold has closed them.
+	folded atomic.Bool
 }
 
 // Open opens the SQLite store in dir, creating and migrating it as needed.
@@ -48,6 +64,14 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	if err := createPrivately(path); err != nil {
 		return nil, fmt.Errorf("cannot use the state directory: %w; choose another with --state-dir", err)
 	}
+	s, err := connect(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return newStore(s), nil
+}
+
+func connect(ctx context.Context, path string) (*sqliteFile, error) {
 	// The writer does its own waiting, so that Ctrl-Z can stop it between tries.
 	writer, err := openPool(path, 1, "secure_delete(on)", "foreign_keys(on)")
 	if err != nil {
@@ -57,20 +81,31 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
-	s := &sqliteFile{sqliteConn: sqliteConn{readers}, readers: readers, writer: writer, turn: newTurn(), path: path}
-	if s.file, err = os.Stat(path); err == nil {
-		err = s.migrate(ctx)
+	s := &sqliteFile{path: path, turn: newTurn()}
+	pools := &sqlitePools{readers: readers, writer: writer}
+	s.pools.Store(pools)
+	if pools.files[databaseFile], err = os.Stat(path); err == nil {
+		// Even a reader needs room for the journal's index.
+		for err = s.migrate(ctx); errors.Is(err, ErrFull) && s.drawOnReserve(); {
+			err = s.migrate(ctx)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the store %s: %w", path, err), s.close())
 	}
-	return newStore(s), nil
+	// The journal is there by now, and stays for as long as the writer's connection does.
+	found := lookAt(path)
+	pools.files[journalFile], pools.files[indexFile] = found[journalFile], found[indexFile]
+	return s, nil
 }
 
 // createPrivately makes the file before SQLite does, which copies its mode to
 // the journal files.
 func createPrivately(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err := refuseOrphanJournal(path); err != nil {
 		return err
 	}
 	// Closing a second handle on an open database would drop this process's locks.
@@ -96,9 +131,26 @@ func openPool(path string, size int, pragmas ...string) (*sql.DB, error) {
 }
 
 func (s *sqliteFile) close() error {
+	pools := s.pools.Load()
+	if pools.files.forkedIn(lookAt(s.path)) {
+		// Closing would fold our journal in, and delete the one that the others use.
+		return nil
+	}
+	return pools.close()
+}
+
+func (p *sqlitePools) close() error {
 	// The last connection to close locks the file while it folds the journal in.
 	defer nostop.Hold()()
-	return errors.Join(s.readers.Close(), s.writer.Close())
+	return errors.Join(p.readers.Close(), p.writer.Close())
+}
+
+func (s *sqliteFile) query(query string, args []any, next func() []any) error {
+	pools, err := s.inPlace()
+	if err != nil {
+		return err
+	}
+	return sqliteConn{pools.readers}.query(query, args, next)
 }
 
 func (s *sqliteFile) migrate(ctx context.Context) error {
@@ -167,7 +219,7 @@ func (s *sqliteFile) exclusively(ctx context.Context, use func(Tx) error) error 
 	defer s.turn.release()
 	for {
 		if err := s.attempt(use); !isBusy(err) {
-			return err
+			return s.explainFull(err)
 		}
 		select {
 		case <-time.After(lockRetry):
@@ -178,12 +230,12 @@ func (s *sqliteFile) exclusively(ctx context.Context, use func(Tx) error) error 
 }
 
 func (s *sqliteFile) attempt(use func(Tx) error) error {
-	// SQLite would go on with a deleted file, where no revocation can reach it.
-	if now, err := os.Stat(s.path); err != nil || !os.SameFile(now, s.file) {
-		return fmt.Errorf("the store %s was removed or replaced; put it back, or restart", s.path)
+	pools, err := s.inPlace()
+	if err != nil {
+		return err
 	}
 	defer nostop.Hold()()
-	conn, err := s.writer.Conn(context.Background())
+	conn, err := pools.writer.Conn(context.Background())
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,10 @@ import (
 // lockWait is how long a write waits for its turn.
 const lockWait = 10 * time.Second
 
+// ClockSkew is how far ahead of this process's clock another's may have been. What is
+// dated later shows a clock that was set back, and its age cannot be told.
+const ClockSkew = time.Minute
+
 // ErrNotFound means that no row has the given key.
 var ErrNotFound = errors.New("not found")
 
