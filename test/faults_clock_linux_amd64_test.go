@@ -1,0 +1,221 @@
+package test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+	"unsafe"
+)
+
+// buildShifted links the product with testdata/shiftclock, which an overlay imports.
+var buildShifted = sync.OnceValues(func() (string, error) {
+	importer, overlay, shifted := filepath.Join(buildDir, "shift.go"), filepath.Join(buildDir, "overlay.json"), filepath.Join(buildDir, "shifted")
+	added, err := filepath.Abs("../cmd/egress-pep/shift.go")
+	if err != nil {
+		return "", err
+	}
+	replace, _ := json.Marshal(map[string]map[string]string{"Replace": {added: importer}}) // strings always encode
+	for path, content := range map[string]string{
+		importer: "package main\nimport _ \"github.com/egress-pep/egress-pep/test/testdata/shiftclock\"\n",
+		overlay:  string(replace),
+	} {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			return "", err
+		}
+	}
+	args := []string{"build", "-o", shifted, "-overlay", overlay, "-ldflags=-checklinkname=0 -w"}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if output, err := exec.Command("go", append(args, "../cmd/egress-pep")...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return shifted, nil
+})
+
+const oneDay = 24 * time.Hour
+
+// shiftedWorld is a world with a wall clock that can be set. Those of its commands that
+// go by that clock are started by its own methods; the world's go by the true time.
+type shiftedWorld struct {
+	*world
+	binary  string
+	seconds *atomic.Int64
+}
+
+func newShiftedWorld(t *testing.T) *shiftedWorld {
+	if os.Getenv(binaryVariable) != "" {
+		t.Skip("a given binary has no clock that can be set")
+	}
+	w := impatientWorld(t)
+	binary(t) // makes buildDir
+	shifted, err := buildShifted()
+	must(t, err)
+	file, err := os.OpenFile(w.write("clock", string(make([]byte, 8))), os.O_RDWR, 0)
+	must(t, err)
+	defer file.Close()
+	mapped, err := syscall.Mmap(int(file.Fd()), 0, 8, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
+	must(t, err)
+	w.env = append(w.env, "EGRESS_PEP_TEST_CLOCK="+file.Name())
+	return &shiftedWorld{w, shifted, (*atomic.Int64)(unsafe.Pointer(&mapped[0]))}
+}
+
+// setClock puts the clock so far from the true time.
+func (w *shiftedWorld) setClock(off time.Duration) { w.seconds.Store(int64(off / time.Second)) }
+
+func (w *shiftedWorld) now() time.Time {
+	return time.Now().Add(time.Duration(w.seconds.Load()) * time.Second)
+}
+
+func (w *shiftedWorld) shiftedCLI(args ...string) string {
+	w.t.Helper()
+	out := w.launch(w.program(w.binary, args...)).wait()
+	if out.status != 0 {
+		w.t.Fatalf("%v: %s", args, out)
+	}
+	return out.stdout
+}
+
+func (w *shiftedWorld) shiftedMission(file string) issued {
+	w.t.Helper()
+	return decode[issued](w.t, w.shiftedCLI("mission", "create", "--json", w.write("mission.yaml", file)))
+}
+
+func (w *shiftedWorld) shiftedPermit(m issued) string {
+	w.t.Helper()
+	return "Mission-Permit: " + strings.TrimSpace(w.shiftedCLI("permit", "issue", m.ID, notifyURL, "-d", goodNotice))
+}
+
+func (w *shiftedWorld) shiftedGateway() *gateway {
+	w.t.Helper()
+	g := &gateway{process: w.launch(w.program(w.binary, "serve")), w: w.world, roots: x509.NewCertPool()}
+	eventually(w.t, "serve listens", func() bool {
+		for line := range strings.Lines(g.stderr.String()) {
+			var addresses struct{ Proxy string }
+			if json.Unmarshal([]byte(line), &addresses) == nil && addresses.Proxy != "" {
+				g.Proxy = addresses.Proxy
+			}
+		}
+		return g.Proxy != ""
+	})
+	g.roots.AppendCertsFromPEM([]byte(w.cli("ca")))
+	return g
+}
+
+func TestAClockThatJumpsForwardEndsOnlyWhatIsDue(t *testing.T) {
+	w := newShiftedWorld(t)
+	lines, _ := w.upstream.stream("/lasting")
+	_, upstreamSawEnd := w.upstream.stream("/brief")
+	g := w.shiftedGateway()
+	const days = "expires_in: 48h\n"
+	brief, lasting, presenter, publisher := w.create(anything), w.create(days+anything), w.create(days+presentedMission), w.create(days+publishMission)
+	g.agent(brief).open("https://api.test/brief")
+	stream := g.agent(lasting).open("https://api.test/lasting")
+	permit := w.shiftedPermit(presenter)
+	approved := denied(t, g.agent(publisher).post(publishURL, "n=1"), "approval_required").ApprovalID
+	w.cli("approvals", "approve", approved)
+
+	w.setClock(2 * time.Hour)
+	denied(t, g.agent(brief).post("https://api.test/expired", "n=1"), "mission_inactive")
+	denied(t, g.agent(presenter).post(notifyURL, goodNotice, permit), "permit_expired")
+	denied(t, g.agent(publisher).post(publishURL, "n=1"), "approval_required")
+	receive(t, "the expired Mission's stream is cut", upstreamSawEnd)
+	awaitText(t, &g.stderr, `"by":"2h0m0s"`)
+	// The jump outdates the lease, which is renewed before anything is cut.
+	lines <- "after"
+	nextLine(t, stream, "after")
+	passes(t, g.agent(presenter).post(notifyURL, goodNotice, w.shiftedPermit(presenter)))
+
+	w.setClock(0)
+	awaitText(t, &g.stderr, `"by":"-2h0m0s"`)
+	denied(t, g.agent(brief).post("https://api.test/expired", "n=1"), "mission_inactive")
+	denied(t, g.agent(publisher).post(publishURL, "n=1"), "approval_required")
+	w.expect(1, words("approvals approve", approved), "already expired")
+	passes(t, g.agent(lasting).post("https://api.test/after", "n=1"))
+	w.upstream.expectWrites("/api/notify", "/after")
+	g.stop()
+	w.expect(0, words("audit verify"), "unbroken")
+	w.accepts(w.export(presenter.ID), w.cli("audit", "keys"))
+}
+
+func TestAClockThatJumpsBackProlongsNothing(t *testing.T) {
+	w := newShiftedWorld(t)
+	_, briefSawEnd := w.upstream.stream("/brief")
+	_, lastingSawEnd := w.upstream.stream("/lasting")
+	g := w.shiftedGateway()
+	lasting, presenter, publisher := w.create(anything), w.create(presentedMission), w.create(publishMission)
+	permit := w.shiftedPermit(presenter)
+	w.cli("approvals", "approve", denied(t, g.agent(publisher).post(publishURL, "n=1"), "approval_required").ApprovalID)
+	brief := w.create(anything + "expires_in: 4s")
+	g.agent(brief).open("https://api.test/brief")
+
+	w.setClock(-2 * time.Hour)
+	contains(t, denied(t, g.agent(presenter).post(notifyURL, goodNotice, permit), "permit_expired").Detail, "clock")
+	again := denied(t, g.agent(publisher).post(publishURL, "n=1"), "approval_required").ApprovalID
+	w.upstream.expectWrites()
+	w.shiftedCLI("approvals", "approve", again)
+	passes(t, g.agent(publisher).post(publishURL, "n=1"))
+	passes(t, g.agent(presenter).post(notifyURL, goodNotice, w.shiftedPermit(presenter)))
+
+	receive(t, "the Mission ends after its time", briefSawEnd)
+	w.records("the expiry", func(r record) bool { return r.MissionID == brief.ID && r.State == "expired" })
+	denied(t, g.agent(brief).post("https://api.test/expired", "n=1"), "mission_inactive")
+
+	// A lease that began before a jump still runs out.
+	g.agent(lasting).open("https://api.test/lasting")
+	lock, err := w.openStore().Begin()
+	must(t, err)
+	w.setClock(-4 * time.Hour)
+	receive(t, "the stream is cut", lastingSawEnd)
+	g.refusesWrites(lasting, "stale_state", "the lease has run out")
+	must(t, lock.Rollback())
+	g.awaitPassing(lasting)
+	w.upstream.expectWrites("/packets", "/api/notify")
+	g.stop()
+	w.shiftedCLI("audit", "verify")
+}
+
+func TestLeavesFollowTheClock(t *testing.T) {
+	w := newShiftedWorld(t)
+	g := w.shiftedGateway()
+	handshake := func(m issued) error {
+		conn := g.tunnel(m, "api.test:443").Conn
+		return tls.Client(conn, &tls.Config{RootCAs: g.roots, ServerName: "api.test", Time: w.now}).Handshake()
+	}
+	// Each is outside the life of the leaf before it.
+	for _, off := range []time.Duration{0, 30 * oneDay, -time.Hour} {
+		w.setClock(off)
+		must(t, handshake(w.shiftedMission(anything)))
+	}
+	// The upstream goes by the true time, so its certificate looks old.
+	w.setClock(30 * oneDay)
+	a := g.agent(w.shiftedMission(anything))
+	a.transport.TLSClientConfig.Time = w.now
+	refused(t, a.post("https://api.test/unverified", "n=1"), http.StatusBadGateway, "channel_failure")
+
+	// The CA lasts 3,652 or 3,653 days.
+	w.setClock(3651 * oneDay)
+	last := w.shiftedMission(anything + "expires_in: 168h")
+	must(t, handshake(last))
+	w.setClock(3654 * oneDay)
+	if handshake(last) == nil {
+		t.Error("a CA that has expired signed a leaf")
+	}
+	awaitText(t, &g.stderr, "check the clock")
+	w.setClock(0)
+	passes(t, g.agent(w.create(anything)).post("https://api.test/after", "n=1"))
+	w.upstream.expectWrites("/after")
+}
