@@ -43,7 +43,12 @@ A gateway's admin listener has the same console, for those with an admin token.`
 			}
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			return a.withAdmission(ctx, func(authority *permits.Authority) error { return a.serveConsole(ctx, authority, flags) })
+			open := a.withAuthority
+			_, configErr := a.loadConfig()
+			if configErr != nil {
+				open = a.withKillSwitch
+			}
+			return open(ctx, func(authority *permits.Authority) error { return a.serveConsole(ctx, authority, configErr, flags) })
 		},
 	}
 	command.Flags().Uint16Var(&flags.port, "port", 0, "listen on this `port` of 127.0.0.1 (default: a free one)")
@@ -52,10 +57,11 @@ A gateway's admin listener has the same console, for those with an admin token.`
 	return command
 }
 
-func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, flags consoleFlags) error {
+func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, configErr error, flags consoleFlags) error {
 	const requestWait, maxHeaderBytes = 30 * time.Second, 64 << 10
 	links := console.NewLinks(admin.Caller{Name: actor(), Role: permits.Role(flags.role)})
-	api, err := admin.New(admin.Options{Authority: authority, Config: func() *config.Config { return a.config }, Authenticate: links.Authenticate, Logger: a.logger})
+	gate := &consoleGate{app: a, authority: authority, identify: links.Authenticate, configErr: configErr}
+	api, err := admin.New(admin.Options{Authority: authority, Config: func() *config.Config { return a.config }, Authenticate: gate.authenticate, Logger: a.logger})
 	if err != nil {
 		return err
 	}
@@ -72,6 +78,8 @@ func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, fl
 	origin := "http://" + listener.Addr().String()
 	link := origin + links.Next()
 	a.printLink(link)
+	// A mistyped state directory would look like one with nothing to stop.
+	a.notef("this is the console of %s", visible.Line(authority.StateDir()))
 	a.notef("the link works once, within %s. Press Enter for another, or Ctrl-C to close the console.", visible.Duration(console.LinkLifetime))
 	if !flags.noOpen {
 		defer a.openBrowser(authority.StateDir(), link)()
