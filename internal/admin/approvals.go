@@ -101,12 +101,19 @@ func (v *ApprovalView) readParameters() {
 	}
 }
 
+// maxPrefixBytes bounds the part of a name that each item of a list or an object repeats.
+// Otherwise a body of a megabyte could ask for a hundred gigabytes.
+const maxPrefixBytes = 200
+
 func (v *ApprovalView) addParameter(name string, value mission.Value) {
 	if value.Kind == mission.File {
 		value.Text = fmt.Sprintf("(a file of %s)", visible.Count(int64(value.Size), "byte"))
 	}
 	if value.Kind != mission.List && value.Kind != mission.Object {
 		v.Parameters = append(v.Parameters, Parameter{name, value.Text})
+	}
+	if len(name) > maxPrefixBytes {
+		name = strings.ToValidUTF8(name[:maxPrefixBytes], "") + "…"
 	}
 	for i, item := range value.Items {
 		v.addParameter(fmt.Sprintf("%s[%d]", name, i), item)
