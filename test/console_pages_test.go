@@ -124,7 +124,8 @@ func TestTheConsolesDecisionsAreLiveFilteredAndPaged(t *testing.T) {
 	rows(1)
 	equal(t, "the address", evaluate[string](b, "location.hash"), "#/decisions?mission="+o.triage.ID+"&outcome=deny")
 
-	b.visit("#/decisions?mission=" + o.triage.ID)
+	// The short form is the one that the pages show.
+	b.visit("#/decisions?mission=" + o.triage.ID[:12])
 	rows(13)
 	b.press("late.example.net")
 	b.sees("Evaluation", "Go live")
@@ -154,6 +155,11 @@ func TestTheConsoleFindsMissionsAndShowsABrokenChain(t *testing.T) {
 	b.seesNo("Job 00")
 	b.press("Older")
 	b.sees("Job 00")
+	// A page whose Missions have all ended gives way to the one before.
+	for _, id := range evaluate[[]string](b, `[...document.querySelectorAll(".tree > li")].map((item) => item.dataset.key)`) {
+		w.cli("mission", "complete", id)
+	}
+	b.sees("Job 29")
 	b.enter("text", "job 17")
 	b.sees("Job 17")
 	b.seesNo("Job 16")

@@ -1,7 +1,7 @@
 // One held request: exactly what will be sent, where, and why a person is asked.
 
 import { Problem, explain, get, post } from "./api.js";
-import { fill, h, show } from "./dom.js";
+import { deliberate, fill, h, show } from "./dom.js";
 import { heldRequest } from "./held.js";
 import { badge, card, facts, missionLink, moment, place, timeLeft } from "./parts.js";
 import { watch } from "./watch.js";
@@ -79,12 +79,14 @@ function verdict(view, extent, decide) {
     return [
       destination,
       h("p", {}, badge(view.state), view.decided_by && ` Answered by ${view.decided_by}.`, " ", endings[view.state]),
-      view.state === "approved" && h("button", { click: () => decide("deny") }, "Take it back"),
+      view.state === "approved" && h("button", { click: deliberate(() => decide("deny")) }, "Take it back"),
     ];
   }
   return [
     destination, h("p", {}, extent),
     view.names_host && h("p", { class: "caution" }, "Approving also lets this Mission's later reads of ", h("b", { class: "url" }, view.names_host), " pass without asking."),
-    h("div", { class: "actions" }, h("button", { class: "danger", click: () => decide("deny") }, "Deny"), h("button", { class: "primary", click: () => decide("approve") }, "Approve once")),
+    h("div", { class: "actions" },
+      h("button", { class: "danger", click: deliberate(() => decide("deny")) }, "Deny"),
+      h("button", { class: "primary", click: deliberate(() => decide("approve")) }, "Approve once")),
   ];
 }

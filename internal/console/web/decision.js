@@ -1,7 +1,7 @@
 // Draws decisions as rows that open.
 
 import { arrange, h, visible } from "./dom.js";
-import { badge, facts, missionLink, moment, number, place } from "./parts.js";
+import { badge, facts, missionLink, moment, number, place, shortID } from "./parts.js";
 
 /**
  * @param {HTMLElement} list
@@ -24,7 +24,7 @@ function row(decision) {
       h("span", { class: "what" },
         record.count ? h("span", {}, decision.summary.replace(/^\d+/, number(record.count))) : h("span", { class: "request" }, request(decision)),
         h("span", { class: "small" }, decision.outcome === "permit" ? allowance(decision) : failure(decision))),
-      h("span", { class: "id muted" }, decision.mission_id?.slice(0, 12) ?? "no Mission")));
+      h("span", { class: "id muted" }, decision.mission_id ? shortID(decision.mission_id) : "no Mission")));
   return details;
 }
 

@@ -4,12 +4,24 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { drawDecisions } from "./decision.js";
 import { fill, h, show } from "./dom.js";
-import { choice, field, filters, succession } from "./parts.js";
+import { choice, field, filters, shortID, succession } from "./parts.js";
 import { watch } from "./watch.js";
 
 const pageSize = 50;
 const outcomes = { "": "Any", permit: "Permitted", deny: "Refused" };
 const spans = { "": "15 minutes", 3600: "Hour", 86400: "Day", 604800: "Week" };
+
+/**
+ * Takes the short form too, since that is what the reader sees and copies.
+ * @param {string} id
+ * @param {AbortSignal} signal
+ */
+async function wholeID(id, signal) {
+  if (!id || id !== shortID(id)) return id;
+  /** @type {MissionPage} */
+  const { missions } = await get("missions", { text: id }, signal);
+  return missions.find((mission) => shortID(mission.id) === id)?.id ?? id;
+}
 
 /** @param {Visit} visit */
 export function decisionsPage({ main, query, signal }) {
@@ -39,6 +51,7 @@ export function decisionsPage({ main, query, signal }) {
     refresh = () => {};
     go(true, []);
     refresh = watch(viewSignal, 1000, async () => {
+      filter.mission = await wholeID(filter.mission, viewSignal);
       // The counts come first: asking for them has the gateway index the log for the search below.
       /** @type {Counts} */
       const counts = await get("decisions/counts", { ...filter, seconds: query.get("seconds") ?? 900 }, viewSignal);

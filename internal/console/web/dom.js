@@ -1,7 +1,9 @@
 // Builds the page. Every string becomes a text node here, so none can become markup.
 
-// What draws nothing, or moves its neighbours. A line break is dealt with by the caller.
-const hidden = /(?:[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|[^\S ])+/gu;
+// What draws nothing, moves its neighbours, or piles up on them.
+const unseen = /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|[^\S ]|\p{M}{6,}/u.source;
+const hidden = new RegExp(`(?:${unseen})+`, "gu");
+const hiddenButLines = new RegExp(`(?:(?!\\n)(?:${unseen}))+`, "gu");
 
 /**
  * Returns text with each hidden character spelled out in a mark, which text cannot imitate.
@@ -10,19 +12,15 @@ const hidden = /(?:[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|[^\S ])+/gu;
  */
 export function visible(text, keepLines = false) {
   const parts = document.createDocumentFragment();
-  for (const [number, line] of (keepLines ? text.split("\n") : [text]).entries()) {
-    let from = 0;
-    parts.append(number > 0 ? "\n" : "");
-    for (const found of line.matchAll(hidden)) {
-      const mark = document.createElement("mark");
-      mark.title = "A character that would not show";
-      mark.textContent = [...found[0]].map(spell).join(" ");
-      parts.append(line.slice(from, found.index), mark);
-      from = (found.index ?? 0) + found[0].length;
-    }
-    parts.append(line.slice(from));
+  let from = 0;
+  for (const found of text.matchAll(keepLines ? hiddenButLines : hidden)) {
+    const mark = document.createElement("mark");
+    mark.title = "A character that would not show";
+    mark.textContent = [...found[0]].map(spell).join(" ");
+    parts.append(text.slice(from, found.index), mark);
+    from = (found.index ?? 0) + found[0].length;
   }
-  parts.normalize();
+  if (from < text.length) parts.append(text.slice(from));
   return parts;
 }
 
@@ -78,6 +76,13 @@ export function h(tag, attributes = {}, ...children) {
 export function svg(tag, attributes, ...children) {
   return make(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
+
+/**
+ * Returns a click's listener that passes over the second half of a double click, which was
+ * aimed at whatever stood there before.
+ * @param {() => void} act
+ */
+export const deliberate = (act) => (/** @type {Event} */ event) => event instanceof MouseEvent && event.detail > 1 ? undefined : act();
 
 /** @param {string} selector A part of index.html. */
 export function part(selector) {

@@ -7,6 +7,7 @@ import { count, number } from "./parts.js";
 const stretch = 100_000;
 const maxParameters = 200;
 const maxValue = 2000;
+const maxParameterText = 50_000;
 
 /**
  * Returns the request's parts, and a sentence that stays true as to how much of it is on the page.
@@ -16,16 +17,23 @@ export function heldRequest(view) {
   const bytes = view.body_base64 ? Uint8Array.from(atob(view.body_base64), (c) => c.charCodeAt(0)) : new TextEncoder().encode(view.body ?? "");
   const extent = h("span", {}, "It has no body.");
   const headers = Object.entries(view.headers ?? {}).flatMap(([name, values]) => values.map((value) => ({ name, value })));
+  const listed = firstOf(view.parameters ?? []);
   const parts = [
     h("p", { class: "muted" }, "The agent wrote all that is in a grey box. A character that would not show is spelled out, like ", h("mark", {}, "U+200B"), "."),
     h("h3", {}, "To"), h("pre", { class: "theirs url" }, `${view.method} ${view.url}`),
-    view.parameters && [h("h3", {}, "Parameters"), pairs(view.parameters.slice(0, maxParameters).map(clipped)),
-      view.parameters.length > maxParameters && h("p", { class: "caution" }, `${number(view.parameters.length - maxParameters)} more are only in the URL and the body.`)],
+    view.parameters && [h("h3", {}, "Parameters"), pairs(listed),
+      view.parameters.length > listed.length && h("p", { class: "caution" }, `${number(view.parameters.length - listed.length)} more are only in the URL and the body.`)],
     bytes.length > 0 && body(view.body, bytes, extent),
     headers.length > 0 && [h("h3", {}, "Headers"), pairs(headers)],
     h("p", { class: "muted small" }, "If the grant has a credential, the gateway adds that."),
   ];
   return { parts, extent };
+}
+
+/** @param {{name: string, value: string}[]} parameters */
+function firstOf(parameters) {
+  let room = maxParameterText;
+  return parameters.slice(0, maxParameters).map(clipped).filter(({ name, value }) => (room -= name.length + value.length) >= 0);
 }
 
 /** @param {{name: string, value: string}} parameter */

@@ -56,7 +56,10 @@ export const badge = (word) => h("span", { class: "badge " + (tones[word] ?? "pl
 export const place = (page, id = "", query = {}) => "#/" + page + (id && "/" + encodeURIComponent(id)) + search(query);
 
 /** @param {string} id */
-export const missionLink = (id) => h("a", { class: "id", href: place("missions", id), title: id }, id.slice(0, 12));
+export const shortID = (id) => id.slice(0, 12);
+
+/** @param {string} id */
+export const missionLink = (id) => h("a", { class: "id", href: place("missions", id), title: id }, shortID(id));
 
 /** @param {Mission} mission */
 export const isLive = (mission) => mission.state === "active" || mission.state === "suspended";

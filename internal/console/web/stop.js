@@ -1,7 +1,7 @@
 // The controls that change a Mission's state, each behind a confirmation.
 
 import { Problem, explain, post } from "./api.js";
-import { fill, h } from "./dom.js";
+import { deliberate, fill, h } from "./dom.js";
 import { count } from "./parts.js";
 
 /**
@@ -22,7 +22,7 @@ function confirm(step, changed) {
   const outcome = h("p", { role: "status" });
   // The focus starts on the harmless answer.
   const close = h("button", { autofocus: true, click: () => dialog.close() }, "Cancel");
-  const go = h("button", { class: step.stops ? "danger solid" : "primary", click: run }, step.verb);
+  const go = h("button", { class: step.stops ? "danger solid" : "primary", click: deliberate(run) }, step.verb);
   const effect = h("div", {}, step.effect);
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "dialog-title", close: () => dialog.remove() }, heading, effect, outcome, h("div", { class: "actions" }, close, go));
@@ -75,7 +75,7 @@ export function missionButton(mission, action, changed) {
   const { verb, stops, effect } = verbs[action];
   const step = {
     verb, stops, question: verb + " this Mission?",
-    effect: [h("blockquote", {}, mission.goal || "(no goal)", h("div", { class: "id muted" }, mission.id)), h("p", {}, effect)],
+    effect: [h("blockquote", {}, h("div", { class: "id muted" }, mission.id), mission.goal || "(no goal)"), h("p", {}, effect)],
     async act() {
       /** @type {Mission} */
       const after = await post(`missions/${mission.id}/${action}`);

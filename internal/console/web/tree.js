@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { arrange, fill, h, show } from "./dom.js";
-import { badge, count, isLive, legs, meter, missionLink, place, timeLeft } from "./parts.js";
+import { badge, count, isLive, legs, meter, missionLink, place, shortID, timeLeft } from "./parts.js";
 
 const pageSize = 25;
 // This many parents start open. Each costs a request at every refresh.
@@ -32,12 +32,17 @@ export class Tree {
    * @param {Element} level
    * @param {Query} scope
    * @param {boolean} [isFlat] Leaves children out, for the results of a search.
+   * @returns {Promise<number>}
    */
   async draw(level, scope, isFlat = false) {
     const trail = this.trails.get(level) ?? [];
     this.trails.set(level, trail);
+    const after = trail.at(-1);
     /** @type {MissionPage} */
-    const page = await get("missions", { ...this.filter, ...scope, order: "newest", limit: pageSize, after: trail.at(-1) }, this.signal);
+    const page = await get("missions", { ...this.filter, ...scope, order: "newest", limit: pageSize, after }, this.signal);
+    // An older page that has emptied must not pass for a list with nothing in it.
+    if (after && after === trail.at(-1) && page.missions.length === 0) trail.pop();
+    if (after !== trail.at(-1)) return this.draw(level, scope, isFlat);
     if (!level.firstChild) level.append(h("ul", { class: "tree" }), h("div", { class: "pager" }));
     const items = arrange(/** @type {HTMLElement} */ (level.children[0]), page.missions.map((mission) => mission.id));
     show(level.children[1], { next: page.next, depth: trail.length }, ({ next, depth }) => [
@@ -81,7 +86,7 @@ export class Tree {
     return [
       h("div", { class: "who" },
         h("a", { class: "goal", href: place("missions", mission.id) }, mission.goal || "(no goal)"),
-        h("div", { class: "muted small" }, h("span", { class: "id" }, mission.id.slice(0, 12)), " · for ", mission.subject,
+        h("div", { class: "muted small" }, h("span", { class: "id" }, shortID(mission.id)), " · for ", mission.subject,
           isFlat && mission.parent && [" · a child of ", missionLink(mission.parent)]),
         hasChildren && h("button", { class: "quiet toggle", "aria-expanded": String(isOpen), click: toggle }, count(mission.children, "sub-agent"))),
       h("div", { class: "state" }, badge(mission.state), h("div", { class: "muted small" }, isLive(mission) ? timeLeft(mission.expires_at) : mission.cause)),

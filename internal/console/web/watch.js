@@ -3,6 +3,9 @@
 import { Problem, explain } from "./api.js";
 import { fill, part } from "./dom.js";
 
+// A gateway that is frozen, or out of reach, gives no error for minutes.
+const patience = 5000;
+
 /** @type {Map<() => Promise<void>, string>} */
 const failing = new Map();
 
@@ -34,6 +37,10 @@ export function watch(signal, pause, refresh) {
   (async () => {
     while (!signal.aborted) {
       hurried = false;
+      const overdue = setTimeout(() => {
+        failing.set(refresh, "The gateway is slow to answer.");
+        showTrouble();
+      }, patience);
       try {
         await refresh();
         failing.delete(refresh);
@@ -41,6 +48,8 @@ export function watch(signal, pause, refresh) {
         if (signal.aborted) break;
         if (error instanceof Problem && error.status === 401) dispatchEvent(new CustomEvent("signedout", { detail: error.message }));
         else failing.set(refresh, explain(error));
+      } finally {
+        clearTimeout(overdue);
       }
       showTrouble();
       await new Promise((resolve) => {
