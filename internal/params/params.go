@@ -43,6 +43,10 @@ const formMediaType = "application/x-www-form-urlencoded"
 
 func isJSON(kind string) bool { return kind == "application/json" || strings.HasSuffix(kind, "+json") }
 
+func isEncoded(header textproto.MIMEHeader) bool {
+	return !onlyValue(header["Content-Encoding"], "identity")
+}
+
 func parse(query string, header textproto.MIMEHeader, body []byte, dottedKeys bool) ([]mission.Param, error) {
 	params, err := parseForm(query)
 	if err != nil {
@@ -59,7 +63,7 @@ func parse(query string, header textproto.MIMEHeader, body []byte, dottedKeys bo
 }
 
 func parseBody(header textproto.MIMEHeader, body []byte, dottedKeys bool) ([]mission.Param, error) {
-	if !onlyValue(header["Content-Encoding"], "identity") {
+	if isEncoded(header) {
 		return nil, errors.New("it is compressed, and rules apply to plain bodies only")
 	}
 	kind, attributes, err := mediaType(header, "Content-Type")

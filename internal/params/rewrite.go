@@ -26,7 +26,7 @@ func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []stri
 		return rewriteForm(query, removed, set), body
 	}
 	switch kind, _, _ := mediaType(header, "Content-Type"); {
-	case len(header["Content-Encoding"]) > 0:
+	case isEncoded(header):
 	case isJSON(kind):
 		body = rewriteJSON(body, removed, set)
 	case kind == formMediaType && body[0] != '{':
