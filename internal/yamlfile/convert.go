@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"encoding/json"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 )
@@ -26,6 +27,10 @@ func detach(raw *yaml.Node) *yaml.Node {
 		raw = raw.Alias
 	}
 	copied := &yaml.Node{Kind: raw.Kind, Style: raw.Style &^ yaml.FlowStyle, Tag: raw.Tag, Value: raw.Value}
+	// The library writes some line breaks wrongly in every other style.
+	if strings.ContainsAny(raw.Value, "\n\r\u0085\u2028\u2029") {
+		copied.Style = raw.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
+	}
 	for _, child := range raw.Content {
 		copied.Content = append(copied.Content, detach(child))
 	}

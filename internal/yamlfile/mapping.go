@@ -33,7 +33,7 @@ func (n Node) Entries() ([]Entry, error) {
 		if key.Kind != yaml.ScalarNode {
 			return nil, n.child(n.key, key.Line, key).Fail("a key is not plain text", "quote it")
 		}
-		value := n.child(strings.TrimPrefix(n.key+"."+visible.Short(key.Value), "."), key.Line, pair[1])
+		value := n.child(strings.TrimPrefix(n.key+"."+shownKey(key.Value), "."), key.Line, pair[1])
 		if first, repeated := lines[key.Value]; repeated {
 			return nil, value.Fail(fmt.Sprintf("the key is already set on line %d", first), "keep one of the two")
 		}
@@ -59,6 +59,14 @@ func (n Node) Entries() ([]Entry, error) {
 		}
 	}
 	return own, nil
+}
+
+// shownKey cuts a key before what may be a password: stray braces make a key of a URL.
+func shownKey(key string) string {
+	if start, rest, _ := strings.Cut(key, ":"); strings.HasPrefix(rest, "//") || strings.Contains(rest, "@") {
+		key = start + ":..."
+	}
+	return visible.Short(key)
 }
 
 // Fields maps each key that a mapping may have to the function that reads it.
