@@ -1,0 +1,46 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+)
+
+func FuzzCasesFile(f *testing.F) {
+	f.Add(`{a: [1.10, 0123, "1", null, {b: no}]}`, "url: 'https://a.test/p', headers: {X-A: [1, 2]}, expect: permit")
+	f.Add(`[]`, "url: a.test, method: \"\\e\", tainted: yes, expect: deny")
+	f.Fuzz(func(t *testing.T, body, keys string) {
+		cases, err := parseCases("cases.yaml", fmt.Appendf(nil, "cases: [{json: %s, %s}]", body, keys))
+		if err != nil {
+			if got, ok := errors.AsType[*yamlfile.Error](err); !ok || got.Remedy == "" || visible.Message(err.Error()) != err.Error() {
+				t.Fatalf("unfit error %q", err)
+			}
+			return
+		}
+		if sent, err := io.ReadAll(cases[0].request.Body); err != nil || !json.Valid(sent) {
+			t.Fatalf("the body is %q, %v", sent, err)
+		}
+	})
+}
+
+func FuzzPublishedPorts(f *testing.F) {
+	for _, seed := range []string{"8080", "80:08080", "0", "65536", "127.0.0.1:80:80", ":1"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, flag string) {
+		p, err := parsePublication(flag)
+		if err != nil {
+			return
+		}
+		ports := strings.Split(flag, ":")
+		if len(ports) > 2 || fmt.Sprint(p.hostPort) != strings.TrimLeft(ports[0], "0") || fmt.Sprint(p.port) != strings.TrimLeft(ports[len(ports)-1], "0") {
+			t.Fatalf("read as %d:%d", p.hostPort, p.port)
+		}
+	})
+}
