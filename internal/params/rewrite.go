@@ -36,15 +36,25 @@ func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []stri
 }
 
 func rewriteForm(text string, removed func(string) bool, set []mission.Param) string {
-	pairs := slices.DeleteFunc(strings.Split(text, "&"), func(pair string) bool {
+	var out strings.Builder
+	add := func(pair string) {
+		if out.Len() > 0 {
+			out.WriteByte('&')
+		}
+		out.WriteString(pair)
+	}
+	// A list of the pairs could take 16 times the text's memory.
+	for pair := range strings.SplitSeq(text, "&") {
 		name, _, _ := strings.Cut(pair, "=")
 		name, _ = url.QueryUnescape(name) // a broken one stays
-		return pair == "" || removed(name)
-	})
-	for _, param := range set {
-		pairs = append(pairs, url.QueryEscape(param.Name)+"="+url.QueryEscape(param.Value.Text))
+		if pair != "" && !removed(name) {
+			add(pair)
+		}
 	}
-	return strings.Join(pairs, "&")
+	for _, param := range set {
+		add(url.QueryEscape(param.Name) + "=" + url.QueryEscape(param.Value.Text))
+	}
+	return out.String()
 }
 
 func rewriteJSON(body []byte, removed func(string) bool, set []mission.Param) []byte {

@@ -68,6 +68,13 @@ func TestOnlyWhatCouldBeginASecretIsHeld(t *testing.T) {
 	}
 }
 
+func TestCleanTextIsNotCopied(t *testing.T) {
+	secrets, text := secretsOf("secret-value"), strings.Repeat("no secret here ", 20)
+	if copies := testing.AllocsPerRun(10, func() { text = secrets.Text(text) }); copies != 0 {
+		t.Errorf("%v allocations", copies)
+	}
+}
+
 func TestABrokenStreamDropsWhatWasHeld(t *testing.T) {
 	broken := errors.New("broken")
 	got, err := io.ReadAll(secretsOf("secret-value").Reader(io.MultiReader(strings.NewReader("is secret-val"), iotest.ErrReader(broken))))

@@ -13,8 +13,14 @@ type Secrets func() []*Matcher
 
 // Text scrubs something that is whole, such as a header's value.
 func (secrets Secrets) Text(text string) string {
-	s := stream{secrets: secrets}
-	return string(s.push([]byte(text), true))
+	for _, matcher := range secrets() {
+		// The compiler makes no copy for find, which only reads.
+		if matcher.find([]byte(text), nil) != nil {
+			s := stream{secrets: secrets}
+			return string(s.push([]byte(text), true))
+		}
+	}
+	return text
 }
 
 // stream scrubs chunks, holding back only an end that could begin a secret.
