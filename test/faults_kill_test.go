@@ -93,7 +93,8 @@ func (r *killRound) loadAndKill(g *gateway, random *rand.Rand) {
 		} {
 			a := g.agent(r.m)
 			clients.Go(func() {
-				for write(a).err == nil {
+				for alive := true; alive; {
+					alive = write(a).err == nil
 				}
 			})
 		}
@@ -118,7 +119,10 @@ func (r *killRound) useUp(g *gateway) {
 			denied(t, again, "approval_required")
 		}
 	}
-	for n := 1; n <= killCalls && r.post(a, "counted", -n).code == http.StatusOK; n++ {
+	for n := range killCalls {
+		if r.post(a, "counted", -1-n).code != http.StatusOK {
+			break
+		}
 	}
 	denied(t, r.post(a, "counted", 0), "quota_exceeded")
 
