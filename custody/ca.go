@@ -100,7 +100,7 @@ func (ca *CA) Leaf(host mission.Host) (*tls.Certificate, error) {
 	defer ca.mu.Unlock()
 	if now.Sub(ca.loadedAt).Abs() > reloadEvery {
 		if err := ca.reload(now); err != nil {
-			ca.options.Logger.Warn("cannot reload the CA; the one in memory stays; if the fault is in its dates, check the clock first", zap.Error(err))
+			ca.options.Logger.Warn("cannot reload the CA; the one in memory stays", zap.Error(err))
 		}
 	}
 	if !now.Before(ca.signer.notAfter) {

@@ -70,7 +70,7 @@ func parseSigner(chainPEM, keyPEM []byte, now time.Time) (*signer, error) {
 		case len(cert.SubjectKeyId) == 0:
 			return nil, errors.New("has no subject key identifier")
 		case now.Before(cert.NotBefore) || !now.Before(cert.NotAfter):
-			return nil, errors.New("has expired, or is not valid yet")
+			return nil, fmt.Errorf("has expired, or is not valid yet (check the clock first: it says %s)", now.UTC().Format(time.DateOnly))
 		case i > 0 && s.chain[i-1].CheckSignatureFrom(cert) != nil:
 			return nil, errors.New("is not a chain from the signing certificate up")
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -56,8 +58,12 @@ func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custo
 		singleUse: permit.Write() && !preventReplay(out),
 	}
 	x.progress()
-	response, err := g.pool(key).RoundTrip(out)
+	pool, began := g.pool(key), time.Now()
+	response, err := pool.RoundTrip(out)
 	if err != nil {
+		if time.Since(began) >= min(silenceWait, x.idleAfter/2) {
+			g.retire(key, pool)
+		}
 		return nil, x.failure(g.upstreamFault(x.target.Origin, err))
 	}
 	x.status = response.StatusCode
@@ -142,6 +148,9 @@ func (g *Gateway) upstreamFault(origin mission.Origin, err error) *mission.Refus
 func explainFault(origin mission.Origin, err error) *mission.Refusal {
 	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
 		return refusal
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return mission.Refuse(mission.ChannelFailure, "the certificate of %s has expired or is not valid yet, by the gateway's clock", origin)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return mission.Refuse(mission.ChannelFailure, "the certificate of %s cannot be verified; if it has a private CA, add that to upstream.ca_files", origin)

@@ -18,6 +18,8 @@ const (
 	upstreamKeepAlive     = 50 * time.Second
 	maxIdleUpstreams      = 128
 	maxResponseHeadBytes  = 1 << 20
+	// silenceWait is how long a request must have gone unanswered for its failure to retire a pool.
+	silenceWait = 5 * time.Second
 )
 
 // poolKey is what two requests must have in common to share a connection.
@@ -45,6 +47,15 @@ func (g *Gateway) pool(key poolKey) *http.Transport {
 		}
 	}
 	return transport.(*http.Transport)
+}
+
+// retire has later requests dial anew, and lets those under way finish. net/http would
+// keep using an HTTP/2 connection that has gone silent. Pings would find one too, but
+// gRPC servers hang up on a client that pings a quiet stream.
+func (g *Gateway) retire(key poolKey, pool *http.Transport) {
+	if g.pools.CompareAndDelete(key, pool) {
+		pool.CloseIdleConnections()
+	}
 }
 
 func newPool(key poolKey) *http.Transport {

@@ -76,7 +76,8 @@ func (p *Point) newSession(row store.Mission) (s *Session, err error) {
 		s.cut(inactive(&row, s.state))
 		return s, nil
 	}
-	expiry := time.AfterFunc(time.Until(row.ExpiresAt), func() { s.cut(errExpired) })
+	// More than its whole life is left only if the clock was set back.
+	expiry := time.AfterFunc(min(time.Until(row.ExpiresAt), row.ExpiresAt.Sub(row.CreatedAt)), func() { s.cut(errExpired) })
 	s.OnCut(func() { expiry.Stop() })
 	return s, nil
 }

@@ -159,7 +159,7 @@ func TestAClockThatJumpsBackProlongsNothing(t *testing.T) {
 	lasting, presenter, publisher := w.create(anything), w.create(presentedMission), w.create(publishMission)
 	permit := w.shiftedPermit(presenter)
 	w.cli("approvals", "approve", denied(t, g.agent(publisher).post(publishURL, "n=1"), "approval_required").ApprovalID)
-	brief := w.create(anything + "expires_in: 4s")
+	brief := w.create(anything + "expires_in: 5s")
 	g.agent(brief).open("https://api.test/brief")
 
 	w.setClock(-2 * time.Hour)
@@ -188,6 +188,33 @@ func TestAClockThatJumpsBackProlongsNothing(t *testing.T) {
 	w.shiftedCLI("audit", "verify")
 }
 
+func TestAClockThatWasAheadLeavesNothingBehind(t *testing.T) {
+	w := newShiftedWorld(t)
+	_, upstreamSawEnd := w.upstream.stream("/events")
+	g := w.shiftedGateway()
+	m := w.create("expires_in: 720h\n" + presentedMission)
+	permit := w.shiftedPermit(m)
+	passes(t, g.agent(m).post(notifyURL, goodNotice, permit))
+
+	// Spending a permit forgets old ones. It is spent, though the upstream's certificate looks old.
+	w.setClock(8 * oneDay)
+	a := g.agent(m)
+	a.transport.TLSClientConfig.Time = w.now
+	refused(t, a.post(notifyURL, goodNotice, w.shiftedPermit(m)), http.StatusBadGateway, "channel_failure")
+	w.setClock(0)
+	if again := g.agent(m).post(notifyURL, goodNotice, permit); again.Reason != "permit_expired" {
+		denied(t, again, "permit_consumed")
+	}
+	w.upstream.expect(1)
+
+	w.setClock(oneDay)
+	brief := w.shiftedMission(anything + "expires_in: 3s")
+	w.setClock(0)
+	g.agent(brief).open("https://api.test/events")
+	receive(t, "the Mission ends after its time", upstreamSawEnd)
+	denied(t, g.agent(brief).get("https://api.test/"), "mission_inactive")
+}
+
 func TestLeavesFollowTheClock(t *testing.T) {
 	w := newShiftedWorld(t)
 	g := w.shiftedGateway()
@@ -204,7 +231,7 @@ func TestLeavesFollowTheClock(t *testing.T) {
 	w.setClock(30 * oneDay)
 	a := g.agent(w.shiftedMission(anything))
 	a.transport.TLSClientConfig.Time = w.now
-	refused(t, a.post("https://api.test/unverified", "n=1"), http.StatusBadGateway, "channel_failure")
+	contains(t, refused(t, a.post("https://api.test/unverified", "n=1"), http.StatusBadGateway, "channel_failure").Detail, "clock")
 
 	// The CA lasts 3,652 or 3,653 days.
 	w.setClock(3651 * oneDay)

@@ -168,11 +168,24 @@ func TestAnUpstreamThatStallsOrResetsAtEachStage(t *testing.T) {
 	}
 }
 
+func TestASilentHTTP2ConnectionIsGivenUp(t *testing.T) {
+	w := newWorld(t)
+	w.configure("limits", "{idle: 2s}")
+	flaky := newFlakyUpstream(w, "flaky.test")
+	_, _, a := w.served(accepted + "grants: [{url: 'https://flaky.test', legs: []}]")
+	passes(t, a.get("https://flaky.test/"))
+	equal(t, "protocol", w.upstream.last().proto, "HTTP/2.0")
+	flaky.era.Add(1)
+	contains(t, refused(t, a.get("https://flaky.test/"), http.StatusBadGateway, "channel_failure").Detail, "limits.idle")
+	passes(t, a.get("https://flaky.test/"))
+	w.upstream.expect(2)
+}
+
 func TestTCPEndsWhenIdleOrExpired(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ idle, life, cause string }{
 		"idle":    {"2s", "1h", "limits.idle"},
-		"expired": {"1h", "4s", "the Mission is expired"},
+		"expired": {"1h", "5s", "the Mission is expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, db := tcpWorld(t)

@@ -39,11 +39,13 @@ func (r Reader) PermitSpent(id string) (bool, error) {
 	return r.exists("SELECT 1 FROM spent_permits WHERE id = $1", id)
 }
 
-// SpendPermit notes a permit as used. It also forgets those that expired a week
-// ago, which is far more than a clock is ever set back.
+// SpendPermit notes a permit as used. It also forgets those that expired a week ago,
+// unless a live Mission is old enough to own them: the clock may be ahead, and come back.
 func (tx Tx) SpendPermit(id string, expiresAt time.Time) error {
 	const remembered = 7 * 24 * time.Hour
-	if err := tx.exec("DELETE FROM spent_permits WHERE expires_at < $1", expiresAt.Add(-remembered).UnixMilli()); err != nil {
+	const forget = `DELETE FROM spent_permits WHERE expires_at < $1
+		AND expires_at < COALESCE((SELECT MIN(created_at) FROM missions WHERE ` + isLive + `), $1)`
+	if err := tx.exec(forget, expiresAt.Add(-remembered).UnixMilli()); err != nil {
 		return err
 	}
 	return tx.exec("INSERT INTO spent_permits VALUES ($1, $2)", id, expiresAt.UnixMilli())
