@@ -31,6 +31,10 @@ func detach(raw *yaml.Node) *yaml.Node {
 	if strings.ContainsAny(raw.Value, "\n\r\u0085\u2028\u2029") {
 		copied.Style = raw.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
 	}
+	// It would also spell out the tag of a bare <<, which Scalar refuses.
+	if raw.Tag == mergeTag && raw.Style == 0 {
+		copied.Tag = ""
+	}
 	for _, child := range raw.Content {
 		copied.Content = append(copied.Content, detach(child))
 	}
