@@ -70,15 +70,50 @@ type kind struct{ eventType, likeness string }
 // missionTally also counts the events whose kind found no room.
 type missionTally struct {
 	tally
-	kinds map[kind]*tally
+	kinds map[kind]*kindTally
+	// paidKinds counts the kinds of its whole family, each of which gets its own summaries.
+	paidKinds int
+}
+
+type kindTally struct {
+	tally
+	payer *missionTally
 }
 
 // repeats decides which repeatable events are listed, and counts the others.
 type repeats struct {
 	mu       sync.Mutex // guards what follows
 	missions map[string]*missionTally
+	// families holds the Missions that draw on another's allowance.
+	families map[string]relation
 	kinds    int
 	closed   bool
+}
+
+type relation struct {
+	family string
+	// holders counts the calls of Relate that have not ended.
+	holders int
+}
+
+// Relate has a Mission's repeatable events draw on the allowance of its family's first
+// Mission, until end is called, so that children do not multiply it.
+func (l *Log) Relate(missionID, family string) (end func()) {
+	l.repeats.relate(missionID, family, 1)
+	return func() { l.repeats.relate(missionID, family, -1) }
+}
+
+func (r *repeats) relate(missionID, family string, change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.families == nil {
+		r.families = map[string]relation{}
+	}
+	if holders := r.families[missionID].holders + change; holders > 0 {
+		r.families[missionID] = relation{family, holders}
+	} else {
+		delete(r.families, missionID)
+	}
 }
 
 // admit reports whether to list an event. If not, the event has been counted.
@@ -90,19 +125,26 @@ func (r *repeats) admit(missionID string, k kind, size int, now time.Time) (bool
 	}
 	cost := min(float64(1+size/bytesPerToken), likenessRate.burst)
 	mission := r.mission(missionID)
+	payer := mission
+	if related, has := r.families[missionID]; has {
+		payer = r.mission(related.family)
+	}
+	if payer == nil {
+		payer = r.mission("")
+	}
 	var own *tally
 	if mission != nil {
-		own = r.kind(mission, k)
+		own = r.kind(mission, payer, k)
 	} else {
 		mission = r.mission("")
 	}
-	listed := mission.affords(missionRate, cost, now) && (own == nil || own.affords(likenessRate, cost, now))
+	listed := payer.affords(missionRate, cost, now) && (own == nil || own.affords(likenessRate, cost, now))
 	switch {
 	case listed && own != nil:
 		own.spent += cost
-		mission.spent += cost
+		payer.spent += cost
 	case listed:
-		mission.spent += cost
+		payer.spent += cost
 	case own != nil:
 		own.omit(now)
 	default:
@@ -115,25 +157,29 @@ func (r *repeats) admit(missionID string, k kind, size int, now time.Time) (bool
 func (r *repeats) mission(id string) *missionTally {
 	m := r.missions[id]
 	if m == nil && (id == "" || len(r.missions) < maxMissions) {
-		m = &missionTally{kinds: map[kind]*tally{}}
+		m = &missionTally{kinds: map[kind]*kindTally{}}
 		r.missions[strings.Clone(id)] = m
 	}
 	return m
 }
 
 // kind returns nil when the table is full.
-func (r *repeats) kind(m *missionTally, k kind) *tally {
+func (r *repeats) kind(m, payer *missionTally, k kind) *tally {
 	if len(k.likeness) > maxLabelBytes {
 		k.likeness = strings.ToValidUTF8(k.likeness[:maxLabelBytes], "")
 	}
 	t := m.kinds[k]
-	if t == nil && len(m.kinds) < maxLikenessesPerMission && r.kinds < maxLikenesses {
-		t = &tally{}
+	if t == nil && payer.paidKinds < maxLikenessesPerMission && r.kinds < maxLikenesses {
+		t = &kindTally{payer: payer}
+		payer.paidKinds++
 		// Cloned, or a short key could pin a large request in memory.
 		m.kinds[kind{strings.Clone(k.eventType), strings.Clone(k.likeness)}] = t
 		r.kinds++
 	}
-	return t
+	if t == nil {
+		return nil
+	}
+	return &t.tally
 }
 
 // summarize returns the counts as records, and forgets floods that are over.
@@ -147,10 +193,11 @@ func (r *repeats) summarize(now time.Time) []body {
 			if t.refill(likenessRate, now); t.spent == 0 {
 				delete(mission.kinds, k)
 				r.kinds--
+				t.payer.paidKinds--
 			}
 		}
 		out = mission.summarize(out, id, kind{}, now)
-		if mission.refill(missionRate, now); mission.spent == 0 && len(mission.kinds) == 0 {
+		if mission.refill(missionRate, now); mission.spent == 0 && len(mission.kinds) == 0 && mission.paidKinds == 0 {
 			delete(r.missions, id)
 		}
 	}

@@ -45,9 +45,31 @@ approvals:
   wait: 90s # how long a request is held for a person
   notify: "" # a webhook's URL, or a command
 
+# A Mission shares these with its whole family; total_ ones are for the process.
+# Those in comments follow other keys unless they are set. See docs/limits.md.
 limits:
+  connections: 2048
+  requests: 2048 # under way
+  # upstream_connections: 4096
+  pending_connections: 1024 # from one address, before they show a Mission
+  # total_pending_connections: 4096
+  large_heads: 64
+  requests_per_second: 1000
+  queries_per_second: 2000
+  certificates_per_second: 50
+  children_per_minute: 300
+  log_bytes_per_hour: 1GiB
   body_bytes: 1GiB
   parsed_body_bytes: 32MiB
+  # spool_bytes: 4GiB
+  # total_spool_bytes: 16GiB
+  spool_memory_bytes: 64MiB
+  # total_spool_memory_bytes: 256MiB
+  parse_memory_bytes: 256MiB
+  # total_parse_memory_bytes: 512MiB
+  disk_reserve_bytes: 256MiB
+  inflation_ratio: 200
+  body_wait: 2m # for each 64 KiB of a request's body
   idle: 30m # how long an exchange may go without a byte
   shutdown: 10s
 

@@ -160,7 +160,7 @@ func (s *Server) answer(reply *dns.Msg, question dns.Question, client, asked net
 	address, refusal := s.resolve(client, asked, strings.TrimSuffix(question.Name, "."))
 	header := dns.RR_Header{Name: question.Name, Rrtype: question.Qtype, Class: dns.ClassINET, Ttl: answerTTL}
 	switch {
-	case refusal != nil && (refusal.Reason == mission.StaleState || refusal.Reason == mission.StateUnavailable):
+	case refusal != nil && (refusal.Reason == mission.StaleState || refusal.Reason == mission.StateUnavailable || refusal.Reason == mission.QuotaExceeded):
 		reply.Rcode = dns.RcodeServerFailure
 		return
 	case refusal != nil:

@@ -1,6 +1,9 @@
 package mission
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Reason says why a request was refused, in the words of the Mission drafts.
 type Reason string
@@ -48,6 +51,8 @@ type Refusal struct {
 	Status int
 	// Passing is set for a 403 whose cause may go away, so that a retry makes sense.
 	Passing bool
+	// RetryAfter is set when one of the gateway's limits refused, and says when to try again.
+	RetryAfter time.Duration
 	// ApprovalID is the approval that the request waits for, if any.
 	ApprovalID string
 }

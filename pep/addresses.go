@@ -25,7 +25,7 @@ type hostAddresses struct {
 	claim   permits.Claim
 	within  netip.Prefix
 	listen  func(netip.AddrPort) (net.Listener, error)
-	newConn func(net.Conn) *clientConn
+	door    *door
 
 	// mu guards the rest. An address is never given to a second host.
 	mu     sync.Mutex
@@ -34,9 +34,9 @@ type hostAddresses struct {
 	open   map[netip.AddrPort]bool
 }
 
-func (g *Gateway) newHostAddresses(l Listeners, newConn func(net.Conn) *clientConn) *hostAddresses {
+func (g *Gateway) newHostAddresses(l Listeners, d *door) *hostAddresses {
 	return &hostAddresses{
-		gateway: g, claim: permits.Claim{Sandbox: l.Sandbox}, within: l.HostRange, listen: l.ListenAt, newConn: newConn,
+		gateway: g, claim: permits.Claim{Sandbox: l.Sandbox}, within: l.HostRange, listen: l.ListenAt, door: d,
 		last: l.HostRange.Masked().Addr(), byHost: map[mission.Host]netip.Addr{}, open: map[netip.AddrPort]bool{},
 	}
 }
@@ -102,9 +102,9 @@ func (h *hostAddresses) serve(host mission.Host, port uint16) error {
 	h.open[at] = true
 	g.closeAtShutdown(listener)
 	to := mission.Origin{Host: host, Port: port}
-	go accept.Loop(listener, g.logger.With(zap.Stringer("host", host)), func(raw net.Conn) {
-		if conn := h.newConn(raw); h.isWeb(to) {
-			g.intercept(conn)
+	go accept.Loop(h.door.guard(listener), g.logger.With(zap.Stringer("host", host)), func(seated net.Conn) {
+		if conn := seated.(*clientConn); h.isWeb(to) {
+			g.serveTransparent(conn)
 		} else {
 			g.serveTCP(conn, to)
 		}

@@ -5,8 +5,10 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/limit"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -17,6 +19,8 @@ const partingWait = 500 * time.Millisecond
 // clientConn is a connection from an agent, with what its entrance knows of it.
 type clientConn struct {
 	net.Conn
+	// gateway is nil for a connection that only stands for one, and is not counted.
+	gateway *Gateway
 	// unread came in before the connection was handed over.
 	unread    []byte
 	claim     permits.Claim
@@ -29,11 +33,22 @@ type clientConn struct {
 	tunnel     mission.Origin
 	believedAt mission.Host
 
-	// bindMu guards the three below. It is never taken inside a session's hook.
+	// atHead is set while a request's head is awaited, and headBytes counts from then.
+	// largeHead is the share that a large one is counted in.
+	atHead, multiplexed atomic.Bool
+	headBytes           atomic.Int64
+	largeHead           atomic.Pointer[limit.Share]
+	// slowed has the next read wait.
+	slowed atomic.Bool
+
+	// bindMu guards the five below. It is never taken inside a session's hook.
 	bindMu  sync.Mutex
 	session *permits.Session
 	unbind  func()
 	closed  bool
+	// Until it closes, the connection is counted in the lobby or in a share.
+	seat  *limit.Seat
+	share *limit.Share
 
 	// mu guards the rest.
 	mu sync.Mutex
@@ -47,12 +62,19 @@ type clientConn struct {
 }
 
 func (c *clientConn) Read(p []byte) (int, error) {
-	if len(c.unread) == 0 {
-		return c.Conn.Read(p)
+	if len(c.unread) > 0 {
+		n := copy(p, c.unread)
+		c.unread = c.unread[n:]
+		return n, nil
 	}
-	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
+	if c.slowed.Load() {
+		c.slowed.Store(false)
+		time.Sleep(refusalPause)
+	}
+	if c.atHead.Load() {
+		return c.readHeadBytes(p)
+	}
+	return c.Conn.Read(p)
 }
 
 func (c *clientConn) peek() (byte, error) {
@@ -96,29 +118,50 @@ func (w *watched) Read(p []byte) (int, error) {
 func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c *clientConn) Close() error {
+	c.endHead()
 	c.bindMu.Lock()
 	c.closed = true
+	c.follow(nil)
+	_ = c.count(nil) // it fails only to take
 	c.bindMu.Unlock()
-	c.bind(nil)
 	return c.Conn.Close()
 }
 
-// bind has the connection cut with the session, and no longer with an earlier one.
-func (c *clientConn) bind(session *permits.Session) {
+// bind counts the connection against the session's family, and has it cut with the
+// session, no longer with an earlier one.
+func (c *clientConn) bind(session *permits.Session) error {
 	c.bindMu.Lock()
 	defer c.bindMu.Unlock()
-	if c.session == session {
-		return
+	if c.session == session || c.closed {
+		return nil
 	}
+	if err := c.count(shareOf(session)); err != nil {
+		return err
+	}
+	c.follow(session)
+	return nil
+}
+
+// follow needs bindMu.
+func (c *clientConn) follow(session *permits.Session) {
 	if c.unbind != nil {
 		c.unbind()
 	}
-	if c.session, c.unbind = nil, nil; session != nil && !c.closed {
+	if c.session, c.unbind = nil, nil; session != nil {
 		c.mu.Lock()
 		c.parting = false
 		c.mu.Unlock()
 		c.session, c.unbind = session, session.OnCut(c.cut)
 	}
+}
+
+// handOver passes the connection's session and its count to the tunnel inside it.
+func (c *clientConn) handOver(inner *clientConn) {
+	c.bindMu.Lock()
+	defer c.bindMu.Unlock()
+	inner.share, c.share = c.share, nil
+	inner.follow(c.session)
+	c.follow(nil)
 }
 
 // cut closes the connection, unless all that it can still carry is a refusal: the
@@ -151,6 +194,7 @@ func reset(conn net.Conn) {
 }
 
 func (c *clientConn) beginRequest() (end func()) {
+	c.endHead()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.requests++

@@ -48,21 +48,16 @@ type Listeners struct {
 
 // Serve serves the listeners in the background, and closes them at Shutdown.
 func (g *Gateway) Serve(l Listeners) {
-	sources := &sourceFilter{gateway: g}
-	admits := func(source netip.Addr) bool { return l.Sandbox != "" || sources.admits(source) }
+	d := &door{gateway: g, sandbox: l.Sandbox, advertise: l.Advertise, sources: sourceFilter{gateway: g}}
 	resolver := &dnsguard.Server{
-		Answer: l.DNSAnswer, Admits: admits, Logger: g.logger,
+		Answer: l.DNSAnswer, Admits: d.admits, Logger: g.logger,
 		Decide: func(client netip.Addr, name string) *mission.Refusal {
 			return g.point.Resolve(permits.Claim{Source: client, Sandbox: l.Sandbox}, name)
 		},
 	}
-	newConn := func(raw net.Conn) *clientConn {
-		claim := permits.Claim{Source: accept.AddrPort(raw.RemoteAddr()).Addr(), Sandbox: l.Sandbox}
-		return &clientConn{Conn: raw, claim: claim, advertise: l.Advertise}
-	}
 	var hosts *hostAddresses
 	if l.ListenAt != nil {
-		hosts = g.newHostAddresses(l, newConn)
+		hosts = g.newHostAddresses(l, d)
 		resolver.OwnAnswer = hosts.answer
 	}
 	start := func(socket io.Closer, address net.Addr, loop func()) {
@@ -74,13 +69,7 @@ func (g *Gateway) Serve(l Listeners) {
 	}
 	acceptOn := func(listener net.Listener, serve func(*clientConn)) {
 		start(listener, listener.Addr(), func() {
-			accept.Loop(listener, g.logger, func(raw net.Conn) {
-				if conn := newConn(raw); admits(conn.claim.Source) {
-					serve(conn)
-				} else {
-					reset(raw)
-				}
-			})
+			accept.Loop(d.guard(listener), g.logger, func(conn net.Conn) { serve(conn.(*clientConn)) })
 		})
 	}
 
@@ -88,13 +77,13 @@ func (g *Gateway) Serve(l Listeners) {
 		acceptOn(l.Proxy, func(conn *clientConn) { g.serveProxy(conn, hosts) })
 	}
 	for _, listener := range l.Transparent {
-		acceptOn(listener, g.intercept)
+		acceptOn(listener, g.serveTransparent)
 	}
 	if l.DNSOverUDP != nil {
 		start(l.DNSOverUDP, l.DNSOverUDP.LocalAddr(), func() { resolver.ServeUDP(l.DNSOverUDP) })
 	}
 	if l.DNSOverTCP != nil {
-		start(l.DNSOverTCP, l.DNSOverTCP.Addr(), func() { resolver.ServeTCP(l.DNSOverTCP) })
+		start(l.DNSOverTCP, l.DNSOverTCP.Addr(), func() { resolver.ServeTCP(d.guard(l.DNSOverTCP)) })
 	}
 	if l.Admin != nil {
 		admin := g.newAdminServer(l.AdminRoutes)
@@ -119,8 +108,19 @@ func (g *Gateway) serveProxy(conn *clientConn, hosts *hostAddresses) {
 		g.serveSOCKS(conn, first, hosts)
 	default:
 		conn.explicit = true
+		conn.expectHead()
 		g.arrivals.deliver(conn)
 	}
+}
+
+// serveTransparent charges the handshake as a proxy's CONNECT would be.
+func (g *Gateway) serveTransparent(conn *clientConn) {
+	if err := g.shareAt(conn).Pace(g.closing); err != nil {
+		g.drop(conn.Conn, conn.claim, err)
+		_ = conn.Close()
+		return
+	}
+	g.intercept(conn)
 }
 
 const tlsHandshakeRecord = 0x16
@@ -128,6 +128,7 @@ const tlsHandshakeRecord = 0x16
 // intercept hands a connection to the server, as TLS if it starts that way.
 // It passes nothing through unread.
 func (g *Gateway) intercept(conn *clientConn) {
+	conn.expectHead()
 	switch first, err := g.firstByte(conn); {
 	case err != nil:
 		_ = conn.Close()
@@ -149,5 +150,12 @@ func (g *Gateway) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, err
 			return nil, err
 		}
 	}
-	return g.settings().ca.Leaf(host)
+	ca := g.settings().ca
+	if !ca.HasLeaf(host) {
+		if err := g.shareAt(conn).Certificate(hello.Context()); err != nil {
+			g.drop(conn.Conn, conn.claim, err)
+			return nil, err
+		}
+	}
+	return ca.Leaf(host)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/internal/limit"
 	"github.com/egress-pep/egress-pep/internal/meter"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
@@ -30,9 +31,11 @@ type exchange struct {
 
 	claim   permits.Claim
 	session *permits.Session
-	target  mission.URL
-	head    head
-	body    permits.Body
+	// share is the session's family's. counted is the one that holds a place for this request.
+	share, counted *limit.Share
+	target         mission.URL
+	head           head
+	body           permits.Body
 	// credentialed is set when the grant, or one that ties with it, has a credential.
 	credentialed bool
 	scrubber     *custody.Scrubber
@@ -53,6 +56,8 @@ type exchange struct {
 
 	idleAfter time.Duration
 	idle      *time.Timer
+	// bodyDue is when the next step of the body must be in, from clockStart, or 0.
+	bodyDue atomic.Int64
 	// mu keeps the idle timer off a writer that is no longer the handler's.
 	mu       sync.Mutex
 	released bool
@@ -71,30 +76,40 @@ func (g *Gateway) newExchange(w http.ResponseWriter, r *http.Request) *exchange 
 	}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.idle = time.AfterFunc(x.idleAfter, x.expire)
+	if r.ProtoMajor == 2 {
+		x.conn.multiplexed.Store(true)
+	}
 	x.cleanups = append(x.cleanups, x.conn.beginRequest())
 	return x
 }
 
 // identify finds the Mission and the target. A stranger is told only that it has
 // no Mission, whatever else is wrong with its request.
-func (x *exchange) identify() (err error) {
+func (x *exchange) identify() error {
 	x.claim = x.conn.claim
 	if x.conn.explicit {
 		x.claim.Token = proxyToken(x.request)
 	}
 	target, badTarget := readTarget(x.request, x.conn)
-	x.target = target
-	if x.session, err = x.evaluation.Identify(x.claim, target); err != nil {
+	if err := x.admit(target); err != nil {
 		return err
 	}
-	x.conn.bind(x.session)
 	return badTarget
 }
 
 // progress puts off the idle limit. There is no limit on an exchange's total time.
-func (x *exchange) progress() { x.idle.Reset(x.idleAfter) }
+func (x *exchange) progress() {
+	wait := x.idleAfter
+	if left, expected := x.bodyWaitLeft(); expected {
+		wait = min(wait, left)
+	}
+	x.idle.Reset(wait)
+}
 
 func (x *exchange) expire() {
+	if left, expected := x.bodyWaitLeft(); expected && left <= 0 {
+		x.cancel(x.slowBody())
+	}
 	x.cancel(mission.Refuse(mission.ChannelFailure, "nothing moved for %s, which is limits.idle", visible.Duration(x.idleAfter)))
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -148,5 +163,9 @@ func (x *exchange) close() {
 	x.cancel(nil)
 	for i := len(x.cleanups) - 1; i >= 0; i-- {
 		x.cleanups[i]()
+	}
+	x.evaluation.Release()
+	if x.counted != nil {
+		x.counted.GiveRequest()
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/limit"
 	"github.com/egress-pep/egress-pep/internal/notify"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
@@ -47,6 +48,8 @@ type Gateway struct {
 	point     *permits.Point
 	notifier  *notify.Notifier
 	spoolDir  string
+	shares    *limit.Table
+	lobby     limit.Lobby
 
 	current atomic.Pointer[settings]
 	// reloading is held while current is replaced, and guards ownListeners.
@@ -88,6 +91,7 @@ func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
 	if g.authority, err = permits.Open(ctx, loaded.AuthorityOptions(options.StateDir, matrix, g.logger)); err != nil {
 		return nil, err
 	}
+	g.shares = limit.NewTable(func() *limit.Limits { return &g.settings().config.Limits.Limits })
 	g.notifier = notify.New(g.logger)
 	first, err := g.newSettings(loaded, nil)
 	if err == nil {
@@ -108,6 +112,7 @@ func (g *Gateway) pointOptions(s *settings) permits.PointOptions {
 		Lease: s.config.Lease, ApprovalWait: s.config.ApprovalWait, ParsedBodyBytes: s.config.Limits.ParsedBodyBytes,
 		OnApproval: func(approval permits.Approval) { g.notifier.Send(s.config.Notify, approval) },
 		OnVerdict:  g.options.OnVerdict,
+		MeterOf:    func(family string) permits.Meter { return g.shares.Of(family) },
 	}
 	if s.config.DecisionPoint != nil {
 		options.AskOutside = newOutsidePoint(s).ask

@@ -1,8 +1,8 @@
 package pep
 
 import (
-	"bytes"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"strings"
@@ -23,10 +23,26 @@ func (g *Gateway) serveInternal(x *exchange) error {
 		return g.describeMission(x)
 	case method == http.MethodPost && path == "/children":
 		return g.createChild(x)
-	case method == http.MethodDelete && strings.HasPrefix(path, "/children/"):
+	case x.endsChild():
 		return g.completeChild(x, strings.TrimPrefix(path, "/children/"))
 	}
 	return mission.Refuse(mission.OutOfAuthority, "%s has GET /, POST /children and DELETE /children/ID only", mission.InternalHost)
+}
+
+func (x *exchange) endsChild() bool {
+	return x.target.Host == mission.InternalHost && x.request.Method == http.MethodDelete && strings.HasPrefix(x.target.Path(), "/children/")
+}
+
+// inTurn runs work that compiles a Mission, once the family has no other such work.
+func (x *exchange) inTurn(work func() error) error {
+	if err := x.share.TakeCall(x.ctx); err != nil {
+		return err
+	}
+	defer x.share.GiveCall()
+	if err := x.session.Check(); err != nil {
+		return err
+	}
+	return work()
 }
 
 // selfDescription is what an agent may know of its own Mission.
@@ -43,24 +59,38 @@ type selfDescription struct {
 
 func (g *Gateway) describeMission(x *exchange) error {
 	id := x.session.MissionID()
-	record, recordErr := g.authority.Mission(x.ctx, id)
-	spec, specErr := g.authority.Spec(x.ctx, id)
-	usage, usageErr := g.authority.Usage(x.ctx, id)
-	if err := errors.Join(recordErr, specErr, usageErr); err != nil {
+	var record mission.Record
+	var usage []permits.Usage
+	err := x.inTurn(func() (err error) {
+		if record, err = g.authority.Mission(x.ctx, id); err == nil {
+			usage, err = g.authority.Usage(x.ctx, id)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	writeJSON(x.writer, http.StatusOK, "application/json",
-		selfDescription{id, record.State, record.Parent, record.ExpiresAt, record.Legs, record.Tainted, spec, usage})
+	writeJSON(x, http.StatusOK, "application/json",
+		selfDescription{id, record.State, record.Parent, record.ExpiresAt, record.Legs, record.Tainted, x.session.Spec(), usage})
 	return nil
 }
 
 func (g *Gateway) createChild(x *exchange) error {
-	var file bytes.Buffer
-	if _, err := x.readBody(&file, maxChildFileBytes, "the limit on a child's Mission file"); err != nil {
+	if err := x.share.Child(); err != nil {
 		return err
 	}
-	parent := x.session.MissionID()
-	child, err := g.authority.Create(x.ctx, permits.Proposal{FileName: "body", File: file.Bytes(), Approver: "the agent of " + parent, Parent: parent})
+	body, err := g.readBody(x, maxChildFileBytes, "the limit on a child's Mission file")
+	if err != nil {
+		return err
+	}
+	var child permits.Created
+	err = x.inTurn(func() error {
+		file, err := io.ReadAll(io.NewSectionReader(body.Data, 0, body.Size))
+		if parent := x.session.MissionID(); err == nil {
+			child, err = g.authority.Create(x.ctx, permits.Proposal{FileName: "body", File: file, Approver: "the agent of " + parent, Parent: parent, Meter: x.share})
+		}
+		return err
+	})
 	if mistake, ok := errors.AsType[*yamlfile.Error](err); ok {
 		refusal := badRequest("the child's Mission file is not valid")
 		refusal.Quote = mistake.Error()
@@ -80,13 +110,17 @@ func (g *Gateway) createChild(x *exchange) error {
 		answer.Env = sandbox.ClientEnv(answer.ProxyURL, "")
 		maps.DeleteFunc(answer.Env, func(_, value string) bool { return value != answer.ProxyURL })
 	}
-	writeJSON(x.writer, http.StatusCreated, "application/json", answer)
+	writeJSON(x, http.StatusCreated, "application/json", answer)
 	return nil
 }
 
 // completeChild frees a child's place under max_children.
 func (g *Gateway) completeChild(x *exchange, id string) error {
 	parent := x.session.MissionID()
+	// No limit has counted this request, so a flood of them is slowed afterwards.
+	if x.share.Hasty() {
+		x.conn.slow()
+	}
 	child, err := g.authority.Mission(x.ctx, id)
 	if errors.Is(err, permits.ErrNotFound) || (err == nil && child.Parent != parent) {
 		return mission.Refuse(mission.OutOfAuthority, "this Mission has no such child")
@@ -95,7 +129,7 @@ func (g *Gateway) completeChild(x *exchange, id string) error {
 		child, err = g.authority.Complete(x.ctx, id, "the agent of "+parent)
 	}
 	if err == nil {
-		writeJSON(x.writer, http.StatusOK, "application/json", child)
+		writeJSON(x, http.StatusOK, "application/json", child)
 	}
 	return err
 }

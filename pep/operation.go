@@ -10,7 +10,6 @@ import (
 
 	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/internal/meter"
-	"github.com/egress-pep/egress-pep/internal/toolfilter"
 	"github.com/egress-pep/egress-pep/internal/wire"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -54,11 +53,13 @@ func (g *Gateway) lookUp(ctx context.Context, x *exchange, grant *mission.Grant,
 
 // inspect scrubs a response, then does what the grant's profile asks for.
 func (x *exchange) inspect(permit *permits.Permit, response *http.Response) error {
-	if err := x.scrubber.Scrub(response); err != nil {
+	if err := x.scrub(response); err != nil {
 		return err
 	}
-	if permit.KeepsTool != nil && toolfilter.Response(response, permit.KeepsTool) != nil {
-		return x.failure(mission.Refuse(mission.ChannelFailure, "the upstream's answer cannot be read to filter its tools"))
+	if permit.KeepsTool != nil {
+		if err := x.filterTools(response, permit.KeepsTool); err != nil {
+			return err
+		}
 	}
 	if permit.Metered && response.StatusCode != http.StatusSwitchingProtocols {
 		x.tokens = &meter.Tokens{}
@@ -87,6 +88,6 @@ func (x *exchange) refuseInGitsWords(status int, message string) bool {
 	case !strings.HasSuffix(path, "/info/refs"):
 		return false
 	}
-	writeBody(x.writer, status, kind, body)
+	x.writeBody(status, kind, body)
 	return true
 }

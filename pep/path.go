@@ -51,6 +51,7 @@ func (g *Gateway) handle(x *exchange) error {
 	if err := permit.Spend(x.ctx); err != nil {
 		return err
 	}
+	x.evaluation.Release()
 	response, err := g.send(x, permit, credential)
 	if err != nil {
 		return err
@@ -96,7 +97,10 @@ func (g *Gateway) readAction(x *exchange) (action permits.Action, err error) {
 	action.Ask = func(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error) {
 		return g.lookUp(ctx, x, grant, question)
 	}
-	return x.evaluation.Rewrite(action)
+	if action, err = x.evaluation.Rewrite(action); err == nil {
+		err = g.respool(x, &action.Body)
+	}
+	return action, err
 }
 
 // prepare comes before Spend, so that a missing secret costs no budget. It comes after

@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/limit"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// drainWait bounds how long net/http reads the rest of a refused request.
+// drainWait bounds how long net/http reads the rest of a refused request, and how long an
+// HTTP/2 client may take to accept an answer of the gateway's own.
 const drainWait = 10 * time.Second
 
 // problem is the RFC 9457 body of a refusal.
@@ -56,7 +59,7 @@ func advice(refusal *mission.Refusal, status int, writeLeft bool) (sentence, nex
 // proxyError is the RFC 9209 error type.
 func proxyError(status int) string {
 	switch status {
-	case http.StatusForbidden, http.StatusProxyAuthRequired:
+	case http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusTooManyRequests:
 		return "http_request_denied"
 	case http.StatusBadGateway:
 		return "destination_unavailable"
@@ -91,8 +94,14 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 	if status == http.StatusProxyAuthRequired {
 		header.Set("Proxy-Authenticate", `Basic realm="egress-pep"`)
 	}
+	if refusal.RetryAfter > 0 {
+		x.conn.slow()
+		if nextAction == "retry" {
+			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds()))))
+		}
+	}
 	// Behind a refused CONNECT, the client may already have sent its TLS hello.
-	if x.conn.beginRefusal() || (x.request.Method == http.MethodConnect && status != http.StatusProxyAuthRequired) {
+	if x.conn.beginRefusal() || refusal.Constraint == limit.ConnectionsKey || (x.request.Method == http.MethodConnect && status != http.StatusProxyAuthRequired) {
 		header.Set("Connection", "close")
 	}
 	if x.request.ContentLength != 0 && x.ctx.Err() == nil {
@@ -101,23 +110,39 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 	if x.refuseInGitsWords(status, fmt.Sprintf("%s (%s, %s)", detail, refusal.Reason, x.evaluation.ID())) {
 		return
 	}
-	writeJSON(x.writer, status, "application/problem+json", problem{
+	writeJSON(x, status, "application/problem+json", problem{
 		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
 		EvaluationID: x.evaluation.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
 	})
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, contentType string, value T) {
+func writeJSON[T any](x *exchange, status int, contentType string, value T) {
 	body, _ := json.Marshal(value) // these are plain data
-	writeBody(w, status, contentType, append(body, '\n'))
+	x.writeBody(status, contentType, append(body, '\n'))
 }
 
-func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
-	header := w.Header()
+func (x *exchange) writeBody(status int, contentType string, body []byte) {
+	header := x.writer.Header()
 	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // the client is gone, and the record is written
+	// Otherwise net/http would send it after the handler, uncounted, and a client that gives
+	// no window could leave 250 answers waiting on each connection.
+	flush := x.request.ProtoMajor == 2
+	if flush {
+		share := cmp.Or(x.share, x.conn.gateway.shares.Strangers)
+		if !share.TakeAnswer() {
+			panic(http.ErrAbortHandler)
+		}
+		defer share.GiveAnswer()
+		if x.ctx.Err() == nil {
+			_ = x.control.SetWriteDeadline(time.Now().Add(drainWait))
+		}
+	}
+	x.writer.WriteHeader(status)
+	// On an error the client is gone, and the record is written.
+	if _, err := x.writer.Write(body); err == nil && flush {
+		_ = x.control.Flush()
+	}
 }

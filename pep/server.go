@@ -19,6 +19,7 @@ const (
 	headerWait     = 30 * time.Second
 	keepAliveWait  = 5 * time.Minute
 	maxHeaderBytes = 64 << 10
+	maxFrameBytes  = 64 << 10
 )
 
 type connKey struct{}
@@ -35,15 +36,26 @@ func (g *Gateway) startServer() {
 		MaxHeaderBytes:               2 * maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     log.New(serverLog{g.logger}, "", 0),
+		// A connection keeps a buffer for the largest frame that it was sent.
+		HTTP2: &http.HTTP2Config{MaxReadFrameSize: maxFrameBytes},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			if secured, ok := conn.(*tls.Conn); ok {
-				conn = secured.NetConn()
+			return context.WithValue(ctx, connKey{}, beneathTLS(conn))
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateIdle {
+				beneathTLS(conn).expectHead()
 			}
-			return context.WithValue(ctx, connKey{}, conn)
 		},
 	}
 	g.tunnels = g.newTunnels()
 	g.loops.Go(func() { _ = g.server.Serve(g.arrivals) }) // ends only at Shutdown
+}
+
+func beneathTLS(conn net.Conn) *clientConn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	return conn.(*clientConn)
 }
 
 func connOf(r *http.Request) *clientConn { return r.Context().Value(connKey{}).(*clientConn) }

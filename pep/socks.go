@@ -110,11 +110,9 @@ func isStranger(err error) bool {
 // else it returns what takes the connection over, once this exchange has closed.
 func (c *socksClient) open(x *exchange, request socks.Request, left func()) (next func(), err error) {
 	to, badTarget := c.readTarget(request)
-	x.target = mission.URL{Origin: to}
-	if x.session, err = x.evaluation.Identify(x.claim, x.target); err != nil {
+	if err := x.admit(mission.URL{Origin: to}); err != nil {
 		return nil, err
 	}
-	c.conn.bind(x.session)
 	_, isAddr := to.Host.Addr()
 	switch {
 	case badTarget != nil:
@@ -166,7 +164,7 @@ func socksStatus(command socks.Command, refusal *mission.Refusal) socks.Status {
 		return socks.UnsupportedCommand
 	case refusal.Reason == mission.ChannelFailure:
 		return socks.HostUnreachable
-	case max(refusal.Status, statusOfReason[refusal.Reason]) >= http.StatusInternalServerError:
+	case max(refusal.Status, statusOfReason[refusal.Reason]) >= http.StatusInternalServerError, refusal.RetryAfter > 0:
 		return socks.GeneralFailure
 	}
 	return socks.NotAllowed

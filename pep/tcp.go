@@ -1,9 +1,7 @@
 package pep
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"io"
 	"net"
@@ -98,16 +96,13 @@ func (g *Gateway) openTCP(x *exchange, to mission.Origin, accept func() (io.Read
 
 // readOpening finds the Mission and the grant for a connection.
 func (x *exchange) readOpening(to mission.Origin) (action permits.Action, err error) {
-	x.target = mission.URL{Origin: mission.Origin{Scheme: mission.SchemeTCP, Host: to.Host, Port: to.Port}}
-	if x.session, err = x.evaluation.Identify(x.claim, x.target); err != nil {
+	if err := x.admit(mission.URL{Origin: mission.Origin{Scheme: mission.SchemeTCP, Host: to.Host, Port: to.Port}}); err != nil {
 		return action, err
 	}
-	x.conn.bind(x.session)
 	if _, err := x.evaluation.Cover(mission.MethodTCP); err != nil {
 		return action, err
 	}
-	empty := permits.Body{Data: bytes.NewReader(nil), SHA256: sha256.Sum256(nil)}
-	return permits.Action{Method: mission.MethodTCP, URL: x.target, Header: http.Header{}, Body: empty}, nil
+	return permits.Action{Method: mission.MethodTCP, URL: x.target, Header: http.Header{}, Body: noBody}, nil
 }
 
 // readOpeningAside is readOpening for a request that stands for a connection, as

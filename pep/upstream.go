@@ -7,8 +7,10 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/limit"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -20,6 +22,8 @@ const (
 	maxResponseHeadBytes  = 1 << 20
 	// silenceWait is how long a request must have gone unanswered for its failure to retire a pool.
 	silenceWait = 5 * time.Second
+	// upstreamWindowBytes bounds what one HTTP/2 connection holds for clients that do not read.
+	upstreamWindowBytes = 32 << 20
 )
 
 // poolKey is what two requests must have in common to share a connection.
@@ -83,6 +87,7 @@ func (s *settings) newTransport(certificate *tls.Certificate, dial func(context.
 		MaxIdleConnsPerHost:    maxIdleUpstreams,
 		IdleConnTimeout:        upstreamKeepAlive,
 		MaxResponseHeaderBytes: maxResponseHeadBytes,
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerConnection: upstreamWindowBytes},
 	}
 }
 
@@ -105,11 +110,19 @@ func (s *settings) dialGated(ctx context.Context, session *permits.Session, to m
 	if err := session.Check(); err != nil {
 		return nil, err
 	}
-	conn, err := s.dialer.Dial(ctx, to.Host, to.Port, exactHost)
-	if err != nil {
+	// A dial outlives a request that is cancelled, so limits.requests does not bound these.
+	share := shareOf(session)
+	if err := share.TakeUpstream(); err != nil {
 		return nil, err
 	}
-	return gate(conn, session), nil
+	conn, err := s.dialer.Dial(ctx, to.Host, to.Port, exactHost)
+	if err != nil {
+		share.GiveUpstream()
+		return nil, err
+	}
+	gated := gate(conn, session)
+	gated.counted.Store(share)
+	return gated, nil
 }
 
 func gate(conn net.Conn, session *permits.Session) *gatedConn {
@@ -122,6 +135,8 @@ type gatedConn struct {
 	net.Conn
 	session *permits.Session
 	unhook  func()
+	// counted holds a place for the connection until its first Close.
+	counted atomic.Pointer[limit.Share]
 }
 
 func (c *gatedConn) Write(p []byte) (int, error) {
@@ -134,6 +149,9 @@ func (c *gatedConn) Write(p []byte) (int, error) {
 
 func (c *gatedConn) Close() error {
 	defer c.unhook()
+	if share := c.counted.Swap(nil); share != nil {
+		share.GiveUpstream()
+	}
 	return c.Conn.Close()
 }
 

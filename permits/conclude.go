@@ -3,6 +3,7 @@ package permits
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -47,7 +48,9 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 		} else if e.permit.Metered {
 			e.settleTokens(ctx, result, refusal == nil)
 		}
-		err = e.point.log.Append(e.executionEvent(result, refusal))
+		execution := e.executionEvent(result, refusal)
+		e.logged(execution.Members)
+		err = e.point.log.Append(execution)
 	case refusal != nil:
 		err = e.recordRefusal(ctx, refusal)
 	default:
@@ -88,6 +91,10 @@ func (e *Evaluation) recordRefusal(ctx context.Context, refusal *mission.Refusal
 		}
 	}
 	likeness := string(refusal.Reason) + " " + visible.Short(e.method) + " " + e.audience()
+	if strings.HasPrefix(refusal.Constraint, "limits.") {
+		// A flood is counted under the key that stopped it.
+		likeness = refusal.Constraint + " " + likeness
+	}
 	err := e.point.log.AppendRepeatable(likeness, denial)
 	if e.emission != nil && !e.emission.Allowed {
 		err = errors.Join(err, e.point.log.AppendRepeatable(evidence.TypeMatrixRefusal, e.emissionEvent()))
@@ -134,11 +141,14 @@ func (e *Evaluation) react(ctx context.Context, denial audit.Event) (reacted boo
 
 // Resolve decides whether a DNS query may be answered, and records that. A
 // *mission.Refusal with the reason StaleState or StateUnavailable is a fault,
-// and any other a "no".
+// QuotaExceeded means "not now", and any other is a "no".
 func (p *Point) Resolve(claim Claim, name string) *mission.Refusal {
 	session, err := p.identify(claim)
 	if err == nil {
 		err = session.Check()
+	}
+	if err == nil {
+		err = session.meter.Query()
 	}
 	if err == nil {
 		host, parseErr := mission.ParseHost(name)

@@ -32,6 +32,8 @@ type Proposal struct {
 	Once string
 	// Token is a proxy password of the approver's own, in place of a new one.
 	Token string
+	// Meter, if set, is charged for what the attempt writes to the store and the log.
+	Meter Meter
 }
 
 // Created is a new Mission.
@@ -106,11 +108,17 @@ func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created
 	})
 }
 
+// admissionBytes is more than the rows and records of a Mission's life take, beside its file.
+const admissionBytes = 8 << 10
+
 // enter is what Create and Replace share. place fixes the draft's relatives.
 func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, place func(*change, *draft) error) (Created, error) {
 	spec, compiled, err := a.compile(ctx, p)
 	if err != nil {
 		return Created{}, err
+	}
+	if p.Meter != nil {
+		p.Meter.Logged(admissionBytes + len(p.File) + len(compiled))
 	}
 	authorityHash, err := evidence.DigestTyped(evidence.AuthoritySet, a.issuer, spec.Grants)
 	if err != nil {
@@ -201,6 +209,9 @@ func (c *change) adopt(d *draft, parentID string) error {
 func (c *change) bindSource(d *draft) error {
 	if !d.Source.IsValid() {
 		return nil
+	}
+	if source := d.Source.Unmap().WithZone(""); source.IsUnspecified() || source.IsMulticast() {
+		return mission.Refuse(mission.PolicyDenied, "no connection can come from %s; give the sandbox's own address as its source", source).At("source").WithStatus(400)
 	}
 	// Gateways remember which addresses have no Mission.
 	d.row.Source, c.settle = sourceKey(d.Source), true

@@ -42,6 +42,8 @@ type Evaluation struct {
 	write  bool
 	legs   mission.Legs
 	parsed *parsedParams
+	// reserved is the memory for parsed.
+	reserved reservation
 	// rootParams are the parameters as the root's grant read them, if it did.
 	rootParams []mission.Param
 	// unnamed passed the root's rules as one of a set of values.

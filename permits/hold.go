@@ -106,6 +106,9 @@ func (e *Evaluation) openApproval(ctx context.Context, why string) (row store.Ap
 	if err != nil {
 		return store.Approval{}, err
 	}
+	if isNew {
+		e.session.meter.Logged(len(body))
+	}
 	if notify := e.options.OnApproval; isNew && notify != nil {
 		notify(describeApproval(row))
 	}

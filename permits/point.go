@@ -35,6 +35,8 @@ type PointOptions struct {
 	ApprovalWait time.Duration
 	// ParsedBodyBytes bounds a body that must be parsed, or shown to a person.
 	ParsedBodyBytes int64
+	// MeterOf, if set, returns the Meter that a Mission shares with its whole family.
+	MeterOf func(family string) Meter
 	// OnApproval hears of each new approval, and OnVerdict of each request's or
 	// query's end. Either may be nil. They must not block.
 	OnApproval func(Approval)
@@ -130,10 +132,12 @@ var errStale = &mission.Refusal{
 }
 
 // Ready reports whether the Point holds its lease.
-func (p *Point) Ready() bool {
+func (p *Point) Ready() bool { return p.readyAt(time.Now()) }
+
+func (p *Point) readyAt(now time.Time) bool {
 	// The monotonic clock stands still in sleep, and the wall clock can be set
 	// back, so the lease must hold on both.
-	now, since := time.Now(), *p.leasedAt.Load()
+	since := *p.leasedAt.Load()
 	return now.Sub(since) < p.self.Lease && now.Round(0).Sub(since) < p.self.Lease
 }
 

@@ -45,6 +45,10 @@ func (e *Evaluation) read(body Body) ([]byte, error) {
 	if limit := e.options.ParsedBodyBytes; body.Size > limit {
 		return nil, mission.Refuse(mission.PolicyDenied, "the body is too large to check or to show: limits.parsed_body_bytes is %d", limit).WithStatus(413)
 	}
+	// The second copy is the store's, of a body that a person must see.
+	if err := e.reserve(2 * body.Size); err != nil {
+		return nil, err
+	}
 	content := make([]byte, body.Size)
 	_, err := io.ReadFull(io.NewSectionReader(body.Data, 0, body.Size), content)
 	return content, err
@@ -78,19 +82,24 @@ func (e *Evaluation) readFor(ctx context.Context, grant *mission.Grant) (reading
 
 // ask makes a profile's own lookup, which holds nothing of the agent's.
 func (e *Evaluation) ask(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error) {
-	err := e.point.log.Append(event(evidence.TypeEgress, e.missionID(), evidence.Egress{
+	lookup := event(evidence.TypeEgress, e.missionID(), evidence.Egress{
 		Mission: e.session.ref, ChannelClass: "lookup", Destination: e.audience(), Outcome: "permitted",
 		Emitter: evidence.Emitter{ID: e.point.self.ID, Role: "egress"}, OccurredAt: time.Now().UTC(),
-	}))
-	if err != nil {
+	})
+	e.logged(lookup.Members)
+	if err := e.point.log.Append(lookup); err != nil {
 		return nil, err
 	}
 	return e.action.Ask(ctx, grant, question)
 }
 
-// Rewrite applies the drop and set of the approver's profile. It comes between Cover
-// and Decide, so that what is judged is what is sent.
+// Rewrite waits for the memory to parse the request, and applies the drop and set of the
+// approver's profile. It comes between Cover and Decide, so that what is judged is what
+// is sent.
 func (e *Evaluation) Rewrite(action Action) (Action, error) {
+	if err := e.reserveToParse(action); err != nil {
+		return action, err
+	}
 	details := e.candidates[len(e.candidates)-1][0].Details()
 	if details.Drop == nil && details.Set == nil {
 		return action, nil

@@ -130,9 +130,12 @@ func (s *Session) entryDigest(grant *mission.Grant) string {
 func (e *Evaluation) recordPermit(ctx context.Context, t *terms) error {
 	record := e.permitRecord(t)
 	decision := audit.Event{Type: evidence.TypeDecision, MissionID: t.missionID, Members: record.JSON()}
+	e.logged(decision.Members)
 	switch {
 	case e.emission != nil:
-		return e.point.log.Commit(ctx, e.emissionEvent(), decision)
+		emission := e.emissionEvent()
+		e.logged(emission.Members)
+		return e.point.log.Commit(ctx, emission, decision)
 	case e.write || e.action.isWrite() || e.approval.ID != "":
 		return e.point.log.Commit(ctx, decision)
 	}

@@ -2,6 +2,7 @@ package permits
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,6 +46,7 @@ type Session struct {
 	ref      *evidence.MissionRef
 	sequence *atomic.Uint64
 	family   atomic.Pointer[store.Family]
+	meter    Meter
 
 	// These are caches: two by *mission.Grant, and one by mission.Host.
 	formats      sync.Map
@@ -71,6 +73,14 @@ func (p *Point) newSession(row store.Mission) (s *Session, err error) {
 	if s.ref, err = p.missionRef(row); err != nil {
 		return nil, err
 	}
+	s.meter = unmetered{}
+	if meterOf := p.options.Load().MeterOf; meterOf != nil {
+		s.meter = meterOf(row.Family)
+	}
+	if row.Family != row.ID {
+		// A session is refused after it is cut, so this lasts as long as the session itself.
+		runtime.AddCleanup(s, func(end func()) { end() }, p.log.Relate(row.ID, row.Family))
+	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if s.state != mission.Active {
 		s.cut(inactive(&row, s.state))
@@ -90,16 +100,18 @@ func (s *Session) Spec() *mission.Spec { return s.lineage[0].spec }
 
 // Check reports whether another byte may pass now. Call it before each write.
 func (s *Session) Check() error {
-	if s.ctx.Err() == nil {
+	now := time.Now()
+	if s.ctx.Err() == nil && !s.point.readyAt(now) {
 		// Waiting for the lease comes first: the renewal may bring a revocation.
 		if err := s.point.leased(); err != nil {
 			return err
 		}
+		now = time.Now()
 	}
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}
-	if !time.Now().Before(s.row.ExpiresAt) {
+	if !now.Before(s.row.ExpiresAt) {
 		return errExpired
 	}
 	return nil

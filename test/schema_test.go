@@ -119,11 +119,12 @@ func TestSchemasAgreeWithTheParsers(t *testing.T) {
 		}},
 		"config": {[]string{
 			"", "{listen: null, credentials: null, profiles_dir: profiles, store: '', approvals: {notify: [echo, 1]}}",
+			"limits: {connections: '20000', log_bytes_per_hour: 1TiB, disk_reserve_bytes: 0, body_wait: 5m}",
 			"{upstream: {allow_private: 10.0.0.0/8}, security: {lethal_trifecta_enforcement: Off}}",
 			"credentials: {a: {hosts: a.test, env: [A, B]}, b: {type: BASIC, hosts: [a.test], username: u, command: cat x, refresh: 1m}}",
 			"credentials: {a: {type: dpop, hosts: a.test, token_url: 'https://a.test/t', client_id: 7, refresh_token: {env: A}}}",
 		}, []string{
-			"missions: [{file: a.yaml}]", "store: mysql://db.test", "decision_point:", "lease: 2", "listen: {proxy: 3128}", "credentials: {a: {env: A}}",
+			"missions: [{file: a.yaml}]", "store: mysql://db.test", "decision_point:", "lease: 2", "limits: {requests: 0}", "limits: {spool_bytes: lots}", "listen: {proxy: 3128}", "credentials: {a: {env: A}}",
 			"credentials: {a: {hosts: a.test, env: $A}}", "credentials: {a: {hosts: a.test, env: A, username: u}}",
 			"credentials: {a: {hosts: a.test, env: A, type: digest}}", "credentials: {a: {hosts: a.test, env: A, format: Bearer}}",
 			"credentials: {a: {hosts: a.test, env: A, type: github_app}}",

@@ -69,12 +69,6 @@ type Listen struct {
 	AllowFrom []netip.Prefix
 }
 
-// Limits holds the sizes and waits that an operator may change.
-type Limits struct {
-	BodyBytes, ParsedBodyBytes int64
-	Idle, Shutdown             time.Duration
-}
-
 // Parse reads a config file's content. With an empty path and no content, it
 // returns the defaults.
 func Parse(path string, content []byte) (*Config, error) {
@@ -84,7 +78,7 @@ func Parse(path string, content []byte) (*Config, error) {
 		Credentials:  map[string]custody.Credential{},
 		defaults:     map[string]bool{},
 		ApprovalWait: 90 * time.Second,
-		Limits:       Limits{BodyBytes: 1 << 30, ParsedBodyBytes: 32 << 20, Idle: 30 * time.Minute, Shutdown: 10 * time.Second},
+		Limits:       defaultLimits,
 		Enforcement:  registry.Enforce,
 	}
 	root, err := yamlfile.Parse(path, content)
@@ -99,6 +93,7 @@ func Parse(path string, content []byte) (*Config, error) {
 	if err := root.Decode(c.fields()); err != nil {
 		return nil, err
 	}
+	c.Limits.complete()
 	if err := cmp.Or(c.checkAdmin(root), c.checkDecisionPoint()); err != nil {
 		return nil, err
 	}
@@ -106,7 +101,6 @@ func Parse(path string, content []byte) (*Config, error) {
 }
 
 func (c *Config) fields() yamlfile.Fields {
-	const day = 24 * time.Hour
 	listen, path := yamlfile.Parsed(parseListen), yamlfile.Parsed(c.parsePath)
 	return yamlfile.Fields{
 		"version": yamlfile.Version(formatVersion),
@@ -136,24 +130,11 @@ func (c *Config) fields() yamlfile.Fields {
 			"wait":   yamlfile.Into(&c.ApprovalWait, yamlfile.Duration(0, 10*time.Minute)),
 			"notify": c.readNotify,
 		}),
-		"limits": yamlfile.Section(yamlfile.Fields{
-			"body_bytes":        yamlfile.Into(&c.Limits.BodyBytes, yamlfile.Node.Size),
-			"parsed_body_bytes": yamlfile.Into(&c.Limits.ParsedBodyBytes, readParsedSize),
-			"idle":              yamlfile.Into(&c.Limits.Idle, yamlfile.Duration(time.Second, 7*day)),
-			"shutdown":          yamlfile.Into(&c.Limits.Shutdown, yamlfile.Duration(0, day)),
-		}),
+		"limits": yamlfile.Section(c.Limits.fields()),
 		"security": yamlfile.Section(yamlfile.Fields{
 			"lethal_trifecta_enforcement": yamlfile.Into(&c.Enforcement, yamlfile.OneOf(registry.Enforce, registry.Warn, registry.Off)),
 		}),
 	}
-}
-
-func readParsedSize(n yamlfile.Node) (int64, error) {
-	size, err := n.Size()
-	if size > 512<<20 {
-		return 0, n.Fail("such a body is held in memory", "choose at most 512MiB")
-	}
-	return size, err
 }
 
 func (c *Config) readCA(n yamlfile.Node) error {
