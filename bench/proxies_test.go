@@ -66,7 +66,9 @@ type gateway struct {
 }
 
 // raisedLimits lets one Mission carry a load that would be hostile from a real agent.
-const raisedLimits = ``
+const raisedLimits = `limits: {requests_per_second: 1000000, queries_per_second: 1000000, log_bytes_per_hour: 1TiB,
+  connections: 20000, requests: 20000, pending_connections: 20000}
+`
 
 func (r *rig) gateway(moreConfig string) *gateway {
 	dir, err := os.MkdirTemp(r.dir, "gateway-")
