@@ -125,8 +125,8 @@ func parseJWKs(content []byte) (keys Keys) {
 
 func parsePEM(content []byte) (keys Keys) {
 	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
-		parsed, _ := x509.ParsePKIXPublicKey(block.Bytes) // nil for a block of another kind
-		if public, ok := parsed.(*ecdsa.PublicKey); ok && public.Curve == elliptic.P256() {
+		parsed, err := x509.ParsePKIXPublicKey(block.Bytes)
+		if public, ok := parsed.(*ecdsa.PublicKey); err == nil && ok && public.Curve == elliptic.P256() {
 			keys = append(keys, audit.SigningKey{Public: public})
 		}
 	}
