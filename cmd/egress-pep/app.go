@@ -135,3 +135,14 @@ func (a *app) print(value any, words func(w io.Writer)) error {
 func (a *app) notef(format string, args ...any) {
 	fmt.Fprintf(a.stderr, "egress-pep: "+format+"\n", args...)
 }
+
+// readSmallFile takes a pipe too, as a flag may name one with <(...).
+func readSmallFile(path string) ([]byte, error) {
+	const mostBytes = 4 << 20
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, mostBytes))
+}

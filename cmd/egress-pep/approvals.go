@@ -72,7 +72,7 @@ func (a *app) approvalsListCommand() *cobra.Command {
 				return a.print(approvals, func(w io.Writer) {
 					fmt.Fprintln(w, "ID\tSTATE\tMISSION\tREQUEST\tWHY")
 					for _, p := range approvals {
-						fmt.Fprintf(w, "%s\t%s\t%s\t%s %s\t%s\n", p.ID, p.State, p.MissionID, p.Method, p.Origin, oneLine(p.Why))
+						fmt.Fprintf(w, "%s\t%s\t%s\t%s %s\t%s\n", p.ID, p.State, p.MissionID, p.Method, p.Origin, visible.OneLine(p.Why))
 					}
 				})
 			})
@@ -164,7 +164,7 @@ func printApproval(w io.Writer, v admin.ApprovalView) {
 	target, _, _ := strings.Cut(v.URL, "?")
 	fmt.Fprintf(w, "\nTo:\t%s %s\nWith:\t%s and %s, all shown above\n", v.Method, visible.Short(target),
 		visible.Count(int64(len(v.Parameters)), "parameter"), visible.Count(int64(len(v.Body)+len(v.BodyBase64)), "body byte"))
-	fmt.Fprintf(w, "Grant:\t%s\nWhy:\t%s\n", v.Grant, oneLine(v.Why))
+	fmt.Fprintf(w, "Grant:\t%s\nWhy:\t%s\n", v.Grant, visible.OneLine(v.Why))
 	if v.NamesHost != "" {
 		fmt.Fprintf(w, "Note:\tapproving also lets the Mission's later reads of %s pass without asking\n", v.NamesHost)
 	}

@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +27,7 @@ func (a *app) approvalsWatchCommand() *cobra.Command {
 With --json, or without a terminal, it only prints them.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
 			return a.withInbox(ctx, a.withAuthority, func(box inbox) error {
 				if client, remote := box.(*admin.Client); remote {

@@ -6,11 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +30,7 @@ func (a *app) auditShowCommand() *cobra.Command {
 		Short: "Print the records, oldest first; with --json, one object a line",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
 			// The store is left alone, so that the log can be read while that is down.
 			loaded, err := a.loadConfig()
@@ -47,24 +44,14 @@ func (a *app) auditShowCommand() *cobra.Command {
 			if loaded.Store.IsFleet() && given == nil {
 				a.notef("this is one node's log; add the others with --log")
 			}
-			out, found := bufio.NewWriter(a.stdout), false
 			width := len(slices.MaxFunc(logs, func(a, b nodeLog) int { return len(a.name) - len(b.name) }).name)
-			err = logs.read(ctx, query, func(log nodeLog, entry audit.Entry) error {
-				found = true
+			out := a.newRecordPrinter(query.Follow)
+			return out.finish("--state-dir", logs.read(ctx, query, func(log nodeLog, entry audit.Entry) error {
 				if given != nil {
-					entry = a.label(out, entry, cmp.Or(log.name, "local"), width)
+					entry = out.label(entry, cmp.Or(log.name, "local"), width)
 				}
-				if a.printEntry(out, entry); query.Follow {
-					return out.Flush()
-				}
-				return nil
-			})
-			if query.Follow && errors.Is(err, context.Canceled) {
-				err = nil
-			} else if err == nil && !found {
-				a.notef("there are no such records; check --mission and --state-dir")
-			}
-			return errors.Join(err, out.Flush())
+				return out.print(entry)
+			}))
 		},
 	}
 	command.Flags().StringVar(&query.MissionID, "mission", "", "only the records of the Mission with this `id`")
@@ -74,22 +61,48 @@ func (a *app) auditShowCommand() *cobra.Command {
 	return command
 }
 
+// recordPrinter writes the output of audit show, from a log here or a server's.
+type recordPrinter struct {
+	app           *app
+	out           *bufio.Writer
+	follow, found bool
+}
+
+func (a *app) newRecordPrinter(follow bool) *recordPrinter {
+	return &recordPrinter{app: a, out: bufio.NewWriter(a.stdout), follow: follow}
+}
+
 // label says which log a record is from: in a first member, or in a first column.
-func (a *app) label(w io.Writer, entry audit.Entry, name string, width int) audit.Entry {
-	if a.json {
+func (p *recordPrinter) label(entry audit.Entry, name string, width int) audit.Entry {
+	if p.app.json {
 		// A name needs no escapes.
 		entry.Line = append([]byte(`{"node":"`+name+`",`), entry.Line[1:]...)
 	} else {
-		fmt.Fprintf(w, "%-*s  ", width, name)
+		fmt.Fprintf(p.out, "%-*s  ", width, name)
 	}
 	return entry
 }
 
-func (a *app) printEntry(w io.Writer, entry audit.Entry) {
-	if a.json {
-		fmt.Fprintf(w, "%s\n", visible.JSON(entry.Line))
-		return
+func (p *recordPrinter) print(entry audit.Entry) error {
+	p.found = true
+	if p.app.json {
+		fmt.Fprintf(p.out, "%s\n", visible.JSON(entry.Line))
+	} else {
+		fmt.Fprintf(p.out, "%5d  %s  %-30s  %s\n", entry.Seq, entry.Time.Local().Format(time.DateTime),
+			visible.Short(cmp.Or(entry.MissionID, "-")), visible.OneLine(evidence.Summarize(entry.Type, entry.Line)))
 	}
-	fmt.Fprintf(w, "%5d  %s  %-30s  %s\n", entry.Seq, entry.Time.Local().Format("2006-01-02 15:04:05"),
-		visible.Short(cmp.Or(entry.MissionID, "-")), oneLine(evidence.Summarize(entry.Type, entry.Line)))
+	if p.follow {
+		return p.out.Flush()
+	}
+	return nil
+}
+
+// finish takes the flag that chose the log, and how reading it ended.
+func (p *recordPrinter) finish(flag string, err error) error {
+	if p.follow && errors.Is(err, context.Canceled) {
+		err = nil
+	} else if err == nil && !p.found {
+		p.app.notef("there are no such records; check --mission and %s", flag)
+	}
+	return errors.Join(err, p.out.Flush())
 }

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -91,7 +89,7 @@ func exportToFile(ctx context.Context, path string, authority *permits.Authority
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return bundle.Summary{}, usagef("%s is not a regular file; name one, or leave -o out to write to standard output", path)
 	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted(ctx)
 	defer stop()
 	draft, err := os.CreateTemp(filepath.Dir(path), ".bundle-*")
 	if err != nil {

@@ -172,7 +172,7 @@ func (a *app) verifyFleet(ctx context.Context, authority *permits.Authority, f *
 		}
 	}
 	out.OK = len(out.Breaks)+len(out.Missing) == 0
-	return verdictOf(out.OK, a.print(out, func(w io.Writer) { out.words(w, f) }))
+	return failUnless(out.OK, a.print(out, func(w io.Writer) { out.words(w, f) }))
 }
 
 func (r *fleetReport) add(log nodeLog, report audit.Report, own bool) {

@@ -16,8 +16,6 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-const maxPublicKeyFileBytes = 4 << 20
-
 func (a *app) auditVerifyCommand() *cobra.Command {
 	var keyFile string
 	var fleet fleetFlags
@@ -66,7 +64,7 @@ func (a *app) verifyLog(ctx context.Context, fleet *fleetFlags) error {
 			OK bool `json:"ok"`
 			audit.Report
 		}{err == nil, report}
-		return verdictOf(out.OK, a.print(out, func(w io.Writer) { describeLog(w, report) }))
+		return failUnless(out.OK, a.print(out, func(w io.Writer) { describeLog(w, report) }))
 	})
 }
 
@@ -115,7 +113,7 @@ func (a *app) verifyBundle(path, keyFile string) error {
 	if out.OK {
 		out.Summary = &report.Summary
 	}
-	return verdictOf(out.OK, a.print(out, func(w io.Writer) {
+	return failUnless(out.OK, a.print(out, func(w io.Writer) {
 		for _, fault := range report.Faults {
 			fmt.Fprintf(w, "broken: %s\n", visible.Message(fault.String()))
 		}
@@ -126,12 +124,7 @@ func (a *app) verifyBundle(path, keyFile string) error {
 }
 
 func readPublicKeys(path string) (bundle.Keys, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxPublicKeyFileBytes))
+	content, err := readSmallFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -151,12 +144,4 @@ func describeBundle(w io.Writer, lead string, s bundle.Summary) {
 	if s.Crashes > 0 {
 		fmt.Fprintf(w, "%s of the log crashed in its time. %s\n", visible.Count(int64(s.Crashes), "writer"), afterCrash)
 	}
-}
-
-// verdictOf fails a verification whose faults have been printed.
-func verdictOf(intact bool, printErr error) error {
-	if printErr == nil && !intact {
-		return errReported
-	}
-	return printErr
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"os/signal"
 	"strconv"
 	"syscall"
@@ -41,7 +40,7 @@ A gateway's admin listener has the same console, for those with an admin token.`
 			if !permits.Role(flags.role).Includes(permits.Viewer) {
 				return usagef("unknown --role %s; use viewer, approver or admin", visible.Quote(flags.role))
 			}
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
 			open := a.withAuthority
 			_, configErr := a.loadConfig()

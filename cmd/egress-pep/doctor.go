@@ -32,10 +32,7 @@ The exit status is 1 if a check fails.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			out := diagnosis{Checks: append(a.examineSetUp(command.Context(), missionPath), doctor.Sandbox())}
 			out.OK = !slices.ContainsFunc(out.Checks, func(f doctor.Finding) bool { return f.Status == doctor.Failed })
-			if err := a.print(out, out.words); err != nil || out.OK {
-				return err
-			}
-			return errReported
+			return failUnless(out.OK, a.print(out, out.words))
 		},
 	}
 	command.Flags().StringVarP(&missionPath, "mission", "m", "", "also check this Mission `file`, and the secrets that its profiles need")
@@ -88,9 +85,9 @@ func (a *app) examineMission(path string) ([]*mission.Grant, doctor.Finding) {
 
 func (d diagnosis) words(w io.Writer) {
 	for _, f := range d.Checks {
-		fmt.Fprintf(w, "%s\t%s\t%s\n", f.Status, visible.Message(f.Check), oneLine(f.Detail))
+		fmt.Fprintf(w, "%s\t%s\t%s\n", f.Status, visible.Message(f.Check), visible.OneLine(f.Detail))
 		if f.Remedy != "" {
-			fmt.Fprintf(w, "\t\tremedy: %s\n", oneLine(f.Remedy))
+			fmt.Fprintf(w, "\t\tremedy: %s\n", visible.OneLine(f.Remedy))
 		}
 	}
 }

@@ -60,10 +60,7 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 			if out.Reason == "" && a.config.DecisionPoint != nil {
 				out.Detail += ", if the outside decision point agrees, which was not asked"
 			}
-			if err := a.print(out, out.words); err != nil || out.Reason == "" {
-				return err
-			}
-			return errReported
+			return failUnless(out.Reason == "", a.print(out, out.words))
 		},
 	}
 	flags.register(command)

@@ -9,7 +9,9 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +32,14 @@ const (
 
 // errReported fails a command that has already printed why.
 var errReported = errors.New("refused")
+
+// failUnless fails a check whose findings have been printed.
+func failUnless(passed bool, printErr error) error {
+	if printErr == nil && !passed {
+		return errReported
+	}
+	return printErr
+}
 
 // usageError is a mistake on the command line.
 type usageError struct{ error }
@@ -134,4 +144,8 @@ func version() string {
 		return info.Main.Version
 	}
 	return release
+}
+
+func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }

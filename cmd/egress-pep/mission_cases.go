@@ -65,10 +65,7 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
 			if err != nil {
 				return err
 			}
-			if err := a.print(report, report.words); err != nil || report.OK {
-				return err
-			}
-			return errReported
+			return failUnless(report.OK, a.print(report, report.words))
 		},
 	}
 }
@@ -97,7 +94,7 @@ func (report casesReport) words(w io.Writer) {
 			continue
 		}
 		got := strings.TrimSuffix(c.Got.Decision+" ("+string(c.Got.Reason)+")", " ()")
-		fmt.Fprintf(w, "%s:%d: %s: expected %s, got %s: %s\n", visible.Line(report.File), c.Line, visible.Short(c.Name), c.Expect, got, oneLine(c.Got.Detail))
+		fmt.Fprintf(w, "%s:%d: %s: expected %s, got %s: %s\n", visible.Line(report.File), c.Line, visible.Short(c.Name), c.Expect, got, visible.OneLine(c.Got.Detail))
 	}
 	fmt.Fprintf(w, "%d passed, %d failed\n", report.Passed, report.Failed)
 	if !report.Admitted {

@@ -33,10 +33,7 @@ func (a *app) registryCommand() *cobra.Command {
 				printMatrix(w, tools)
 				fmt.Fprintf(w, "\n%s: %s; legs: %s\n", map[bool]string{true: "allowed", false: "refused"}[verdict.Allowed], verdict.Reason, verdict.Triggered)
 			})
-			if err == nil && !verdict.Allowed {
-				return errReported
-			}
-			return err
+			return failUnless(verdict.Allowed, err)
 		},
 	}
 	list := &cobra.Command{
@@ -67,7 +64,7 @@ func (a *app) profilesCommand() *cobra.Command {
 			profiles := loaded.Profiles.List()
 			return a.print(profiles, func(w io.Writer) {
 				for _, profile := range profiles {
-					fmt.Fprintf(w, "%s: %s\n", profile.Name, oneLine(profile.Description))
+					fmt.Fprintf(w, "%s: %s\n", profile.Name, visible.OneLine(profile.Description))
 					printDescribed(w, "with", profile.Inputs)
 					printDescribed(w, "allow", profile.Operations)
 					fmt.Fprintln(w)
@@ -79,7 +76,7 @@ func (a *app) profilesCommand() *cobra.Command {
 
 func printDescribed(w io.Writer, key string, descriptions map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(descriptions)) {
-		fmt.Fprintf(w, "  %s\t%s\t%s\n", key, name, oneLine(descriptions[name]))
+		fmt.Fprintf(w, "  %s\t%s\t%s\n", key, name, visible.OneLine(descriptions[name]))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -89,7 +90,7 @@ func (a *app) connect() (*admin.Client, error) {
 }
 
 func (f *serverFlags) client(token string, notef func(string, ...any)) (_ *admin.Client, err error) {
-	options := admin.ClientOptions{URL: f.url, Token: token, OnRetry: func(err error) { notef("trying again: %s", oneLine(err.Error())) }}
+	options := admin.ClientOptions{URL: f.url, Token: token, OnRetry: func(err error) { notef("trying again: %s", visible.OneLine(err.Error())) }}
 	if f.caFile != "" {
 		if options.Roots, err = readSmallFile(f.caFile); err != nil {
 			return nil, usagef("cannot read --server-ca: %w", err)
@@ -120,16 +121,6 @@ func (f *serverFlags) token() (string, error) {
 		return "", usagef("--server needs an admin token; put one from `egress-pep admin token create` in %s, or in a file named with --token-file", tokenVariable)
 	}
 	return token, nil
-}
-
-func readSmallFile(path string) ([]byte, error) {
-	const mostBytes = 4 << 20
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, mostBytes))
 }
 
 type opener func(context.Context, func(*permits.Authority) error) error

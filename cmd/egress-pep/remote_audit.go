@@ -1,14 +1,9 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"io"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -52,27 +47,15 @@ func (a *app) addRemote(root *cobra.Command, name string, remote func(*cobra.Com
 }
 
 func (a *app) showRemoteLog(command *cobra.Command, client *admin.Client) error {
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted(command.Context())
 	defer stop()
 	missionID, missionErr := command.Flags().GetString("mission")
 	follow, followErr := command.Flags().GetBool("follow")
 	if err := errors.Join(missionErr, followErr); err != nil {
 		return err
 	}
-	out, found := bufio.NewWriter(a.stdout), false
-	err := client.ReadLog(ctx, audit.Query{MissionID: missionID, Follow: follow}, a.noteNode, func(entry audit.Entry) error {
-		found = true
-		if a.printEntry(out, entry); follow {
-			return out.Flush()
-		}
-		return nil
-	})
-	if follow && errors.Is(err, context.Canceled) {
-		err = nil
-	} else if err == nil && !found {
-		a.notef("there are no such records; check --mission and --server")
-	}
-	return errors.Join(err, out.Flush())
+	out := a.newRecordPrinter(follow)
+	return out.finish("--server", client.ReadLog(ctx, audit.Query{MissionID: missionID, Follow: follow}, a.noteNode, out.print))
 }
 
 func (a *app) verifyRemoteLog(command *cobra.Command, client *admin.Client) error {
@@ -83,7 +66,7 @@ func (a *app) verifyRemoteLog(command *cobra.Command, client *admin.Client) erro
 	if chain.Node != "" {
 		a.noteNode(chain.Node)
 	}
-	return verdictOf(chain.OK, a.print(chain, func(w io.Writer) { describeLog(w, chain.Report) }))
+	return failUnless(chain.OK, a.print(chain, func(w io.Writer) { describeLog(w, chain.Report) }))
 }
 
 func (a *app) noteNode(node string) {

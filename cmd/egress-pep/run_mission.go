@@ -9,6 +9,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -33,13 +34,13 @@ func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error)
 	}
 	root := document.Content[0]
 	if f.expiresIn != "" {
-		*member(root, "expires_in") = *text(f.expiresIn)
+		*member(root, "expires_in") = *yamlfile.Quoted(f.expiresIn)
 	}
 	if err := addReadGrants(root, f.allow); err != nil {
 		return proposal, err
 	}
 	if len(f.allow) > 0 {
-		*member(root, "accept_trifecta") = *text("true")
+		*member(root, "accept_trifecta") = *yamlfile.Quoted("true")
 		a.notef("--allow accepts the lethal trifecta: the command can read your files, take in untrusted content, and send data in the URLs that it may read")
 	}
 	var err error
@@ -67,14 +68,10 @@ func addReadGrants(root *yaml.Node, urls []string) error {
 			}
 		}
 		grants.Content = append(grants.Content, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{
-			text("name"), text(fmt.Sprintf("--allow %d", i+1)), text("url"), text(url),
+			yamlfile.Quoted("name"), yamlfile.Quoted(fmt.Sprintf("--allow %d", i+1)), yamlfile.Quoted("url"), yamlfile.Quoted(url),
 		}})
 	}
 	return nil
-}
-
-func text(value string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: value}
 }
 
 // member returns a key's value, adding the key if the mapping lacks it.
@@ -85,6 +82,6 @@ func member(mapping *yaml.Node, key string) *yaml.Node {
 		}
 	}
 	value := &yaml.Node{}
-	mapping.Content = append(mapping.Content, text(key), value)
+	mapping.Content = append(mapping.Content, yamlfile.Quoted(key), value)
 	return value
 }

@@ -108,7 +108,7 @@ func (a *app) printSummary(s runSummary) {
 	for _, row := range s.Requests[:min(len(s.Requests), maxPrintedRows)] {
 		line := fmt.Sprintf("  %-9s %3d  %s %s", row.Outcome, row.Count, visible.Line(row.Method), visible.Line(row.Destination))
 		if row.Reason != "" {
-			line += fmt.Sprintf("  %s: %s", row.Reason, oneLine(row.Detail))
+			line += fmt.Sprintf("  %s: %s", row.Reason, visible.OneLine(row.Detail))
 		}
 		fmt.Fprintln(a.stderr, line)
 	}
@@ -118,9 +118,4 @@ func (a *app) printSummary(s runSummary) {
 	if len(s.RemovedEnv) > 0 {
 		fmt.Fprintf(a.stderr, "  variables kept from the command (--env NAME passes one): %s\n", visible.Short(strings.Join(s.RemovedEnv, " ")))
 	}
-}
-
-// oneLine is for a message whose untrusted parts are already quoted.
-func oneLine(message string) string {
-	return visible.Message(strings.Join(strings.Fields(message), " "))
 }

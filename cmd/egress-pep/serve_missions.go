@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/config"
 	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/regularfile"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
@@ -145,19 +144,13 @@ func readDeclaredToken(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	if isSpecial(path) {
-		return "", fmt.Errorf("%s is not a regular file; name a file in token_file", path)
-	}
-	var content []byte
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	content, err := regularfile.Read(path, enoughBytes)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return "", nil
-	}
-	if err == nil {
-		defer file.Close()
-		content, err = io.ReadAll(io.LimitReader(file, enoughBytes))
-	}
-	if err != nil {
+	case errors.Is(err, regularfile.ErrNotRegular):
+		return "", fmt.Errorf("%w; name a file in token_file", err)
+	case err != nil:
 		return "", fmt.Errorf("%w; let the gateway's user read token_file", err)
 	}
 	token := strings.TrimSpace(string(content))

@@ -3,19 +3,16 @@ package admin
 import (
 	"bytes"
 	"crypto/tls"
-	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
 	"sync"
-	"syscall"
 
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
 
 	"github.com/egress-pep/egress-pep/internal/accept"
 	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/regularfile"
 )
 
 const (
@@ -80,11 +77,11 @@ func (c *Certificate) Covers(name string) bool {
 
 func (c *Certificate) refresh() error {
 	files := c.files()
-	certPEM, err := readPEM(files.CertFile)
+	certPEM, err := regularfile.Read(files.CertFile, maxPEMBytes)
 	if err != nil {
 		return fmt.Errorf("admin.cert_file: %w; name a certificate chain in PEM", err)
 	}
-	keyPEM, err := readPEM(files.KeyFile)
+	keyPEM, err := regularfile.Read(files.KeyFile, maxPEMBytes)
 	if err != nil {
 		return fmt.Errorf("admin.key_file: %w; name a private key in PEM", err)
 	}
@@ -97,17 +94,4 @@ func (c *Certificate) refresh() error {
 	}
 	c.pair, c.certPEM, c.keyPEM = &pair, certPEM, keyPEM
 	return nil
-}
-
-func readPEM(path string) ([]byte, error) {
-	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	return io.ReadAll(io.LimitReader(file, maxPEMBytes))
 }

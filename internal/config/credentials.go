@@ -178,3 +178,19 @@ func (c *Config) CheckCredentials(file string, spec *mission.Spec) error {
 	}
 	return nil
 }
+
+// readPassword reads where the store's or the proxy's password is. No command can give one.
+func (c *Config) readPassword(n yamlfile.Node) (source custody.Source, err error) {
+	const remedy = "write {env: NAME} or {file: PATH}"
+	if !n.IsMapping() {
+		return source, n.Fail("expected where the password is, not the password", remedy)
+	}
+	err = n.Decode(yamlfile.Fields{
+		"env":  yamlfile.ListInto(&source.Env, yamlfile.Parsed(parseVariable)),
+		"file": yamlfile.Into(&source.File, yamlfile.Parsed(c.parsePath)),
+	})
+	if err == nil && (len(source.Env) > 0) == (source.File != "") {
+		err = n.Fail("the password needs exactly one source", remedy)
+	}
+	return source, err
+}

@@ -24,7 +24,7 @@ func (c *Config) readProxy(n yamlfile.Node) (err error) {
 		err = n.Decode(yamlfile.Fields{
 			"url":      yamlfile.Into(&address, yamlfile.Node.Text),
 			"username": yamlfile.Into(&username, yamlfile.Node.Text),
-			"password": yamlfile.Into(&p.PasswordFrom, c.readProxyPassword),
+			"password": yamlfile.Into(&p.PasswordFrom, c.readPassword),
 			"direct": func(list yamlfile.Node) error {
 				return list.Each(func(item yamlfile.Node) error { return readDirect(item, p) })
 			},
@@ -75,21 +75,6 @@ func settleProxyLogin(p *dnsguard.Proxy, username string) error {
 		return errors.New("a Basic login can hold no control character, and its user name no colon; correct it")
 	}
 	return nil
-}
-
-func (c *Config) readProxyPassword(n yamlfile.Node) (source custody.Source, err error) {
-	const remedy = "write {env: NAME} or {file: PATH}"
-	if !n.IsMapping() {
-		return source, n.Fail("expected where the password is, not the password", remedy)
-	}
-	err = n.Decode(yamlfile.Fields{
-		"env":  yamlfile.ListInto(&source.Env, yamlfile.Parsed(parseVariable)),
-		"file": yamlfile.Into(&source.File, yamlfile.Parsed(c.parsePath)),
-	})
-	if err == nil && (len(source.Env) > 0) == (source.File != "") {
-		err = n.Fail("the password needs exactly one source", remedy)
-	}
-	return source, err
 }
 
 // CheckProxyPassword fails if the password's file is not there, where an agent could supply it.

@@ -4,16 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/internal/regularfile"
 	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/permits"
@@ -59,16 +58,14 @@ func (s *Store) readURL(n yamlfile.Node) (err error) {
 }
 
 func (c *Config) readStorePassword(n yamlfile.Node) error {
-	const forms = "write {file: PATH} or {env: NAME}"
-	if !n.IsMapping() {
-		return n.Fail("expected where the password is, not the password", forms)
+	source, err := c.readPassword(n)
+	if err != nil {
+		return err
 	}
-	err := n.Decode(yamlfile.Fields{
-		"file": yamlfile.Into(&c.Store.passwordFile, yamlfile.Parsed(c.parsePath)),
-		"env":  yamlfile.Into(&c.Store.passwordEnv, yamlfile.Parsed(parseVariable)),
-	})
-	if err == nil && (c.Store.passwordFile == "") == (c.Store.passwordEnv == "") {
-		return n.Fail("the password needs one source", forms)
+	c.Store.passwordFile = source.File
+	// Unlike the proxy's, it is one variable and never a list.
+	if env, found := n.Field("env"); found {
+		c.Store.passwordEnv, err = env.Text()
 	}
 	return err
 }
@@ -106,7 +103,7 @@ func (c *Config) guardStore() {
 func (s Store) password() (string, error) {
 	origin, text := "the variable "+s.passwordEnv, os.Getenv(s.passwordEnv)
 	if s.passwordFile != "" {
-		content, err := readPasswordFile(s.passwordFile)
+		content, err := regularfile.Read(s.passwordFile, maxPasswordBytes+1)
 		if err != nil {
 			return "", fmt.Errorf("cannot read store.password: %w; put the password in a file there that this user can read", err)
 		}
@@ -116,19 +113,6 @@ func (s Store) password() (string, error) {
 		return "", fmt.Errorf("%s, which store.password names, is empty or not one line of up to 64 KiB; put only the password there", origin)
 	}
 	return text, nil
-}
-
-func readPasswordFile(path string) ([]byte, error) {
-	// Opening a pipe would otherwise wait for a writer.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a plain file", path)
-	}
-	return io.ReadAll(io.LimitReader(file, maxPasswordBytes+1))
 }
 
 // Database returns how to reach a fleet's store.

@@ -8,11 +8,10 @@ package lockfile
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
-	"syscall"
+
+	"github.com/egress-pep/egress-pep/internal/regularfile"
 )
 
 const (
@@ -62,20 +61,13 @@ func Read(kind, path string) ([]string, error) {
 }
 
 func readBounded(path string) ([]byte, error) {
-	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, fmt.Errorf("%w; give the path of a lockfile that can be read", err)
-	}
-	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	data, err := regularfile.Read(path, maxFileBytes+1)
+	switch {
+	case errors.Is(err, regularfile.ErrNotRegular):
 		return nil, errors.New("the lockfile is not a regular file; give the path of one")
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("%w; give the path of a lockfile that can be read", err)
-	}
-	if len(data) > maxFileBytes {
+	case len(data) > maxFileBytes:
 		return nil, fmt.Errorf("the lockfile is over %d MiB; use a smaller one", maxFileBytes>>20)
 	}
 	return data, nil

@@ -62,7 +62,7 @@ func writeRefusals(w io.Writer, heading string, refusals []*Refusal) {
 		}
 		if r.Detail != "" {
 			// A detail's untrusted parts are already quoted, but the log may have been edited.
-			fmt.Fprintf(w, "#     %s\n", visible.Message(strings.Join(strings.Fields(r.Detail), " ")))
+			fmt.Fprintf(w, "#     %s\n", visible.OneLine(r.Detail))
 		}
 		if len(r.ParameterNames) > 0 {
 			fmt.Fprintf(w, "#     parameters: %s\n", strings.Join(r.ParameterNames, ", "))

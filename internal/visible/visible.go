@@ -26,6 +26,9 @@ func Line(text string) string { return escape(text, true) }
 // backslashes and line breaks.
 func Message(text string) string { return escape(text, false) }
 
+// OneLine is Message with each run of white space made one space.
+func OneLine(message string) string { return Message(strings.Join(strings.Fields(message), " ")) }
+
 // Short is Line, cut to a length that suits a message.
 func Short(text string) string { return Line(Clip(text)) }
 
