@@ -121,10 +121,6 @@ func (u *use) readLockfile(name string, n yamlfile.Node, path, dir string) error
 		path = filepath.Join(dir, path)
 	}
 	entries, err := lockfile.Read(u.inputs[name].lockfile, path)
-	if err == nil && len(entries) == 0 {
-		// Templates take an empty list for no lockfile, which allows more.
-		return n.Fail("the lockfile lists no package", "remove this profile, since there is nothing to download")
-	}
 	u.set(name, entries)
 	return n.Wrap(err)
 }

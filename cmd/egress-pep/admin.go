@@ -85,7 +85,7 @@ func expiry(at time.Time) string {
 	if at.IsZero() {
 		return "never"
 	}
-	return clock(at)
+	return localTime(at)
 }
 
 func (a *app) tokenListCommand() *cobra.Command {
@@ -102,7 +102,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 				return a.print(tokens, func(w io.Writer) {
 					fmt.Fprintln(w, "NAME\tROLE\tSTATE\tCREATED\tBY\tEXPIRES")
 					for _, t := range tokens {
-						fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", t.Name, t.Role, t.State, clock(t.CreatedAt), visible.Line(t.CreatedBy), expiry(t.ExpiresAt))
+						fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", t.Name, t.Role, t.State, localTime(t.CreatedAt), visible.Line(t.CreatedBy), expiry(t.ExpiresAt))
 					}
 				})
 			})

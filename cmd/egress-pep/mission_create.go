@@ -145,7 +145,7 @@ func (a *app) createHere(ctx context.Context, authority *permits.Authority, prop
 	if err != nil {
 		return out, err
 	}
-	if bundle, err = writeBundle(cmp.Or(bundle, filepath.Join(authority.StateDir(), "ca-bundle.pem")), certificate); err != nil {
+	if bundle, err = writeTrustBundle(cmp.Or(bundle, filepath.Join(authority.StateDir(), "ca-bundle.pem")), certificate); err != nil {
 		return out, err
 	}
 	address, err := a.proxyAddress(ctx, authority)
@@ -169,7 +169,7 @@ func createThere(ctx context.Context, client *admin.Client, proposal permits.Pro
 		}
 		bundle = filepath.Join(cache, "egress-pep", fmt.Sprintf("ca-bundle-%.8x.pem", sha256.Sum256(certificate)))
 	}
-	if bundle, err = writeBundle(bundle, certificate); err != nil {
+	if bundle, err = writeTrustBundle(bundle, certificate); err != nil {
 		return out, err
 	}
 	out, err = client.Create(ctx, proposal, key)
@@ -177,8 +177,8 @@ func createThere(ctx context.Context, client *admin.Client, proposal permits.Pro
 	return admin.Attach(out.Created, out.ProxyURL, bundle), err
 }
 
-// writeBundle returns the path as a program in another directory needs it.
-func writeBundle(path string, certificate []byte) (string, error) {
+// writeTrustBundle returns the path as a program in another directory needs it.
+func writeTrustBundle(path string, certificate []byte) (string, error) {
 	path, err := filepath.Abs(path)
 	if err == nil {
 		err = writeCertificates(path, sandbox.TrustBundle(certificate))
@@ -197,7 +197,7 @@ func (a *app) printAttachment(out admin.Attachment) error {
 	return a.print(out, func(w io.Writer) {
 		state := string(out.State)
 		if !out.State.Ended() {
-			state += " until " + clock(out.ExpiresAt)
+			state += " until " + localTime(out.ExpiresAt)
 		}
 		fmt.Fprintf(w, "# Mission %s is %s.\n", visible.Line(out.ID), visible.Line(state))
 		fmt.Fprintln(w, "# Give these to the agent. The token in them is not shown again.")
@@ -247,7 +247,7 @@ Its time and budgets start afresh. The old Mission's streams, held approvals and
 				func(created permits.Created) error {
 					a.warnOf(created)
 					return a.print(created, func(w io.Writer) {
-						fmt.Fprintf(w, "%s is superseded by %s, which is %s until %s\n", args[0], created.ID, created.State, clock(created.ExpiresAt))
+						fmt.Fprintf(w, "%s is superseded by %s, which is %s until %s\n", args[0], created.ID, created.State, localTime(created.ExpiresAt))
 					})
 				})
 		},

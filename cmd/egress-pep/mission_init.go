@@ -36,7 +36,7 @@ Registries come from your own npm, pip and go settings, never from the repositor
 			if options.MissionDir, err = filepath.Abs(filepath.Dir(output)); err != nil {
 				return err
 			}
-			draft, err := starter.Write(command.Context(), options)
+			draft, err := starter.Compose(command.Context(), options)
 			if err != nil {
 				return err
 			}

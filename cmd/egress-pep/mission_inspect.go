@@ -17,7 +17,7 @@ import (
 	"github.com/egress-pep/egress-pep/registry"
 )
 
-func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
@@ -134,7 +134,7 @@ func describeRecord(w io.Writer, r mission.Record) {
 	}
 	for _, row := range [][2]string{
 		{"Mission", r.ID}, {"State", fmt.Sprintf("%s (%s)", r.State, r.Cause)}, {"Goal", r.Goal},
-		{"Subject", r.Subject}, {"Approver", r.Approver}, {"Expires", clock(r.ExpiresAt)},
+		{"Subject", r.Subject}, {"Approver", r.Approver}, {"Expires", localTime(r.ExpiresAt)},
 		{"Parent", r.Parent}, {"Successor", r.Successor}, {"Source", source}, {"Legs", r.Legs.String()}, {"Tainted", taint},
 	} {
 		if row[1] != "" {

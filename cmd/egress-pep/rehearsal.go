@@ -33,7 +33,7 @@ func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*reh
 	if err != nil {
 		return err
 	}
-	keyless, err := withoutKeys(a.configContent)
+	stateless, err := withoutState(a.configContent)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*reh
 	if err := r.createMissions(ctx, options, file.Proposal); err != nil {
 		return err
 	}
-	r.gateway, err = pep.Open(ctx, pep.Options{StateDir: scratch, ConfigFile: a.configPath, Config: keyless, Logger: a.logger})
+	r.gateway, err = pep.Open(ctx, pep.Options{StateDir: scratch, ConfigFile: a.configPath, Config: stateless, Logger: a.logger})
 	if err != nil {
 		return err
 	}
@@ -63,9 +63,9 @@ func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*reh
 	return errors.Join(use(r), r.gateway.Shutdown(ended))
 }
 
-// withoutKeys drops keys_dir, ca and store from a config that has loaded. No decision
+// withoutState drops keys_dir, ca and store from a config that has loaded. No decision
 // depends on them, and a rehearsal must neither need the real keys nor touch a fleet.
-func withoutKeys(config []byte) ([]byte, error) {
+func withoutState(config []byte) ([]byte, error) {
 	root, err := yamlfile.Parse("", config)
 	if err != nil {
 		return nil, err

@@ -145,7 +145,7 @@ func TestPagesHoldEveryMissionOnce(t *testing.T) {
 	}
 	at := count
 	for after := ""; at > 0; {
-		page := expect[MissionPage](b, 200, "GET", "/v1/missions?order=newest&limit=700"+after, "")
+		page := expect[missionPage](b, 200, "GET", "/v1/missions?order=newest&limit=700"+after, "")
 		for _, listed := range page.Missions {
 			if at--; listed.ID != want[at].ID {
 				t.Fatalf("newest first, place %d has %s", at, listed.ID)
@@ -198,8 +198,8 @@ func TestAReaderThatStallsHoldsUpNoWriterAndLosesNothing(t *testing.T) {
 func TestAPageOfRecordsIsBoundedInBytes(t *testing.T) {
 	b := newBare(t)
 	b.record(20, 512<<10)
-	first := expect[RecordPage](b, 200, "GET", "/v1/decisions", "")
-	second := expect[RecordPage](b, 200, "GET", "/v1/decisions?after="+first.Next, "")
+	first := expect[recordPage](b, 200, "GET", "/v1/decisions", "")
+	second := expect[recordPage](b, 200, "GET", "/v1/decisions?after="+first.Next, "")
 	if len(first.Records) != 16 || len(second.Records) != 4 || second.Next != "" || first.Head != 20 {
 		t.Errorf("the pages have %d and %d records", len(first.Records), len(second.Records))
 	}

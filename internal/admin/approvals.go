@@ -12,8 +12,8 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// ApprovalPage is a stretch of the list of approvals.
-type ApprovalPage struct {
+// approvalPage is a stretch of the list of approvals.
+type approvalPage struct {
 	Approvals []permits.Approval `json:"approvals"`
 	// Next is the next page's "after", or "" on the last.
 	Next string `json:"next,omitempty"`
@@ -29,7 +29,7 @@ func (s *server) listApprovals(c *call) error {
 	}
 	// Listing writes down what has expired.
 	approvals, next, err := s.Authority.FindApprovals(c.regardless(), wanted)
-	return answer(c, ApprovalPage{approvals, next}, err)
+	return answer(c, approvalPage{approvals, next}, err)
 }
 
 func (s *server) showApproval(c *call) error {

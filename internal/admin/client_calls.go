@@ -79,7 +79,7 @@ func (c *Client) Chain(ctx context.Context) (Chain, error) {
 // Missions returns every Mission, oldest first.
 func (c *Client) Missions(ctx context.Context) ([]mission.Record, error) {
 	records := []mission.Record{}
-	err := eachPage(ctx, c, "/v1/missions", url.Values{}, func(page MissionPage) (string, error) {
+	err := eachPage(ctx, c, "/v1/missions", url.Values{}, func(page missionPage) (string, error) {
 		for _, listed := range page.Missions {
 			records = append(records, listed.Record)
 		}
@@ -191,7 +191,7 @@ func (c *Client) Approvals(ctx context.Context, all bool) ([]permits.Approval, e
 	if !all {
 		query.Set("state", "pending")
 	}
-	err := eachPage(ctx, c, "/v1/approvals", query, func(page ApprovalPage) (string, error) {
+	err := eachPage(ctx, c, "/v1/approvals", query, func(page approvalPage) (string, error) {
 		approvals = append(approvals, page.Approvals...)
 		return page.Next, nil
 	})

@@ -32,7 +32,7 @@ func (c *Client) ReadLog(ctx context.Context, q audit.Query, onFleet func(node s
 	}
 	var place, node string
 	var damage *audit.BrokenError
-	err := eachPage(ctx, c, "/v1/audit/records", query, func(page RecordPage) (string, error) {
+	err := eachPage(ctx, c, "/v1/audit/records", query, func(page recordPage) (string, error) {
 		if place != "" && page.Node != node {
 			return "", anotherLog()
 		} else if place == "" && page.Node != "" {
@@ -40,7 +40,7 @@ func (c *Client) ReadLog(ctx context.Context, q audit.Query, onFleet func(node s
 		}
 		place, node, damage = eventID(page.Head, page.Node), page.Node, cmp.Or(damage, page.Damage)
 		for _, record := range page.Records {
-			if err := each(record.Entry()); err != nil {
+			if err := each(record.entry()); err != nil {
 				return "", err
 			}
 		}
@@ -117,9 +117,9 @@ func (e *event) deliver(at *string, each func(audit.Entry) error) error {
 	if e.name != "" || e.data == "" {
 		return nil
 	}
-	var record RecordView
+	var record recordView
 	if err := json.Unmarshal([]byte(e.data), &record); err != nil {
 		return fmt.Errorf("the stream has an event that is not a record: %w", err)
 	}
-	return each(record.Entry())
+	return each(record.entry())
 }

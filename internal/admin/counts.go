@@ -15,8 +15,8 @@ const (
 	maxSeconds     = 366 * 24 * 3600
 )
 
-// Counts is the number of decisions over time.
-type Counts struct {
+// decisionCounts is the number of decisions over time.
+type decisionCounts struct {
 	// From is the start of the first step. The last one is under way.
 	From        time.Time `json:"from"`
 	StepSeconds int64     `json:"step_seconds"`
@@ -45,9 +45,9 @@ func (s *server) countDecisions(c *call) error {
 	return answer(c, x.count(filter, time.Now(), int64(seconds+buckets-1)/buckets), nil)
 }
 
-func (x *index) count(filter recordFilter, now time.Time, step int64) Counts {
+func (x *index) count(filter recordFilter, now time.Time, step int64) decisionCounts {
 	from := (now.Unix()/step + 1 - buckets) * step
-	counts := Counts{From: time.Unix(from, 0).UTC(), StepSeconds: step, Permit: make([]int64, buckets), Deny: make([]int64, buckets), Reading: true}
+	counts := decisionCounts{From: time.Unix(from, 0).UTC(), StepSeconds: step, Permit: make([]int64, buckets), Deny: make([]int64, buckets), Reading: true}
 	select {
 	case <-x.read:
 		counts.Reading = false
@@ -72,7 +72,7 @@ func (x *index) count(filter recordFilter, now time.Time, step int64) Counts {
 
 // searchIndex is findRecords for the latest decisions of a Mission, host or outcome, which
 // may lie far apart. It reports false where the index cannot help.
-func (s *server) searchIndex(ctx context.Context, search recordSearch) (page RecordPage, helped bool, err error) {
+func (s *server) searchIndex(ctx context.Context, search recordSearch) (page recordPage, helped bool, err error) {
 	x := s.indexes.current()
 	if x == nil || !search.suitsIndex() {
 		return page, false, nil
@@ -87,7 +87,7 @@ func (s *server) searchIndex(ctx context.Context, search recordSearch) (page Rec
 	if search.after > seen.head+1 || (search.after != 0 && search.after <= seen.floor+1) {
 		return page, false, nil
 	}
-	page = RecordPage{Records: []RecordView{}, Head: seen.head, Node: s.node()}
+	page = recordPage{Records: []recordView{}, Head: seen.head, Node: s.node()}
 	if seen.floor > 0 {
 		page.Next = strconv.FormatUint(seen.floor+1, 10)
 	}

@@ -101,7 +101,7 @@ func FuzzAStreamCutAnywhereResumesInPlace(f *testing.F) {
 		must(t, err)
 		var sent []byte
 		for seq := uint64(1); seq <= 3; seq++ {
-			data, err := encode(RecordView{Seq: seq, Summary: detail, Record: line})
+			data, err := encode(recordView{Seq: seq, Summary: detail, Record: line})
 			must(t, err)
 			sent = slices.Concat(sent, []byte(": alive\n\nid: "+eventID(seq, "n")+"\ndata: "), visible.JSON(data), []byte("\n"))
 		}

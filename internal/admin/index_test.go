@@ -98,7 +98,7 @@ func TestAFloodThatWasOnlyCountedIsCountedInFull(t *testing.T) {
 	b.awaitIndex()
 	for query, want := range map[string]string{"": "1000 1000", "?host=bad.test": "0 1000", "?outcome=permit": "1000 0"} {
 		var permitted, refused int64
-		counts := expect[Counts](b, 200, "GET", "/v1/decisions/counts"+query, "")
+		counts := expect[decisionCounts](b, 200, "GET", "/v1/decisions/counts"+query, "")
 		for i := range buckets {
 			permitted, refused = permitted+counts.Permit[i], refused+counts.Deny[i]
 		}
@@ -106,13 +106,13 @@ func TestAFloodThatWasOnlyCountedIsCountedInFull(t *testing.T) {
 			t.Errorf("%q counts %s, want %s", query, got, want)
 		}
 	}
-	if page := expect[RecordPage](b, 200, "GET", "/v1/decisions?type=egress&limit=1", ""); page.Records[0].Host != `a"b.test` {
+	if page := expect[recordPage](b, 200, "GET", "/v1/decisions?type=egress&limit=1", ""); page.Records[0].Host != `a"b.test` {
 		t.Errorf("the host is %q", page.Records[0].Host)
 	}
 }
 
 func (b *bare) awaitIndex() {
-	for expect[Counts](b, 200, "GET", "/v1/decisions/counts", "").Reading {
+	for expect[decisionCounts](b, 200, "GET", "/v1/decisions/counts", "").Reading {
 		time.Sleep(20 * time.Millisecond)
 	}
 }

@@ -23,8 +23,8 @@ const (
 	maxKeyBytes       = 255
 )
 
-// MissionPage is a stretch of the list of Missions.
-type MissionPage struct {
+// missionPage is a stretch of the list of Missions.
+type missionPage struct {
 	Missions []permits.ListedMission `json:"missions"`
 	// Next is the next page's "after", or "" on the last.
 	Next string `json:"next,omitempty"`
@@ -43,7 +43,7 @@ func (s *server) listMissions(c *call) error {
 		return q.err
 	}
 	missions, next, err := s.Authority.FindMissions(c.request.Context(), wanted)
-	return answer(c, MissionPage{missions, next}, err)
+	return answer(c, missionPage{missions, next}, err)
 }
 
 func (s *server) showMission(c *call) error {

@@ -19,8 +19,8 @@ var decisionTypes = []string{evidence.TypeDecision, evidence.TypeRefusal, eviden
 
 const typeRepeated = "repeated"
 
-// RecordView is a line of the audit log, with what a list shows and filters by.
-type RecordView struct {
+// recordView is a line of the audit log, with what a list shows and filters by.
+type recordView struct {
 	Seq       uint64    `json:"seq"`
 	Time      time.Time `json:"time"`
 	Type      string    `json:"event_type"`
@@ -36,14 +36,13 @@ type RecordView struct {
 	Record json.RawMessage `json:"record"`
 }
 
-// Entry returns the record as the log's reader gives it.
-func (v RecordView) Entry() audit.Entry {
+func (v recordView) entry() audit.Entry {
 	return audit.Entry{Seq: v.Seq, Time: v.Time, Type: v.Type, MissionID: v.MissionID, Line: v.Record}
 }
 
 // viewOf leaves Summary to the records that pass a filter.
-func viewOf(e audit.Entry) RecordView {
-	v := RecordView{Seq: e.Seq, Time: e.Time, Type: e.Type, MissionID: e.MissionID, Record: e.Line}
+func viewOf(e audit.Entry) recordView {
+	v := recordView{Seq: e.Seq, Time: e.Time, Type: e.Type, MissionID: e.MissionID, Record: e.Line}
 	switch e.Type {
 	case evidence.TypeEgress:
 		v.Outcome, v.Reason, v.Host = outcomeOf(member(e.Line, "outcome")), member(e.Line, "refusal_reason"), member(e.Line, "destination")
@@ -104,13 +103,13 @@ func readFilter(q *query, types []string) recordFilter {
 	return f
 }
 
-func (f recordFilter) apply(e audit.Entry) (RecordView, bool) {
+func (f recordFilter) apply(e audit.Entry) (recordView, bool) {
 	if (f.types != nil && !slices.Contains(f.types, e.Type)) || !fits(f.mission, e.MissionID) {
-		return RecordView{}, false
+		return recordView{}, false
 	}
 	v := viewOf(e)
 	if !fits(f.outcome, v.Outcome) || !fits(f.reason, v.Reason) || !fits(f.host, strings.ToLower(v.Host)) || !fits(f.evaluationID, v.EvaluationID) {
-		return RecordView{}, false
+		return recordView{}, false
 	}
 	v.Summary = evidence.Summarize(e.Type, e.Line)
 	return v, true

@@ -17,9 +17,9 @@ const (
 	maxPageBytes      = 8 << 20
 )
 
-// RecordPage is a stretch of the audit log.
-type RecordPage struct {
-	Records []RecordView `json:"records"`
+// recordPage is a stretch of the audit log.
+type recordPage struct {
+	Records []recordView `json:"records"`
 	// Next is the next page's "after", or "" on the last. A page may be short, or
 	// empty, and still have one.
 	Next string `json:"next,omitempty"`
@@ -76,14 +76,14 @@ func listRecords(types []string) func(*server, *call) error {
 	}
 }
 
-func (s *server) findRecords(ctx context.Context, search recordSearch) (page RecordPage, err error) {
+func (s *server) findRecords(ctx context.Context, search recordSearch) (page recordPage, err error) {
 	if page, helped, err := s.searchIndex(ctx, search); helped {
 		return page, err
 	}
 	if page.Head, err = s.head(ctx); err != nil {
 		return page, err
 	}
-	page.Records, page.Node = []RecordView{}, s.node()
+	page.Records, page.Node = []recordView{}, s.node()
 	var last uint64
 	var scanned, size int
 	each := func(e audit.Entry) error {

@@ -30,7 +30,7 @@ func routes() []route {
 	)
 	paged := func(filters ...string) []string { return append(filters, "after", "limit", "order") }
 	recordFilters := []string{"mission", "type", "outcome", "reason", "host", "evaluation_id"}
-	recordPage, recordStream := paged(append([]string{"since", "until"}, recordFilters...)...), append([]string{"after"}, recordFilters...)
+	pageQuery, streamQuery := paged(append([]string{"since", "until"}, recordFilters...)...), append([]string{"after"}, recordFilters...)
 	return []route{
 		{"whoAmI", get, "/v1/whoami", viewer, nil, (*server).whoAmI},
 		{"getStatus", get, "/v1/status", viewer, nil, (*server).status},
@@ -58,11 +58,11 @@ func routes() []route {
 		{"approve", post, "/v1/approvals/{id}/approve", approver, nil, act((*permits.Authority).Approve)},
 		{"deny", post, "/v1/approvals/{id}/deny", approver, nil, act((*permits.Authority).Deny)},
 
-		{"listDecisions", get, "/v1/decisions", viewer, recordPage, listRecords(decisionTypes)},
+		{"listDecisions", get, "/v1/decisions", viewer, pageQuery, listRecords(decisionTypes)},
 		{"countDecisions", get, "/v1/decisions/counts", viewer, []string{"mission", "outcome", "host", "seconds"}, (*server).countDecisions},
-		{"streamDecisions", get, "/v1/decisions/stream", viewer, recordStream, streamRecords(decisionTypes)},
-		{"listRecords", get, "/v1/audit/records", viewer, recordPage, listRecords(nil)},
-		{"streamRecords", get, "/v1/audit/stream", viewer, recordStream, streamRecords(nil)},
+		{"streamDecisions", get, "/v1/decisions/stream", viewer, streamQuery, streamRecords(decisionTypes)},
+		{"listRecords", get, "/v1/audit/records", viewer, pageQuery, listRecords(nil)},
+		{"streamRecords", get, "/v1/audit/stream", viewer, streamQuery, streamRecords(nil)},
 		{"verifyChain", get, "/v1/audit/chain", viewer, nil, (*server).verifyChain},
 	}
 }

@@ -17,16 +17,11 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// Export writes the bundle of a Mission and its descendants, and verifies the
-// whole log on the way. After an error, what it has written has no end, and so
-// does not verify.
-func Export(ctx context.Context, to io.Writer, from *permits.Authority, missionID string) (Summary, error) {
-	return ExportLog(ctx, to, from, from.AuditOptions(), missionID)
-}
-
-// ExportLog is Export from any one log of a fleet. The bundle names the fleet's other
-// logs. It may hold no record, and then shows that this log has none.
-func ExportLog(ctx context.Context, to io.Writer, from *permits.Authority, options audit.Options, missionID string) (Summary, error) {
+// Export writes the bundle of a Mission and its descendants from one log, and verifies
+// the whole log on the way. After an error, what it has written has no end, and so
+// does not verify. On a fleet the bundle names the other logs. It may then hold no
+// record, which shows that this log has none.
+func Export(ctx context.Context, to io.Writer, from *permits.Authority, options audit.Options, missionID string) (Summary, error) {
 	root, err := from.Mission(ctx, missionID)
 	if err != nil {
 		return Summary{}, err

@@ -105,7 +105,7 @@ func FuzzFragmentsGiveTheNaiveMessage(f *testing.F) {
 			sent = append(append(sent, ping, byte(len(secret))), secret...)
 			sent = append(binary.BigEndian.AppendUint64(append(sent, head, length64), uint64(len(piece))), piece...)
 		}
-		rest, err := io.ReadAll(secretsOf(secret).Frames(inPieces(string(sent), sizes)))
+		rest, err := io.ReadAll(secretsOf(secret).frames(inPieces(string(sent), sizes)))
 		var got, heads []byte
 		for len(rest) > 0 {
 			head, start, length := rest[0], 2, int(rest[1])

@@ -36,8 +36,7 @@ func tokens(values []string) (all []string) {
 	return all
 }
 
-// ErrOpaque means that a response is in a form that cannot be searched.
-var ErrOpaque = errors.New("the response is compressed in a way that cannot be searched for secrets")
+var errOpaque = errors.New("the response is compressed in a way that cannot be searched for secrets")
 
 // Response scrubs a response's headers now, and its body and trailers as they are
 // read. A compressed body is decoded, and stays so. The named fields are dropped.
@@ -47,12 +46,12 @@ func (secrets Secrets) Response(r *http.Response, dropped ...string) error {
 	secrets.fields(r.Trailer, dropped)
 	if socket, upgraded := r.Body.(io.ReadWriteCloser); upgraded && r.StatusCode == http.StatusSwitchingProtocols {
 		if r.Header.Get("Sec-WebSocket-Extensions") != "" {
-			return ErrOpaque
+			return errOpaque
 		}
 		r.Body = struct {
 			io.Reader
 			io.WriteCloser
-		}{secrets.Frames(socket), socket}
+		}{secrets.frames(socket), socket}
 		return nil
 	}
 	content, err := decode(r)
@@ -116,12 +115,12 @@ func decode(r *http.Response) (io.Reader, error) {
 		return r.Body, nil
 	}
 	if len(codings) > maxCodings || r.StatusCode == http.StatusPartialContent {
-		return nil, ErrOpaque
+		return nil, errOpaque
 	}
 	var content io.Reader = r.Body
 	for _, coding := range slices.Backward(codings) {
 		if coding != "gzip" && coding != "x-gzip" && coding != "deflate" {
-			return nil, ErrOpaque
+			return nil, errOpaque
 		}
 		content = &decoder{coded: bufio.NewReader(content), deflate: coding == "deflate"}
 	}

@@ -109,11 +109,11 @@ func TestFramesAreScrubbedAcrossFragments(t *testing.T) {
 		first, ping, last = "\x01\x06a secr", "\x89\x0csecret-value", "\x80\x0aet-value s"
 		want              = "\x01\x02a " + "\x89\x0c************" + "\x80\x0e************ s"
 	)
-	if got, err := io.ReadAll(secretsOf("secret-value").Frames(strings.NewReader(first + ping + last))); string(got) != want || err != nil {
+	if got, err := io.ReadAll(secretsOf("secret-value").frames(strings.NewReader(first + ping + last))); string(got) != want || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
 	for _, opaque := range []string{"\xc1\x01a", "\x81\x81abcda", "\x89\x7e\x00\x01a", "\x81\x05abc"} {
-		if got, err := io.ReadAll(secretsOf("secret-value").Frames(strings.NewReader(opaque))); len(got) > 0 || err == nil {
+		if got, err := io.ReadAll(secretsOf("secret-value").frames(strings.NewReader(opaque))); len(got) > 0 || err == nil {
 			t.Errorf("%q gave %q, %v", opaque, got, err)
 		}
 	}
@@ -124,8 +124,8 @@ func FuzzFrames(f *testing.F) {
 	secrets := secretsOf("secret-value")
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		// What comes out is whole frames, with nothing left to scrub.
-		once, _ := io.ReadAll(secrets.Frames(bytes.NewReader(sent)))
-		if _, err := io.ReadAll(secrets.Frames(bytes.NewReader(once))); err != nil {
+		once, _ := io.ReadAll(secrets.frames(bytes.NewReader(sent)))
+		if _, err := io.ReadAll(secrets.frames(bytes.NewReader(once))); err != nil {
 			t.Errorf("%q became %q: %v", sent, once, err)
 		}
 	})

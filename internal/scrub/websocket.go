@@ -23,14 +23,14 @@ const (
 
 var errFrame = errors.New("a WebSocket frame is masked, compressed or malformed")
 
-// Frames scrubs what a WebSocket server sends, message by message, so that nothing
+// frames scrubs what a WebSocket server sends, message by message, so that nothing
 // is held back past a message's end. It may cut a message into other fragments, which
 // RFC 6455 allows when no extension is in use.
-func (secrets Secrets) Frames(source io.Reader) io.Reader {
-	return &frames{source: bufio.NewReader(source), message: stream{secrets: secrets}}
+func (secrets Secrets) frames(source io.Reader) io.Reader {
+	return &frameReader{source: bufio.NewReader(source), message: stream{secrets: secrets}}
 }
 
-type frames struct {
+type frameReader struct {
 	source  *bufio.Reader
 	message stream
 	// head is the current frame's first byte, and unread what is left of its payload.
@@ -39,7 +39,7 @@ type frames struct {
 	ready  []byte
 }
 
-func (f *frames) Read(p []byte) (int, error) {
+func (f *frameReader) Read(p []byte) (int, error) {
 	if len(f.ready) == 0 {
 		if err := f.nextPiece(); err != nil {
 			return 0, err
@@ -50,7 +50,7 @@ func (f *frames) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (f *frames) nextPiece() error {
+func (f *frameReader) nextPiece() error {
 	if f.unread == 0 {
 		if err := f.readHead(); err != nil {
 			return err
@@ -75,7 +75,7 @@ func (f *frames) nextPiece() error {
 	return nil
 }
 
-func (f *frames) readHead() error {
+func (f *frameReader) readHead() error {
 	var head [2]byte
 	if _, err := io.ReadFull(f.source, head[:]); err != nil {
 		return err

@@ -63,8 +63,8 @@ func (o Options) Check() error {
 	return nil
 }
 
-// Write drafts the Mission, for options that passed Check.
-func Write(ctx context.Context, options Options) (Draft, error) {
+// Compose drafts the Mission, for options that passed Check.
+func Compose(ctx context.Context, options Options) (Draft, error) {
 	dir := resolved(options.Dir)
 	root := repositoryRoot(dir)
 	clients, err := newPrograms(root)

@@ -127,11 +127,6 @@ func Parsed[T any](parse func(string) (T, error)) func(Node) (T, error) {
 	}
 }
 
-// Unsupported returns a reader that refuses a setting this version lacks.
-func Unsupported(remedy string) func(Node) error {
-	return func(n Node) error { return n.Fail("not supported by this version", remedy) }
-}
-
 // Suggest is the remedy for a word that is not among the choices.
 func Suggest(word string, choices []string) string {
 	word = strings.ReplaceAll(strings.ToLower(word), "-", "_")
