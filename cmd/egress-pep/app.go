@@ -1,20 +1,15 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"os/user"
 	"path/filepath"
 	"strconv"
-	"text/tabwriter"
 
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -104,36 +99,6 @@ func actor() string {
 		return current.Username
 	}
 	return "uid " + strconv.Itoa(os.Getuid())
-}
-
-func (a *app) printJSON(value any) error { return writeJSON(a.stdout, value, "  ") }
-
-func writeJSON(to io.Writer, value any, indent string) error {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := to.Write(visible.JSON(text.Bytes()))
-	return err
-}
-
-// print writes value under --json, and otherwise what words writes, with its
-// tab-separated columns lined up.
-func (a *app) print(value any, words func(w io.Writer)) error {
-	if a.json {
-		return a.printJSON(value)
-	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	words(table)
-	return table.Flush()
-}
-
-// notef writes a line to standard error.
-func (a *app) notef(format string, args ...any) {
-	fmt.Fprintf(a.stderr, "egress-pep: "+format+"\n", args...)
 }
 
 // readSmallFile takes a pipe too, as a flag may name one with <(...).

@@ -6,12 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -140,13 +138,4 @@ func (a *app) readLogs(ctx context.Context, authority *permits.Authority, given 
 		}
 	}
 	return logs.read(ctx, query, each)
-}
-
-func listNames(names []string) string {
-	const listed = 10
-	text := visible.Line(strings.Join(names[:min(len(names), listed)], ", "))
-	if len(names) > listed {
-		text += " and " + visible.Count(int64(len(names)-listed), "other")
-	}
-	return text
 }

@@ -14,62 +14,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/admin"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
-
-func (a *app) missionCommand() *cobra.Command {
-	return group("mission", "Create, inspect and end Missions",
-		a.initCommand(), a.createCommand(), a.checkCommand(), a.listCommand(), a.showCommand(),
-		a.suspendCommand(), a.resumeCommand(), a.revokeCommand(), a.completeCommand(), a.replaceCommand(),
-		a.taintCommand(), a.trustCommand(),
-		a.suggestCommand(), a.testCommand(),
-	)
-}
-
-type missionFile struct {
-	permits.Proposal
-	spec *mission.Spec
-}
-
-type credentialPolicy int
-
-const (
-	refuseUnknownCredentials credentialPolicy = iota
-	// warnWithoutConfig is for commands that are not the gateway, which may have a
-	// config that they were not given.
-	warnWithoutConfig
-)
-
-func (a *app) readMission(path string, policy credentialPolicy) (file missionFile, err error) {
-	loaded, err := a.loadConfig()
-	if err != nil {
-		return file, err
-	}
-	file.Proposal = permits.Proposal{FileName: path, Dir: filepath.Dir(path), Approver: actor()}
-	if file.File, err = a.readFile(path); err != nil {
-		return file, err
-	}
-	// Whatever admits the Mission reports the matrix's warnings.
-	matrix, err := loaded.Matrix(zap.NewNop())
-	if err != nil {
-		return file, err
-	}
-	if file.spec, _, err = loaded.Profiles.Compile(path, file.File, file.Dir, matrix); err != nil {
-		return file, err
-	}
-	err = loaded.CheckCredentials(path, file.spec)
-	if err != nil && policy == warnWithoutConfig && loaded.Path == "" {
-		a.notef("warning: no config was given, so the Mission's credentials are not checked")
-		return file, nil
-	}
-	return file, err
-}
 
 func (a *app) warnOf(created permits.Created) {
 	if created.Warning != "" {

@@ -17,8 +17,6 @@ import (
 	"github.com/egress-pep/egress-pep/registry"
 )
 
-func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
-
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check FILE",
@@ -141,20 +139,4 @@ func describeRecord(w io.Writer, r mission.Record) {
 			fmt.Fprintf(w, "%s:\t%s\n", row[0], visible.Line(row[1]))
 		}
 	}
-}
-
-func (a *app) completeMissionID(command *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveDefault
-	}
-	// A failure only means that nothing is offered.
-	_ = a.withMissions(command.Context(), func(records []mission.Record) error {
-		for _, r := range records {
-			if !r.State.Ended() {
-				ids = append(ids, cobra.CompletionWithDesc(r.ID, string(r.State)))
-			}
-		}
-		return nil
-	})
-	return ids, cobra.ShellCompDirectiveNoFileComp
 }

@@ -101,3 +101,5 @@ func (a *app) withGateway(ctx context.Context, options pep.Options, use func(*pe
 	end()
 	return errors.Join(use(gateway), gateway.Shutdown(ended))
 }
+
+type opener func(context.Context, func(*permits.Authority) error) error

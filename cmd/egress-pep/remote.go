@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -123,8 +122,6 @@ func (f *serverFlags) token() (string, error) {
 	return token, nil
 }
 
-type opener func(context.Context, func(*permits.Authority) error) error
-
 // either gets a result from the server if one is named, and else from the Authority
 // that open gives. Both go to one use, so a command's output is the same both ways.
 func either[T any](ctx context.Context, a *app, open opener,
@@ -144,9 +141,4 @@ func either[T any](ctx context.Context, a *app, open opener,
 		return err
 	}
 	return finish(remote(client, ctx))
-}
-
-// printed returns what prints a value, as JSON or in words.
-func printed[T any](a *app, words func(io.Writer, T)) func(T) error {
-	return func(value T) error { return a.print(value, func(w io.Writer) { words(w, value) }) }
 }

@@ -143,29 +143,47 @@ func withoutPath(fault audit.BrokenError) audit.BrokenError {
 	return fault
 }
 
-// Chain is the state of the audit chain.
-type Chain struct {
-	OK bool `json:"ok"`
-	// Node names the one log that was checked, on a fleet.
-	Node string `json:"node,omitempty"`
-	audit.Report
+// searchIndex is findRecords for the latest decisions of a Mission, host or outcome, which
+// may lie far apart. It reports false where the index cannot help.
+func (s *server) searchIndex(ctx context.Context, search recordSearch) (page recordPage, helped bool, err error) {
+	x := s.indexes.current()
+	if x == nil || !search.suitsIndex() {
+		return page, false, nil
+	}
+	var found []uint64
+	seen := x.search(search.recordFilter, func(row indexedDecision) bool {
+		if search.after == 0 || row.seq < search.after {
+			found = append(found, row.seq)
+		}
+		return len(found) <= search.Limit
+	})
+	if search.after > seen.head+1 || (search.after != 0 && search.after <= seen.floor+1) {
+		return page, false, nil
+	}
+	page = recordPage{Records: []recordView{}, Head: seen.head, Node: s.node()}
+	if seen.floor > 0 {
+		page.Next = strconv.FormatUint(seen.floor+1, 10)
+	}
+	size := 0
+	for i, seq := range found {
+		if i == search.Limit || size > maxPageBytes {
+			page.Next = strconv.FormatUint(found[i-1], 10)
+			break
+		}
+		err := audit.ReadAfter(ctx, s.logDir(), seq-1, audit.Query{}, func(e audit.Entry) error {
+			// Two names may have one hash.
+			if view, wanted := search.apply(e); wanted && e.Seq == seq {
+				page.Records, size = append(page.Records, view), size+len(e.Line)
+			}
+			return errEnough
+		})
+		if err != nil && !errors.Is(err, errEnough) {
+			return page, true, err
+		}
+	}
+	return page, true, nil
 }
 
-// verifyChain reads the whole log, so callers take turns.
-func (s *server) verifyChain(c *call) error {
-	ctx := c.request.Context()
-	select {
-	case s.verifying <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	report, err := audit.Verify(ctx, s.Authority.AuditOptions())
-	<-s.verifying
-	if _, broken := errors.AsType[*audit.BrokenError](err); err != nil && !broken {
-		return err
-	}
-	for i, fault := range report.Breaks {
-		report.Breaks[i] = withoutPath(fault)
-	}
-	return answer(c, Chain{err == nil, s.node(), report}, nil)
+func (r recordSearch) suitsIndex() bool {
+	return r.NewestFirst && r.onlyDecisions && r.mission+r.host+r.outcome != "" && r.reason+r.evaluationID == "" && r.since.IsZero() && r.until.IsZero()
 }

@@ -1,12 +1,9 @@
 package config
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"go.uber.org/zap"
@@ -130,29 +127,4 @@ func (c *Config) AuthorityOptions(stateDir string, matrix *registry.Matrix, logg
 		StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Database: c.Store.Database(),
 		Matrix: matrix, Profiles: c.Profiles, Enforcement: c.Enforcement, Logger: logger,
 	}
-}
-
-var errStoreUnknown = errors.New("the config does not say for sure which store to use")
-
-// Salvage returns the defaults, with the store and keys_dir of a config that does not
-// load. It fails if the file may mean a database that it cannot make out.
-func Salvage(path string, content []byte) (*Config, error) {
-	c, err := Parse(path, nil)
-	if err != nil {
-		return nil, err
-	}
-	if root, err := yamlfile.Parse(path, content); err == nil {
-		if n, found := root.Field("keys_dir"); found {
-			c.keysDir, _ = yamlfile.Parsed(c.parsePath)(n) // without keys, only the change's record fails
-		}
-		if n, found := root.Field("store"); found && c.readStore(n) != nil {
-			return nil, errStoreUnknown
-		}
-	}
-	// Dropping NULs makes UTF-16 legible enough.
-	uncommented := regexp.MustCompile(`(?m)(^|\s)#.*`).ReplaceAll(bytes.ReplaceAll(content, []byte{0}, nil), nil)
-	if !c.Store.IsFleet() && (len(content) > yamlfile.MaxBytes || regexp.MustCompile(`(?i)postgres(ql)?:/`).Match(uncommented)) {
-		return nil, errStoreUnknown
-	}
-	return c, nil
 }
