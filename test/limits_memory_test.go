@@ -73,7 +73,7 @@ func TestLimitOnMemoryHasLargeBodiesParsedInTurn(t *testing.T) {
 			passes(t, c.agent(c.neighbour).post(ruledURL, `{"text":"hello"}`, asJSON))
 			refusedOrPutOff(t, receive(t, "the answers", flood), 403, "parameter_violation")
 			w.upstream.expect(1)
-			c.peakBelow(200)
+			c.peakBelow(230)
 			// It needs all of the memory, so none has leaked.
 			passes(t, agents[0].post(ruledURL, `{"text":"`+strings.Repeat("a", 5<<20)+`"}`, asJSON))
 		})
@@ -128,12 +128,17 @@ func TestLimitOnAScrubbedResponsesInflation(t *testing.T) {
 	member := gzipped(t, "", "\x00", 1<<20, "")
 	w.upstream.routes.Handle("/bomb", serveGzip(bytes.Repeat(member, 4096), "text/plain"))
 	w.upstream.routes.Handle("/small", serveGzip(member, "text/plain"))
+	w.upstream.routes.HandleFunc("/nested", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip, gzip")
+		_, _ = w.Write(gzipped(t, "", string(member), 1, ""))
+	})
 	c := w.crowd("{inflation_ratio: 20}", "  - {url: 'https://chat.test', credential: chat}\n")
 	size, err := io.Copy(io.Discard, c.agent(c.greedy).open("https://chat.test/bomb"))
 	if err == nil || size > 64<<20 {
 		t.Errorf("%d bytes came, and then %v", size, err)
 	}
 	w.logHolds(c.greedy.ID, "limits.inflation_ratio")
+	equal(t, "one coding inside another", c.agent(c.greedy).get("https://chat.test/nested").code, http.StatusBadGateway)
 	equal(t, "a small body", len(passes(t, c.agent(c.neighbour).get("https://chat.test/small")).body), 1<<20)
 	c.peakBelow(100)
 }

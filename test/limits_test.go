@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 )
 
 const (
@@ -34,9 +37,9 @@ type crowd struct {
 	greedy, neighbour issued
 }
 
-func (w *world) crowd(limits, moreGrants string, flags ...string) crowd {
+func (w *world) crowd(limits, moreGrants string) crowd {
 	w.configure("limits", limits)
-	return crowd{w.serve(), w.t, w.create(greedyMission+moreGrants, flags...), w.create(greedyMission + moreGrants)}
+	return crowd{w.serve(), w.t, w.create(greedyMission + moreGrants), w.create(greedyMission + moreGrants)}
 }
 
 // servesNeighbour costs the upstream one request.
@@ -381,6 +384,50 @@ func TestLimitsOnHeads(t *testing.T) {
 	}
 	passes(t, receive(t, "an answer", answers))
 	passes(t, c.secure(c.tunnel(c.greedy, "docs.test:443"), "docs.test").ask(start+"\n\n"))
+}
+
+// askWithoutWindow opens every stream of an HTTP/2 connection, and lets no body be sent on them.
+func (c crowd) askWithoutWindow(tunnel *wire) *http2.Framer {
+	conn := tls.Client(tunnel.Conn, &tls.Config{RootCAs: c.roots, ServerName: "docs.test", NextProtos: []string{"h2"}})
+	var block bytes.Buffer
+	frames, fields := bytes.NewBufferString(http2.ClientPreface), hpack.NewEncoder(&block)
+	framer := http2.NewFramer(frames, conn)
+	must(c.t, framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize}))
+	for i := range uint32(250) {
+		block.Reset()
+		for name, value := range map[string]string{":method": "DELETE", ":scheme": "https", ":authority": "docs.test", ":path": "/"} {
+			must(c.t, fields.WriteField(hpack.HeaderField{Name: name, Value: value}))
+		}
+		must(c.t, framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 2*i + 1, BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true}))
+	}
+	_, err := frames.WriteTo(conn)
+	must(c.t, err)
+	return framer
+}
+
+func TestLimitOnRefusalsThatAClientDoesNotTake(t *testing.T) {
+	c := newWorld(t).crowd("{requests: 10}", "")
+	var framers []*http2.Framer
+	conns := []*wire{c.tunnel(c.greedy, "docs.test:443"), c.tunnel(c.greedy, "docs.test:443")}
+	for _, conn := range conns {
+		framers = append(framers, c.askWithoutWindow(conn))
+	}
+	// A stream that is kept gets its head, and then waits. Any other is reset.
+	kept := 0
+	for _, framer := range framers {
+		for heard := map[uint32]bool{0: true}; len(heard) <= 250; {
+			frame, err := framer.ReadFrame()
+			must(t, err)
+			if heard[frame.Header().StreamID] = true; frame.Header().Type == http2.FrameHeaders {
+				kept++
+			}
+		}
+	}
+	if kept > 10+250 {
+		t.Errorf("%d refusals are waiting", kept)
+	}
+	c.w.upstream.expect(0)
+	c.servesNeighbour()
 }
 
 func TestASourceMustBeAnAddressThatCanConnect(t *testing.T) {

@@ -106,23 +106,19 @@ func (b *body) Read(p []byte) (int, error) {
 // ofCodedBytes describe the body as it was compressed.
 var ofCodedBytes = []string{"Content-Encoding", "Content-Length", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Accept-Ranges"}
 
-const maxCodings = 2
-
 func decode(r *http.Response) (io.Reader, error) {
 	codings := slices.DeleteFunc(tokens(r.Header["Content-Encoding"]), func(c string) bool { return c == "identity" || c == "aws-chunked" })
 	bodiless := r.Request.Method == http.MethodHead || r.StatusCode == http.StatusNotModified || r.StatusCode == http.StatusNoContent
 	if len(codings) == 0 || bodiless || r.ContentLength == 0 {
 		return r.Body, nil
 	}
-	if len(codings) > maxCodings || r.StatusCode == http.StatusPartialContent {
+	// One coding inside another could take any time to decode, and yield nothing.
+	if len(codings) > 1 || r.StatusCode == http.StatusPartialContent {
 		return nil, errOpaque
 	}
-	var content io.Reader = r.Body
-	for _, coding := range slices.Backward(codings) {
-		if coding != "gzip" && coding != "x-gzip" && coding != "deflate" {
-			return nil, errOpaque
-		}
-		content = &decoder{coded: bufio.NewReader(content), deflate: coding == "deflate"}
+	coding := codings[0]
+	if coding != "gzip" && coding != "x-gzip" && coding != "deflate" {
+		return nil, errOpaque
 	}
 	for name := range r.Header {
 		if slices.Contains(ofCodedBytes, name) || strings.HasPrefix(name, "X-Amz-Checksum-") {
@@ -130,7 +126,7 @@ func decode(r *http.Response) (io.Reader, error) {
 		}
 	}
 	r.ContentLength = -1
-	return content, nil
+	return &decoder{coded: bufio.NewReader(r.Body), deflate: coding == "deflate"}, nil
 }
 
 // decoder starts at its first read, since the format's header may be slow to come.
