@@ -66,20 +66,18 @@ func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*reh
 // withoutState drops keys_dir, ca and store from a config that has loaded. No decision
 // depends on them, and a rehearsal must neither need the real keys nor touch a fleet.
 func withoutState(config []byte) ([]byte, error) {
-	root, err := yamlfile.Parse("", config)
+	root, err := yamlfile.Flatten("", config)
 	if err != nil {
 		return nil, err
 	}
-	// Entries has those that a merge key brings, too.
-	entries, err := root.Entries()
 	kept := &yaml.Node{Kind: yaml.MappingNode}
-	for _, entry := range entries {
-		if !slices.Contains([]string{"keys_dir", "ca", "store"}, entry.Name) {
-			kept.Content = append(kept.Content, yamlfile.Quoted(entry.Name), entry.Value.Detached())
+	for pair := range slices.Chunk(root.Content, 2) {
+		if !slices.Contains([]string{"keys_dir", "ca", "store"}, pair[0].Value) {
+			kept.Content = append(kept.Content, pair...)
 		}
 	}
-	if err != nil || len(kept.Content) == 2*len(entries) {
-		return config, err
+	if len(kept.Content) == len(root.Content) {
+		return config, nil
 	}
 	return yaml.Marshal(kept)
 }

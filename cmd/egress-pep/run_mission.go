@@ -28,11 +28,10 @@ func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error)
 	if len(f.allow) == 0 && f.expiresIn == "" {
 		return proposal, nil
 	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(proposal.File, &document); err != nil {
+	root, err := yamlfile.Flatten(proposal.FileName, proposal.File)
+	if err != nil {
 		return proposal, err
 	}
-	root := document.Content[0]
 	if f.expiresIn != "" {
 		*member(root, "expires_in") = *yamlfile.Quoted(f.expiresIn)
 	}
@@ -43,7 +42,6 @@ func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error)
 		*member(root, "accept_trifecta") = *yamlfile.Quoted("true")
 		a.notef("--allow accepts the lethal trifecta: the command can read your files, take in untrusted content, and send data in the URLs that it may read")
 	}
-	var err error
 	proposal.FileName = "the Mission with run's flags"
 	proposal.File, err = yaml.Marshal(root)
 	return proposal, err
@@ -63,7 +61,7 @@ func addReadGrants(root *yaml.Node, urls []string) error {
 		}
 		grants := member(root, "grants")
 		if single := *grants; grants.Kind != yaml.SequenceNode {
-			if *grants = (yaml.Node{Kind: yaml.SequenceNode}); single.Kind == yaml.MappingNode || single.Kind == yaml.AliasNode {
+			if *grants = (yaml.Node{Kind: yaml.SequenceNode}); single.Kind == yaml.MappingNode {
 				grants.Content = []*yaml.Node{&single}
 			}
 		}

@@ -41,6 +41,21 @@ func detach(raw *yaml.Node) *yaml.Node {
 	return copied
 }
 
+// Flatten returns a file's mapping as Entries reads it, for a caller that edits it: each
+// key that a merge brings is its own, and each value is Detached.
+func Flatten(name string, data []byte) (*yaml.Node, error) {
+	root, err := Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := root.Entries()
+	mapping := &yaml.Node{Kind: yaml.MappingNode}
+	for _, entry := range entries {
+		mapping.Content = append(mapping.Content, Quoted(entry.Name), entry.Value.Detached())
+	}
+	return mapping, err
+}
+
 // JSON returns the value as JSON in which every scalar is a string.
 func (n Node) JSON() (_ json.RawMessage, err error) {
 	switch {
