@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -235,7 +234,7 @@ func parseName(text string) (string, error) {
 }
 
 var (
-	methodShape   = regexp.MustCompile(`^[A-Z][A-Z_-]{1,23}$`)
+	methodShape   = lazily(`^[A-Z][A-Z_-]{1,23}$`)
 	commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", MethodWebSocket}
 	webDAVMethods = []string{"PROPFIND", "PROPPATCH", "MKCOL", "MKCALENDAR", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE"}
 )
@@ -247,7 +246,7 @@ func parseMethod(text string) (string, error) {
 	switch {
 	case slices.Contains(commonMethods, method), slices.Contains(webDAVMethods, method):
 		return method, nil
-	case !methodShape.MatchString(method):
+	case !methodShape().MatchString(method):
 		return "", fmt.Errorf("%s is not one method; write a list such as [GET, POST]", visible.Quote(text))
 	}
 	return "", fmt.Errorf("the method %s cannot be granted; %s", method, yamlfile.Suggest(method, commonMethods))

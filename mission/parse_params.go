@@ -116,7 +116,7 @@ func readLiteral(n yamlfile.Node) (Value, error) {
 		literal.Kind = Bool
 	case text == "null":
 		literal.Kind = Null
-	case plainDecimal.MatchString(text):
+	case plainDecimal().MatchString(text):
 		literal.Kind = Number
 	case text == "":
 		err = n.Fail("has no value", `give it one, in quotes if it is empty or starts with #`)

@@ -88,17 +88,17 @@ func (r *rule) rangeFault(v Value) string {
 
 var (
 	// A mailbox has no "%" or "!", which relay mail onward, and no display name.
-	mailbox = regexp.MustCompile(`^[A-Za-z0-9._+'=-]{1,64}@([A-Za-z0-9.-]+)$`)
+	mailbox = lazily(`^[A-Za-z0-9._+'=-]{1,64}@([A-Za-z0-9.-]+)$`)
 	// A URL has nothing that another parser could take for a separator in a list,
 	// and no "@": a mailer reads https://ours.example/x@theirs.example as an address.
-	singleURL = regexp.MustCompile(`^(?i:https?)://([A-Za-z0-9.-]+)(?::[0-9]{1,5})?(?:[/?#][A-Za-z0-9._~:/?#!$&'()*+=%\[\]-]*)?$`)
+	singleURL = lazily(`^(?i:https?)://([A-Za-z0-9.-]+)(?::[0-9]{1,5})?(?:[/?#][A-Za-z0-9._~:/?#!$&'()*+=%\[\]-]*)?$`)
 )
 
 // inDomain accepts one mail address, one URL or one bare host.
 func inDomain(text string, domain Host) bool {
-	if match := mailbox.FindStringSubmatch(text); match != nil {
+	if match := mailbox().FindStringSubmatch(text); match != nil {
 		text = match[1]
-	} else if match := singleURL.FindStringSubmatch(text); match != nil {
+	} else if match := singleURL().FindStringSubmatch(text); match != nil {
 		text = match[1]
 	}
 	host, err := ParseHost(text)

@@ -2,7 +2,6 @@ package mission
 
 import (
 	"math/big"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -48,12 +47,12 @@ const maxFractionDigits = 64
 
 // Leading zeros could mean octal, and the lengths keep big.Rat cheap.
 var (
-	plainDecimal = regexp.MustCompile(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?$`)
-	jsonDecimal  = regexp.MustCompile(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?([eE][+-]?[0-9]{1,3})?$`)
+	plainDecimal = lazily(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?$`)
+	jsonDecimal  = lazily(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?([eE][+-]?[0-9]{1,3})?$`)
 )
 
 func (v Value) decimal() (*big.Rat, bool) {
-	if (v.Kind == Number && jsonDecimal.MatchString(v.Text)) || (v.Kind == Text && plainDecimal.MatchString(v.Text)) {
+	if (v.Kind == Number && jsonDecimal().MatchString(v.Text)) || (v.Kind == Text && plainDecimal().MatchString(v.Text)) {
 		return new(big.Rat).SetString(v.Text)
 	}
 	return nil, false
@@ -87,7 +86,7 @@ func (l *literals) admits(got Value) bool {
 	}
 	// 500 is 500.0, but 1.10 was typed so for a reason, and is not 1.1.
 	return l.lists(got.Kind, got.Text) ||
-		(got.Kind == Number && plainDecimal.MatchString(got.Text) && l.lists(Number, trimFraction(got.Text)))
+		(got.Kind == Number && plainDecimal().MatchString(got.Text) && l.lists(Number, trimFraction(got.Text)))
 }
 
 // longestSpelling is the size of the longest value that the literal v admits.
