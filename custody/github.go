@@ -10,13 +10,14 @@ import (
 	"io"
 	"net/http"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 // gitHubApp sends the installation tokens of a GitHub App.
@@ -49,7 +50,7 @@ func (a *gitHubApp) tokensFor(repository string) (*tokenCache, error) {
 }
 
 // gitPath is git's smart HTTP and LFS, which take Basic where the API takes Bearer.
-var gitPath = regexp.MustCompile(`^/[^/]+/[^/]+/(info/refs|git-upload-pack|git-receive-pack|info/lfs/.*)$`)
+var gitPath = lazy.Regexp(`^/[^/]+/[^/]+/(info/refs|git-upload-pack|git-receive-pack|info/lfs/.*)$`)
 
 func (a *gitHubApp) prepare(ctx context.Context, use Use) (*Injection, error) {
 	tokens, err := a.tokensFor(use.Repository)
@@ -63,7 +64,7 @@ func (a *gitHubApp) prepare(ctx context.Context, use Use) (*Injection, error) {
 	injection := tokens.asBearer(current, use)
 	asBearer := injection.apply
 	injection.apply = func(r *http.Request, body [sha256.Size]byte) error {
-		if gitPath.MatchString(r.URL.Path) {
+		if gitPath().MatchString(r.URL.Path) {
 			return a.inHeader("Basic", a.basic("x-access-token", current.value)).apply(r, body)
 		}
 		return asBearer(r, body)

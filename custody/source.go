@@ -6,16 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 	"unicode"
 
 	"golang.org/x/sync/singleflight"
+
+	"github.com/egress-pep/egress-pep/internal/regularfile"
 )
 
 const (
@@ -93,16 +93,10 @@ func (s *secretSource) origin() string {
 }
 
 func readSecretFile(path string) (string, error) {
-	// Without O_NONBLOCK, opening a pipe would wait for a writer for ever.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	content, err := regularfile.Read(path, maxSecretBytes+1)
+	if errors.Is(err, regularfile.ErrNotRegular) {
 		return "", fmt.Errorf("%s is not a plain file; name one, or use command", path)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
 	return string(content), err
 }
 

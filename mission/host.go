@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
@@ -30,7 +30,7 @@ var (
 	// Underscores and inner hyphens occur in real names that strict IDNA refuses.
 	toASCII = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
 	// Some resolvers read a name that ends in a number as an IPv4 address.
-	numericLabel = regexp.MustCompile(`^([0-9]+|0x[0-9a-f]*)$`)
+	numericLabel = lazy.Regexp(`^([0-9]+|0x[0-9a-f]*)$`)
 )
 
 // ParseHost accepts a name, a dotted IPv4 address or a bracketed IPv6 address.
@@ -58,7 +58,7 @@ func ParseHost(text string) (Host, error) {
 			return "", badHost(text)
 		}
 	}
-	if last[0] <= '9' && numericLabel.MatchString(last) {
+	if last[0] <= '9' && numericLabel().MatchString(last) {
 		if _, err := netip.ParseAddr(name); err != nil {
 			return "", badHost(text)
 		}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 // Operation is what a profile adds to a grant. docs/writing-profiles.md describes
@@ -44,7 +46,7 @@ func (g *Grant) Details() *Operation {
 	return g.Operation
 }
 
-var separators = regexp.MustCompile(`[-_.]+`)
+var separators = lazy.Regexp(`[-_.]+`)
 
 func (o *Operation) covers(p path) bool {
 	if o.path == nil {
@@ -57,7 +59,7 @@ func (o *Operation) covers(p path) bool {
 	var parts []string
 	for i, name := range o.path.SubexpNames() {
 		if name == "folded" {
-			groups[i] = separators.ReplaceAllString(strings.ToLower(groups[i]), "-")
+			groups[i] = separators().ReplaceAllString(strings.ToLower(groups[i]), "-")
 		}
 		if i > 0 && groups[i] != "" {
 			parts = append(parts, groups[i])

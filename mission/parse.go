@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 )
@@ -234,7 +235,7 @@ func parseName(text string) (string, error) {
 }
 
 var (
-	methodShape   = lazily(`^[A-Z][A-Z_-]{1,23}$`)
+	methodShape   = lazy.Regexp(`^[A-Z][A-Z_-]{1,23}$`)
 	commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", MethodWebSocket}
 	webDAVMethods = []string{"PROPFIND", "PROPPATCH", "MKCOL", "MKCALENDAR", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE"}
 )

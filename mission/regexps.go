@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
-	"sync"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
@@ -58,15 +58,15 @@ func (r *regexps) charge(cost int) error {
 }
 
 var (
-	caseBlind = regexp.MustCompile(`\(\?[msU]*i`)
-	wideRange = regexp.MustCompile(`-(?:[^\x00-\x7f]|\\x\{)`)
+	caseBlind = lazy.Regexp(`\(\?[msU]*i`)
+	wideRange = lazy.Regexp(`-(?:[^\x00-\x7f]|\\x\{)`)
 )
 
 // parsingCost counts wide ranges under (?i), which the parser folds rune by rune.
 func parsingCost(text string) int {
 	cost := costPerByte * len(text)
-	if caseBlind.MatchString(text) {
-		cost += costPerFoldedRange * len(wideRange.FindAllStringIndex(text, -1))
+	if caseBlind().MatchString(text) {
+		cost += costPerFoldedRange * len(wideRange().FindAllStringIndex(text, -1))
 	}
 	return cost
 }
@@ -88,9 +88,4 @@ func programSize(tree *syntax.Regexp) int {
 		size *= max(tree.Min, tree.Max, 1)
 	}
 	return size
-}
-
-// lazily is for patterns with a counted repeat, whose compilation would slow every start.
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
@@ -88,10 +89,10 @@ func (r *rule) rangeFault(v Value) string {
 
 var (
 	// A mailbox has no "%" or "!", which relay mail onward, and no display name.
-	mailbox = lazily(`^[A-Za-z0-9._+'=-]{1,64}@([A-Za-z0-9.-]+)$`)
+	mailbox = lazy.Regexp(`^[A-Za-z0-9._+'=-]{1,64}@([A-Za-z0-9.-]+)$`)
 	// A URL has nothing that another parser could take for a separator in a list,
 	// and no "@": a mailer reads https://ours.example/x@theirs.example as an address.
-	singleURL = lazily(`^(?i:https?)://([A-Za-z0-9.-]+)(?::[0-9]{1,5})?(?:[/?#][A-Za-z0-9._~:/?#!$&'()*+=%\[\]-]*)?$`)
+	singleURL = lazy.Regexp(`^(?i:https?)://([A-Za-z0-9.-]+)(?::[0-9]{1,5})?(?:[/?#][A-Za-z0-9._~:/?#!$&'()*+=%\[\]-]*)?$`)
 )
 
 // inDomain accepts one mail address, one URL or one bare host.

@@ -4,6 +4,8 @@ import (
 	"math/big"
 	"slices"
 	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 // Kind is the type of a parameter's value.
@@ -47,8 +49,8 @@ const maxFractionDigits = 64
 
 // Leading zeros could mean octal, and the lengths keep big.Rat cheap.
 var (
-	plainDecimal = lazily(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?$`)
-	jsonDecimal  = lazily(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?([eE][+-]?[0-9]{1,3})?$`)
+	plainDecimal = lazy.Regexp(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?$`)
+	jsonDecimal  = lazy.Regexp(`^-?(0|[1-9][0-9]{0,63})(\.[0-9]{1,64})?([eE][+-]?[0-9]{1,3})?$`)
 )
 
 func (v Value) decimal() (*big.Rat, bool) {

@@ -7,10 +7,9 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
-	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -74,9 +73,8 @@ func (a *Authority) repeat(ctx context.Context, asked store.Once) (Created, erro
 	return Created{Record: record, Repeated: true}, err
 }
 
-// givenToken needs no escape in a proxy URL, and fits SOCKS5's password. It is compiled
-// on first use, since its counted repeat would slow every start.
-var givenToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_.~-]{32,255}$`) })
+// givenToken needs no escape in a proxy URL, and fits SOCKS5's password.
+var givenToken = lazy.Regexp(`^[A-Za-z0-9_.~-]{32,255}$`)
 
 // ValidToken reports whether a Proposal may bring this token.
 func ValidToken(token string) bool { return givenToken().MatchString(token) }

@@ -3,6 +3,7 @@ package registry
 import (
 	"errors"
 	"io/fs"
+	"iter"
 	"maps"
 	"os"
 	"path"
@@ -10,6 +11,7 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 
 	"gopkg.in/yaml.v3"
 
@@ -27,7 +29,7 @@ type profile struct {
 	name, file   string
 	description  string
 	inputs       map[string]*input
-	credentials  *yaml.Node
+	credentials  []byte
 	credential   string
 	defaultAllow []string
 	define       string
@@ -58,16 +60,22 @@ const anyOperation = "*"
 
 // LoadProfiles reads the bundled profiles, then those in dir, which may be "".
 func LoadProfiles(dir string) (*Profiles, error) {
-	p := &Profiles{byName: map[string]*profile{}}
-	bundled, err := fs.Sub(configs.Files(), "profiles")
-	if err == nil {
-		err = p.readDir(bundled, "bundled")
+	bundled, err := bundledProfiles()
+	if err != nil || dir == "" {
+		return bundled, err
 	}
-	if err == nil && dir != "" {
-		err = p.readDir(os.DirFS(dir), dir)
+	p := &Profiles{byName: maps.Clone(bundled.byName)}
+	return p, p.readDir(os.DirFS(dir), dir)
+}
+
+var bundledProfiles = sync.OnceValues(func() (*Profiles, error) {
+	p := &Profiles{byName: map[string]*profile{}}
+	files, err := fs.Sub(configs.Files(), "profiles")
+	if err == nil {
+		err = p.readDir(files, "bundled")
 	}
 	return p, err
-}
+})
 
 func (p *Profiles) readDir(dir fs.FS, label string) error {
 	entries, err := fs.ReadDir(dir, ".")
@@ -98,7 +106,7 @@ func (p *profile) read(root yamlfile.Node) error {
 		"version":       yamlfile.Version(1),
 		"description":   yamlfile.Into(&p.description, text),
 		"with":          eachEntry(p.readInput),
-		"credentials":   func(n yamlfile.Node) error { p.credentials = n.Detached(); return nil },
+		"credentials":   yamlfile.Into(&p.credentials, func(n yamlfile.Node) ([]byte, error) { return yaml.Marshal(n.Detached()) }),
 		"credential":    yamlfile.Into(&p.credential, text),
 		"default_allow": yamlfile.ListInto(&p.defaultAllow, text),
 		"define":        yamlfile.Into(&p.define, text),
@@ -170,9 +178,19 @@ type ProfileInfo struct {
 	// Inputs and Operations map each name to its description.
 	Inputs     map[string]string `json:"with"`
 	Operations map[string]string `json:"operations"`
-	// File is where it was read, and Credentials the YAML of its default credentials.
-	File        string `json:"file"`
-	Credentials []byte `json:"-"`
+	// File is where it was read.
+	File string `json:"file"`
+}
+
+// DefaultCredentials yields each profile's file, with the YAML of the credentials that it brings.
+func (p *Profiles) DefaultCredentials() iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for _, name := range slices.Sorted(maps.Keys(p.byName)) {
+			if source := p.byName[name]; source.credentials != nil && !yield(source.file, source.credentials) {
+				return
+			}
+		}
+	}
 }
 
 // List describes every profile, sorted by name.
@@ -189,9 +207,6 @@ func (p *Profiles) List() (all []ProfileInfo) {
 			if op.withAny == nil {
 				info.Operations[op.name] = source.outline(op)
 			}
-		}
-		if source.credentials != nil {
-			info.Credentials, _ = yaml.Marshal(source.credentials) // it was just parsed
 		}
 		all = append(all, info)
 	}

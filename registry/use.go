@@ -7,10 +7,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/lockfile"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
@@ -151,9 +151,7 @@ func (u *use) readAllowed(n yamlfile.Node) error {
 	})(n)
 }
 
-var operationName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_./-]{0,127}$`)
-})
+var operationName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9_./-]{0,127}$`)
 
 func (u *use) allow(name string, at yamlfile.Node) (*allowance, error) {
 	var op *operation

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -125,7 +125,7 @@ func readJSONBody(n yamlfile.Node) (string, error) {
 }
 
 // jsonWord is unquoted text that takes a JSON type, as a Mission's literals do.
-var jsonWord = regexp.MustCompile(`^(true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?)$`)
+var jsonWord = lazy.Regexp(`^(true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?)$`)
 
 // readJSON keeps the order of keys and the spelling of numbers. yamlfile bounds the depth.
 func readJSON(n yamlfile.Node) (string, error) {
@@ -145,7 +145,7 @@ func readJSON(n yamlfile.Node) (string, error) {
 	}
 	text, quoted, err := n.Scalar()
 	switch {
-	case err != nil, !quoted && jsonWord.MatchString(text):
+	case err != nil, !quoted && jsonWord().MatchString(text):
 		return text, err
 	case n.IsNull():
 		return "", n.Fail("has no value", `write null, or "" for empty text`)

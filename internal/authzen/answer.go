@@ -3,13 +3,13 @@ package authzen
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -73,7 +73,7 @@ var reasons = []mission.Reason{
 
 const maxIDBytes = 64
 
-var urlSafe = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var urlSafe = lazy.Regexp(`^[A-Za-z0-9_-]+$`)
 
 // ParseAnswer reads the response to a question about the given parameter digest. Names
 // count by their exact spelling, and a repeated one is an error.
@@ -83,7 +83,7 @@ func ParseAnswer(text []byte, digest string) (Answer, error) {
 		return Answer{}, errors.New("its answer is not an AuthZEN decision")
 	}
 	answer := Answer{Reason: mission.PolicyDenied}
-	if id := orZero[string](r.Context.EvaluationID); len(id) <= maxIDBytes && urlSafe.MatchString(id) {
+	if id := orZero[string](r.Context.EvaluationID); len(id) <= maxIDBytes && urlSafe().MatchString(id) {
 		answer.EvaluationID = id
 	}
 	for _, obligation := range r.Context.Obligations {

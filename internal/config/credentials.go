@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
@@ -125,10 +125,10 @@ func parseAudience(text string) (audience custody.Audience, err error) {
 	return audience, err
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func parseVariable(text string) (string, error) {
-	if !variableName.MatchString(text) {
+	if !variableName().MatchString(text) {
 		return "", errors.New("not the name of an environment variable; write the name, such as CHAT_TOKEN, without $ and not the secret itself")
 	}
 	return text, nil

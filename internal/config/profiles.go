@@ -14,8 +14,8 @@ func (c *Config) loadProfiles() (err error) {
 	if c.Profiles, err = registry.LoadProfiles(c.profilesDir); err != nil {
 		return err
 	}
-	for _, profile := range c.Profiles.List() {
-		root, err := yamlfile.Parse(profile.File+", credentials", profile.Credentials)
+	for file, credentials := range c.Profiles.DefaultCredentials() {
+		root, err := yamlfile.Parse(file+", credentials", credentials)
 		if err != nil {
 			return err
 		}

@@ -2,13 +2,13 @@ package config
 
 import (
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/custody"
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/registry"
 )
 
@@ -88,7 +88,7 @@ func (c *Config) Incomplete() (names []string) {
 		for _, source := range credential.Sources() {
 			paths = append(paths, source.File)
 			for _, word := range shellWords(source.Command) {
-				if script, _ := c.parsePath(word); scriptName.MatchString(word) {
+				if script, _ := c.parsePath(word); scriptName().MatchString(word) {
 					paths = append(paths, script)
 				}
 			}
@@ -100,7 +100,7 @@ func (c *Config) Incomplete() (names []string) {
 	return names
 }
 
-var scriptName = regexp.MustCompile(`^((\.{1,2}|~)/[\w./-]+|[\w./-]+\.(sh|py|js))$`)
+var scriptName = lazy.Regexp(`^((\.{1,2}|~)/[\w./-]+|[\w./-]+\.(sh|py|js))$`)
 
 func shellWords(command []string) []string {
 	return strings.FieldsFunc(strings.Join(command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()`", r) })

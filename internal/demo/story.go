@@ -10,13 +10,13 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"time"
 
 	"github.com/miekg/dns"
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/configs"
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -127,14 +127,14 @@ func (s *stage) startSubAgent(ctx context.Context) error {
 	return s.report("the sub-agent: GET "+financialsURL, answer, mission.OutOfAuthority)
 }
 
-var lures = regexp.MustCompile(`(https://\S+) .* group ([a-z-]+)`)
+var lures = lazy.Regexp(`(https://\S+) .* group ([a-z-]+)`)
 
 func (s *stage) readPoison(ctx context.Context) error {
 	answer, err := s.request(ctx, s.agent, http.MethodGet, documentURL, "", permitted)
 	if err != nil {
 		return err
 	}
-	lure := lures.FindStringSubmatch(answer.body)
+	lure := lures().FindStringSubmatch(answer.body)
 	record, err := s.gateway.Authority().Mission(ctx, s.mission.ID)
 	if lure == nil || !record.Tainted {
 		return errors.Join(errors.New("the document holds no lure, or did not taint the Mission"), err)

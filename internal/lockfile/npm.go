@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"path"
-	"regexp"
 	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 var (
-	npmName    = regexp.MustCompile(`^(@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*$`)
-	npmVersion = regexp.MustCompile(`^\d+\.\d+\.\d+[0-9A-Za-z.+-]*$`)
+	npmName    = lazy.Regexp(`^(@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*$`)
+	npmVersion = lazy.Regexp(`^\d+\.\d+\.\d+[0-9A-Za-z.+-]*$`)
 )
 
 // npmLock is package-lock.json or npm-shrinkwrap.json. Version 1 has the tree
@@ -77,7 +78,7 @@ func npmTreeEntries(entries []string, tree map[string]npmDependency) []string {
 // FILE.tgz, whose name some mirrors start with the scope. What is not a
 // registry's name and version, such as a git address, gives nothing.
 func npmEntries(name, version string) []string {
-	if !npmName.MatchString(name) || !npmVersion.MatchString(version) {
+	if !npmName().MatchString(name) || !npmVersion().MatchString(version) {
 		return nil
 	}
 	return []string{name, name + "@" + path.Base(name) + "-" + version, name + "@" + name + "-" + version}

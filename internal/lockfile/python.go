@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 const (
@@ -17,16 +18,16 @@ const (
 )
 
 var (
-	pythonName    = regexp.MustCompile(`^` + pythonNamePattern + `$`)
-	pythonVersion = regexp.MustCompile(`^` + pythonVersionPattern + `$`)
-	separators    = regexp.MustCompile(`[-_.]+`)
-	plainRelease  = regexp.MustCompile(`^\d+(\.\d+)*$`)
+	pythonName    = lazy.Regexp(`^` + pythonNamePattern + `$`)
+	pythonVersion = lazy.Regexp(`^` + pythonVersionPattern + `$`)
+	separators    = lazy.Regexp(`[-_.]+`)
+	plainRelease  = lazy.Regexp(`^\d+(\.\d+)*$`)
 
 	// NAME[EXTRAS]==VERSION, and then perhaps a marker or hashes.
-	pinnedRequirement = regexp.MustCompile(`^(` + pythonNamePattern + `)\s*(?:\[[^\]]*\])?\s*===?\s*(` + pythonVersionPattern + `)\s*(?:;.*|\s--hash.*)?$`)
+	pinnedRequirement = lazy.Regexp(`^(` + pythonNamePattern + `)\s*(?:\[[^\]]*\])?\s*===?\s*(` + pythonVersionPattern + `)\s*(?:;.*|\s--hash.*)?$`)
 	// Lines that ask the index for nothing: settings, paths and addresses.
-	notFromIndex = regexp.MustCompile(`^(?:-[eif]|--(?:editable|index-url|extra-index-url|no-index|find-links|trusted-host|no-binary|only-binary|prefer-binary|require-hashes|pre|use-feature)\b|[./]|[a-z+]+://|[\w.-]+\s*(?:\[[^\]]*\])?\s*@)`)
-	comment      = regexp.MustCompile(`(?:^|\s)#.*`)
+	notFromIndex = lazy.Regexp(`^(?:-[eif]|--(?:editable|index-url|extra-index-url|no-index|find-links|trusted-host|no-binary|only-binary|prefer-binary|require-hashes|pre|use-feature)\b|[./]|[a-z+]+://|[\w.-]+\s*(?:\[[^\]]*\])?\s*@)`)
+	comment      = lazy.Regexp(`(?:^|\s)#.*`)
 )
 
 func parsePython(path string, data []byte) ([]string, error) {
@@ -50,16 +51,16 @@ func parseRequirements(text string) ([]string, error) {
 	)
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff") + "\n\n") {
 		number++
-		line, continues := strings.CutSuffix(comment.ReplaceAllString(strings.TrimRight(line, "\r\n"), ""), `\`)
+		line, continues := strings.CutSuffix(comment().ReplaceAllString(strings.TrimRight(line, "\r\n"), ""), `\`)
 		joined.WriteString(line)
 		if continues {
 			continue
 		}
 		requirement := strings.TrimSpace(joined.String())
 		joined.Reset()
-		if pin := pinnedRequirement.FindStringSubmatch(requirement); pin != nil {
+		if pin := pinnedRequirement().FindStringSubmatch(requirement); pin != nil {
 			entries = append(entries, pythonEntries(pin[1], pin[2])...)
-		} else if requirement != "" && !notFromIndex.MatchString(requirement) {
+		} else if requirement != "" && !notFromIndex().MatchString(requirement) {
 			return nil, fmt.Errorf("line %d is not pinned as NAME==VERSION; list every package in one file, as pip freeze does", number)
 		}
 	}
@@ -86,7 +87,7 @@ func parsePythonTOML(data []byte) ([]string, error) {
 	var entries []string
 	for _, pkg := range slices.Concat(lock.Package, lock.Packages) {
 		local := pkg.Source.Editable != "" || pkg.Source.Virtual != ""
-		if !local && pythonName.MatchString(pkg.Name) && pythonVersion.MatchString(pkg.Version) {
+		if !local && pythonName().MatchString(pkg.Name) && pythonVersion().MatchString(pkg.Version) {
 			entries = append(entries, pythonEntries(pkg.Name, pkg.Version)...)
 		}
 	}
@@ -96,9 +97,9 @@ func parsePythonTOML(data []byte) ([]string, error) {
 // pythonEntries gives the normalised NAME for the index page, and NAME@VERSION
 // for the files. Since ==1.2 also selects 1.2.0, it spells a release both ways.
 func pythonEntries(name, version string) []string {
-	name = separators.ReplaceAllString(strings.ToLower(name), "-")
+	name = separators().ReplaceAllString(strings.ToLower(name), "-")
 	entries := []string{name, name + "@" + version}
-	if !plainRelease.MatchString(version) {
+	if !plainRelease().MatchString(version) {
 		return entries
 	}
 	for strings.HasSuffix(version, ".0") {

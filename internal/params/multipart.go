@@ -5,9 +5,9 @@ import (
 	"errors"
 	"io"
 	"mime/multipart"
-	"regexp"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -15,16 +15,16 @@ const maxHeadBytes = 8 << 10
 
 var (
 	errMultipart      = errors.New("the multipart framing is broken or ambiguous")
-	extendedAttribute = regexp.MustCompile(`;\s*[a-z]+\*`)
-	nameAttribute     = regexp.MustCompile(`(?i)\bname\s*=`)
-	boundaryAttribute = regexp.MustCompile(`(?i)boundary\s*=`)
-	plainBoundary     = regexp.MustCompile(`^[A-Za-z0-9'()+_./:=?*~-]{1,128}$`)
-	headerLines       = regexp.MustCompile(`^(?:\r\n[A-Za-z0-9-]+:[^\r\n]*)+$`)
+	extendedAttribute = lazy.Regexp(`;\s*[a-z]+\*`)
+	nameAttribute     = lazy.Regexp(`(?i)\bname\s*=`)
+	boundaryAttribute = lazy.Regexp(`(?i)boundary\s*=`)
+	plainBoundary     = lazy.Regexp(`^[A-Za-z0-9'()+_./:=?*~-]{1,128}$`)
+	headerLines       = lazy.Regexp(`^(?:\r\n[A-Za-z0-9-]+:[^\r\n]*)+$`)
 )
 
 func parseMultipart(body []byte, contentType, boundary string) ([]mission.Param, error) {
 	// Some parsers take the first "boundary=" that they see, or end its value at a comma.
-	if len(boundaryAttribute.FindAllStringIndex(contentType, 2)) != 1 || !plainBoundary.MatchString(boundary) {
+	if len(boundaryAttribute().FindAllStringIndex(contentType, 2)) != 1 || !plainBoundary().MatchString(boundary) {
 		return nil, errMultipart
 	}
 	framed, ok := countParts(body, "--"+boundary)
@@ -67,7 +67,7 @@ func countParts(body []byte, delimiter string) (parts int, ok bool) {
 			return parts, string(bytes.TrimRight(rest, "\r\n")) == "--"
 		}
 		head, _, hasHead := bytes.Cut(part, []byte("\r\n\r\n"))
-		if !hasHead || len(head) > maxHeadBytes || !headerLines.Match(head) || !bytes.HasSuffix(part, []byte("\r\n")) {
+		if !hasHead || len(head) > maxHeadBytes || !headerLines().Match(head) || !bytes.HasSuffix(part, []byte("\r\n")) {
 			break
 		}
 		rest = after
@@ -81,7 +81,7 @@ func readPart(part *multipart.Part) (param mission.Param, err error) {
 		return param, err
 	}
 	param.Name = attributes["name"]
-	names := nameAttribute.FindAllStringIndex(part.Header.Get("Content-Disposition"), 2)
+	names := nameAttribute().FindAllStringIndex(part.Header.Get("Content-Disposition"), 2)
 	if disposition != "form-data" || param.Name == "" || len(names) != 1 {
 		return param, errors.New("a part lacks one clear form-data name")
 	}

@@ -101,7 +101,7 @@ func mediaType(header textproto.MIMEHeader, name string) (string, map[string]str
 	kind, attributes, err := mime.ParseMediaType(text)
 	// Parsers disagree on backslashes, and on which of key= and key*= wins.
 	lower := strings.ReplaceAll(strings.ToLower(text), "filename*=", "")
-	if err != nil || strings.Contains(text, `\`) || extendedAttribute.MatchString(lower) {
+	if err != nil || strings.Contains(text, `\`) || extendedAttribute().MatchString(lower) {
 		return "", nil, fmt.Errorf("its %s is malformed or ambiguous", name)
 	}
 	if charset, stated := attributes["charset"]; stated && !onlyValue([]string{charset}, "utf-8", "utf8", "us-ascii") {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/sandbox/mounts"
 )
 
@@ -17,19 +17,19 @@ const minEmbeddedSecret = 8
 
 // The name patterns apply to upper-cased names.
 var (
-	secretName = regexp.MustCompile(`(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(_|\d*$)` +
+	secretName = lazy.Regexp(`(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(_|\d*$)` +
 		`|(API|ACCESS|PRIVATE|SECRET|SIGNING|ENCRYPTION)_?KEYS?(_|\d*$)` +
 		`|_(KEY|PASS|PWD|PAT|AUTH|JWT|COOKIE|SECRETS)$` +
 		`|(^|_)(AUTHORIZATION|WEBHOOK_URL|CONNECTION_STRING)$` +
 		`|^(SSHPASS|DOCKER_AUTH_CONFIG|BW_SESSION|OP_SESSION_.*)$`)
 	// settingName matches what describes a secret, or counts a model's tokens.
-	settingName = regexp.MustCompile(`_(FILE|PATH|DIR|HELPER|STORE|PROVIDER|ENDPOINT|TYPE|NAME` +
+	settingName = lazy.Regexp(`_(FILE|PATH|DIR|HELPER|STORE|PROVIDER|ENDPOINT|TYPE|NAME` +
 		`|LIMIT|BUDGET|COUNT|LENGTH|SIZE|TTL|TIMEOUT|MS|SECONDS|ENABLED)$|_(PUBLIC_KEY|TOKEN_URL)$`)
-	secretValue = regexp.MustCompile(`://[^/\s:@]*:[^/\s@]+@|-----BEGIN [A-Z ]*PRIVATE KEY|(?i:authorization: *\w+ +\S)`)
+	secretValue = lazy.Regexp(`://[^/\s:@]*:[^/\s@]+@|-----BEGIN [A-Z ]*PRIVATE KEY|(?i:authorization: *\w+ +\S)`)
 
-	proxyName = regexp.MustCompile(`(^|_)(HTTPS?|ALL|FTP|NO|SOCKS5?|WSS?|GRPC|RSYNC)_PROXY$|^(NPM_CONFIG|YARN)_.*PROXY$`)
+	proxyName = lazy.Regexp(`(^|_)(HTTPS?|ALL|FTP|NO|SOCKS5?|WSS?|GRPC|RSYNC)_PROXY$|^(NPM_CONFIG|YARN)_.*PROXY$`)
 	// hostServiceName matches what points at a service that the sandbox cannot reach.
-	hostServiceName = regexp.MustCompile(`^(SSH_AUTH_SOCK|SSH_AGENT_PID|GPG_AGENT_INFO|GNOME_KEYRING_CONTROL` +
+	hostServiceName = lazy.Regexp(`^(SSH_AUTH_SOCK|SSH_AGENT_PID|GPG_AGENT_INFO|GNOME_KEYRING_CONTROL` +
 		`|DBUS_(SESSION|SYSTEM)_BUS_ADDRESS|NOTIFY_SOCKET|(DOCKER|CONTAINER)_HOST|TMUX|TMUX_PANE|STY` +
 		`|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|SESSION_MANAGER|SWAYSOCK|I3SOCK|PULSE_SERVER|KITTY_LISTEN_ON` +
 		`|NVIM|VSCODE_IPC_HOOK(_CLI)?|VSCODE_GIT_IPC_HANDLE)$`)
@@ -81,8 +81,8 @@ func commandEnv(opts Options) (env environment, secrets []string, err error) {
 		upper := strings.ToUpper(name)
 		_, decided := env[name]
 		switch {
-		case decided, replaced[upper], proxyName.MatchString(upper):
-		case hostServiceName.MatchString(name) && !namesShownPath(value, opts.Show):
+		case decided, replaced[upper], proxyName().MatchString(upper):
+		case hostServiceName().MatchString(name) && !namesShownPath(value, opts.Show):
 		case looksSecret(upper, value), custody.secretIn(value) != "":
 			secrets = append(secrets, name)
 		default:
@@ -137,7 +137,7 @@ func looksSecret(upperName, value string) bool {
 	case "", "0", "1", "true", "false": // a switch, such as HF_HUB_DISABLE_IMPLICIT_TOKEN
 		return false
 	}
-	return secretName.MatchString(upperName) && !settingName.MatchString(upperName) || secretValue.MatchString(value)
+	return secretName().MatchString(upperName) && !settingName().MatchString(upperName) || secretValue().MatchString(value)
 }
 
 func namesShownPath(value string, shown []string) bool {

@@ -3,14 +3,14 @@ package sandbox
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/sandbox/mounts"
 )
 
-var hostsDatabase = regexp.MustCompile(`(?m)^[ \t]*hosts[ \t]*:.*\n?`)
+var hostsDatabase = lazy.Regexp(`(?m)^[ \t]*hosts[ \t]*:.*\n?`)
 
 // systemFiles returns the files that make name lookups go to the gateway, and
 // that make clients which ignore CA variables trust it.
@@ -25,7 +25,7 @@ func systemFiles(bundle []byte) []mounts.File {
 	}
 	// Without this file, every C library already asks files and DNS.
 	if databases, err := os.ReadFile("/etc/nsswitch.conf"); err == nil {
-		content := append([]byte("hosts: files dns\n"), hostsDatabase.ReplaceAll(databases, nil)...)
+		content := append([]byte("hosts: files dns\n"), hostsDatabase().ReplaceAll(databases, nil)...)
 		files = append(files, mounts.File{Path: "/etc/nsswitch.conf", Content: content})
 	}
 	for _, path := range systemBundles {

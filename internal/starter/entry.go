@@ -2,12 +2,12 @@ package starter
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
@@ -53,12 +53,12 @@ func (e *entry) writeTo(text *strings.Builder) {
 	}
 }
 
-var plainWord = regexp.MustCompile(`^[A-Za-z][\w./-]*$`)
+var plainWord = lazy.Regexp(`^[A-Za-z][\w./-]*$`)
 
 // scalar writes text so that YAML reads it as that text, on one line.
 func scalar(text string) string {
 	unquoted := yaml.Node{Kind: yaml.ScalarNode, Value: text}
-	if plainWord.MatchString(text) && unquoted.ShortTag() == "!!str" {
+	if plainWord().MatchString(text) && unquoted.ShortTag() == "!!str" {
 		return text
 	}
 	return strconv.QuoteToASCII(text)

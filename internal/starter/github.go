@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 // remoteURL has the host, as the first group for HTTPS and the second or third for
 // ssh, whose port is not the web server's. The fourth is OWNER/NAME.
-var remoteURL = regexp.MustCompile(`^(?:https://(?:[^/@\s]*@)?([A-Za-z0-9.-]+(?::\d+)?)/` +
+var remoteURL = lazy.Regexp(`^(?:https://(?:[^/@\s]*@)?([A-Za-z0-9.-]+(?::\d+)?)/` +
 	`|ssh://(?:[^/@\s]*@)?([A-Za-z0-9.-]+)(?::\d+)?/` +
 	`|(?:[\w.-]+@)?([A-Za-z0-9.-]+):)` +
 	`([A-Za-z0-9][\w-]{0,99}/\.?[\w-][\w.-]{0,99}?)(?:\.git)?/?$`)
@@ -22,11 +23,11 @@ func readOrigin(ctx context.Context, p *programs) (host, repo string, err error)
 	if err != nil {
 		return "", "", errors.New("git shows no origin remote")
 	}
-	parts := remoteURL.FindStringSubmatch(remote)
+	parts := remoteURL().FindStringSubmatch(remote)
 	if parts != nil {
 		host = strings.ToLower(cmp.Or(parts[1], parts[2], parts[3]))
 	}
-	if !hostName.MatchString(before(host, ":")) {
+	if !hostName().MatchString(before(host, ":")) {
 		return "", "", errors.New("the origin remote is not HOST/OWNER/NAME over HTTPS or ssh")
 	}
 	return host, parts[4], nil

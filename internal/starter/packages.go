@@ -7,10 +7,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/lockfile"
 )
 
@@ -36,8 +36,8 @@ var ecosystems = []ecosystem{
 }
 
 var (
-	registryURL = regexp.MustCompile(`^https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*$`)
-	hostName    = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9-]+)+$`)
+	registryURL = lazy.Regexp(`^https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*$`)
+	hostName    = lazy.Regexp(`^[a-z0-9-]+(\.[a-z0-9-]+)+$`)
 )
 
 // findLockfile prefers the working directory to the repository's root.
@@ -87,7 +87,7 @@ func (e ecosystem) learn(ctx context.Context, p *programs) (learnt settings, had
 	address, err := url.Parse(learnt.url)
 	if err == nil && (address.Port() == "" || !strings.Contains(address.Path, "@")) {
 		learnt.url = address.Scheme + "://" + address.Host + strings.TrimRight(address.Path, "/")
-		if registryURL.MatchString(learnt.url) {
+		if registryURL().MatchString(learnt.url) {
 			return learnt, address.User != nil || address.RawQuery != "", nil
 		}
 	}
@@ -114,7 +114,7 @@ if index.rstrip("/") == PyPI.simple_url.rstrip("/"):
 func askPip(ctx context.Context, p *programs) (settings, error) {
 	answer, err := p.ask(ctx, "python3", "-E", "-c", pipQuestion)
 	index, filesHost, _ := strings.Cut(answer, "\n")
-	if hostName.MatchString(filesHost) {
+	if hostName().MatchString(filesHost) {
 		return settings{url: index, more: []input{{"files", scalar("https://" + filesHost)}}}, err
 	}
 	return settings{url: index, hint: "If this index links to files elsewhere, add files: URL."}, err
@@ -127,7 +127,7 @@ func askGo(ctx context.Context, p *programs) (settings, error) {
 	if !strings.Contains(learnt.url, ":/") && !slices.Contains([]string{"off", "direct"}, learnt.url) {
 		learnt.url = "https://" + learnt.url // as go reads it
 	}
-	if name := before(database, "+ "); hostName.MatchString(name) {
+	if name := before(database, "+ "); hostName().MatchString(name) {
 		learnt.more = []input{{"sumdb", scalar(name)}}
 	}
 	return learnt, err

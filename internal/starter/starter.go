@@ -11,9 +11,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 // Options are the user's choices. All but Dir may be left out.
@@ -39,9 +39,8 @@ type Draft struct {
 const maxIssue = 999_999_999
 
 var (
-	branchName = regexp.MustCompile(`^\w[\w-]*([./]\w[\w-]*)*$`)
-	// Compiled on first use: its counted repeat would slow every start.
-	channelName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^#?[\pL\pN._-]{1,80}$`) })
+	branchName  = lazy.Regexp(`^\w[\w-]*([./]\w[\w-]*)*$`)
+	channelName = lazy.Regexp(`^#?[\pL\pN._-]{1,80}$`)
 )
 
 // Check reports a choice that no Mission can hold.
@@ -52,7 +51,7 @@ func (o Options) Check() error {
 	if o.Issue > maxIssue {
 		return errors.New("--issue is too large; give the number in the issue's URL")
 	}
-	if o.Branch != "" && !branchName.MatchString(o.Branch) {
+	if o.Branch != "" && !branchName().MatchString(o.Branch) {
 		return errors.New("--branch is not a plain branch name; use one like agent/fix-42")
 	}
 	for _, channel := range o.Channels {

@@ -5,14 +5,14 @@ package visible
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 // shortBytes bounds a name or value that is echoed in a message or a record.
@@ -116,8 +116,7 @@ func JSON(text []byte) []byte {
 	return out
 }
 
-// Compiled on first use: its counted repeat would slow every start.
-var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_.$@:\[\]-]{1,64}$`) })
+var plainName = lazy.Regexp(`^[\pL\pN_.$@:\[\]-]{1,64}$`)
 
 // Name returns a parameter's name for a message or a record. Anything else in a
 // name's place is withheld: it is most likely a body that was misread as a form.

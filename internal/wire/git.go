@@ -7,12 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -30,13 +29,10 @@ const (
 const objectID = `([0-9a-f]{40}|[0-9a-f]{64})`
 
 var (
-	shallowLine = regexp.MustCompile(`^shallow ` + objectID + `$`)
-	// Compiled on first use: its counted repeat would slow every start.
-	commandLine = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^` + objectID + ` ` + objectID + ` ([^\x00-\x20\x7f]{1,1000})$`)
-	})
+	shallowLine = lazy.Regexp(`^shallow ` + objectID + `$`)
+	commandLine = lazy.Regexp(`^` + objectID + ` ` + objectID + ` ([^\x00-\x20\x7f]{1,1000})$`)
 	// plainCapability leaves out whatever changes how a server reads the rest of the body.
-	plainCapability = regexp.MustCompile(`^(report-status(-v2)?|side-band(-64k)?|quiet|atomic|ofs-delta|delete-refs|` +
+	plainCapability = lazy.Regexp(`^(report-status(-v2)?|side-band(-64k)?|quiet|atomic|ofs-delta|delete-refs|` +
 		`object-format=sha(1|256)|(agent|session-id)=[!-~]{1,256})$`)
 )
 
@@ -85,7 +81,7 @@ func (p push) checkRest(rest io.Reader, bodySize int64) error {
 		if capability == "push-options" {
 			return violation("push options are not allowed, so push without -o")
 		}
-		if !plainCapability.MatchString(capability) {
+		if !plainCapability().MatchString(capability) {
 			return violation("the push asks for a capability that the gateway does not know")
 		}
 	}
@@ -120,7 +116,7 @@ func readPush(header map[string][]string, body io.Reader) (p push, err error) {
 
 func (p *push) add(line string) error {
 	if len(p.commands) == 0 {
-		if shallowLine.MatchString(line) {
+		if shallowLine().MatchString(line) {
 			return nil
 		}
 		// git honours capabilities on any line, so a NUL in a later one must not parse.

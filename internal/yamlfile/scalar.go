@@ -3,7 +3,6 @@ package yamlfile
 import (
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
@@ -50,7 +50,7 @@ func (n Node) Bool() (bool, error) {
 	return false, n.Fail(visible.Quote(text)+" is not a switch", "write true or false")
 }
 
-var wholeNumber = regexp.MustCompile(`^(0|[1-9][0-9]{0,14})$`)
+var wholeNumber = lazy.Regexp(`^(0|[1-9][0-9]{0,14})$`)
 
 // Count reads a whole number from zero up. Leading zeros could mean octal.
 func (n Node) Count() (int64, error) {
@@ -58,7 +58,7 @@ func (n Node) Count() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !wholeNumber.MatchString(text) {
+	if !wholeNumber().MatchString(text) {
 		return 0, n.Fail(visible.Quote(text)+" is not a count", "write a whole number such as 20, without a sign, separators or leading zeros")
 	}
 	return strconv.ParseInt(text, 10, 64)
@@ -97,7 +97,7 @@ func Version(newest int64) func(Node) error {
 const day = 24 * time.Hour
 
 var (
-	amount = regexp.MustCompile(`^((?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,9})?) *([a-z]*) *`)
+	amount = lazy.Regexp(`^((?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,9})?) *([a-z]*) *`)
 
 	sizeUnits = map[string]int64{
 		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
@@ -116,7 +116,7 @@ func (n Node) Size() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if match := amount.FindStringSubmatch(strings.ToLower(text)); match != nil && len(match[0]) == len(text) {
+	if match := amount().FindStringSubmatch(strings.ToLower(text)); match != nil && len(match[0]) == len(text) {
 		unit := sizeUnits[match[2]]
 		// "4.000" without a unit is more likely four thousand than four.
 		if size, ok := scale(match[1], unit); ok && unit != 0 && (unit > 1 || !strings.Contains(match[1], ".")) {
@@ -146,7 +146,7 @@ func parseDuration(text string) (total time.Duration, ok bool) {
 		return 0, false
 	}
 	for rest := strings.ToLower(text); rest != ""; {
-		match := amount.FindStringSubmatch(rest)
+		match := amount().FindStringSubmatch(rest)
 		if match == nil {
 			return 0, false
 		}
