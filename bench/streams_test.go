@@ -81,16 +81,18 @@ func BenchmarkRevoke(b *testing.B) {
 // revocations times the command from its start to its exit, by which every stream has been cut.
 func (r *rig) revocations(work string, target time.Duration, fleet ...*gateway) {
 	var times []time.Duration
-	for range 20 * *rounds {
+	for i := range 20 * *rounds {
 		m := fleet[0].create(r.mission(50))
 		var ways []proxy
 		for _, g := range fleet {
 			ways = append(ways, g.under(m))
 		}
 		open := r.openStreams(1000, ways...)
+		stopProfile := fleet[0].profile(r.b, fmt.Sprintf("of-%d-%d", len(fleet), i))
 		command, began := fleet[0].command("mission", "revoke", m.ID), time.Now()
 		must(r.b, command.Run())
 		times = append(times, time.Since(began))
+		stopProfile()
 		for _, c := range open {
 			must(r.b, c.SetReadDeadline(time.Now().Add(time.Second)))
 			if _, err := io.Copy(io.Discard, c); os.IsTimeout(err) {

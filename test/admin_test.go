@@ -290,7 +290,7 @@ func TestARevocationCompletesThoughItsCallerHangsUp(t *testing.T) {
 	// Stopped, the gateway meets the request and the hang-up together.
 	c := dial(t, g.Admin)
 	g.signal(syscall.SIGSTOP)
-	c.say("POST /v1/missions/" + m.ID + "/revoke HTTP/1.1\nHost: gateway\nAuthorization: Bearer " + api.token + "\n\n")
+	c.say("POST /v1/missions/" + m.ID + "/revoke HTTP/1.1\nHost: localhost\nAuthorization: Bearer " + api.token + "\n\n")
 	must(t, c.Close())
 	g.signal(syscall.SIGCONT)
 	receive(t, "the stream is cut", ended)
