@@ -137,7 +137,10 @@ type gatedConn struct {
 	unhook  func()
 	// counted holds a place for the connection until its first Close.
 	counted atomic.Pointer[limit.Share]
+	ahead   readAhead
 }
+
+func (c *gatedConn) Read(p []byte) (int, error) { return c.ahead.read(c.Conn, p) }
 
 func (c *gatedConn) Write(p []byte) (int, error) {
 	if err := c.session.Check(); err != nil {
