@@ -111,6 +111,28 @@ func TestAFloodThatWasOnlyCountedIsCountedInFull(t *testing.T) {
 	}
 }
 
+func TestAFloodThatALimitStoppedKeepsItsReasonAndHost(t *testing.T) {
+	b := newBare(t)
+	log, err := audit.Open(b.authority.AuditOptions())
+	must(t, err)
+	denial := audit.Event{Type: "decision", Members: []byte(`{"audience":"https://busy.test","decision":"deny","denial_reason":"quota_exceeded"}`)}
+	for range 1000 {
+		must(t, log.AppendRepeatable("limits.requests_per_second quota_exceeded GET https://busy.test", denial))
+	}
+	must(t, log.Close())
+	b.awaitIndex()
+	var refused int64
+	for _, count := range expect[decisionCounts](b, 200, "GET", "/v1/decisions/counts?host=busy.test", "").Deny {
+		refused += count
+	}
+	if refused != 1000 {
+		t.Errorf("the host counts %d refusals, want 1000", refused)
+	}
+	if page := expect[recordPage](b, 200, "GET", "/v1/decisions?type=repeated&reason=quota_exceeded", ""); len(page.Records) == 0 {
+		t.Error("the flood is not found by its reason")
+	}
+}
+
 func (b *bare) awaitIndex() {
 	for expect[decisionCounts](b, 200, "GET", "/v1/decisions/counts", "").Reading {
 		time.Sleep(20 * time.Millisecond)

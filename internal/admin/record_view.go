@@ -48,8 +48,11 @@ func viewOf(e audit.Entry) recordView {
 		v.Outcome, v.Reason, v.Host = outcomeOf(member(e.Line, "outcome")), member(e.Line, "refusal_reason"), member(e.Line, "destination")
 		v.Host = cmp.Or(hostOf(v.Host), strings.TrimSuffix(v.Host, "."))
 	case typeRepeated:
-		// A likeness is "dns OUTCOME REASON" or "REASON METHOD ORIGIN". A flood of many kinds has none.
-		words := append(strings.Split(member(e.Line, "likeness"), " "), "", "")
+		// A likeness is "dns OUTCOME REASON" or "[limits.KEY] REASON METHOD ORIGIN". A flood of many kinds has none.
+		words := append(strings.Split(member(e.Line, "likeness"), " "), "", "", "")
+		if strings.HasPrefix(words[0], "limits.") {
+			words = words[1:]
+		}
 		if v.Outcome, v.Reason, v.Host = evidence.Deny, words[0], hostOf(words[2]); words[0] == "dns" {
 			v.Outcome, v.Reason = outcomeOf(words[1]), words[2]
 		}
