@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"time"
 )
 
 // ReadAll is [Read] for several logs, and tells each which of dirs a record is from.
@@ -15,15 +14,7 @@ func ReadAll(ctx context.Context, dirs []string, q Query, each func(log int, e E
 	for i, dir := range dirs {
 		readers[i] = &reader{dir: dir, query: q, scanner: newScanner()}
 	}
-	err := merge(ctx, readers, each)
-	for err == nil && q.Follow {
-		select {
-		case <-time.After(followInterval):
-			err = merge(ctx, readers, each)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
+	err := q.look(ctx, func() error { return merge(ctx, readers, each) })
 	for _, r := range readers {
 		if r.broken != nil && errors.Is(err, ctx.Err()) {
 			return r.broken

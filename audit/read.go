@@ -100,3 +100,17 @@ func (r *reader) skip(why error) {
 		r.broken = &BrokenError{File: filePath(r.dir, r.file), Line: r.line, Seq: r.seq + 1, Reason: why.Error()}
 	}
 }
+
+// look reads once or, under Follow, again and again until an error or the end of ctx.
+func (q Query) look(ctx context.Context, read func() error) error {
+	err := read()
+	for err == nil && q.Follow {
+		select {
+		case <-time.After(followInterval):
+			err = read()
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
+}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"time"
 )
 
 // seekBytes is how much of a file is read at a time when not reading on through it.
@@ -30,15 +29,7 @@ func ReadAfter(ctx context.Context, dir string, seq uint64, q Query, each func(E
 	}
 	midFile, firstFile := r.offset > 0, filePath(dir, r.file)
 	if err == nil {
-		err = r.catchUp(ctx)
-	}
-	for err == nil && q.Follow {
-		select {
-		case <-time.After(followInterval):
-			err = r.catchUp(ctx)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
+		err = q.look(ctx, func() error { return r.catchUp(ctx) })
 	}
 	if r.broken == nil {
 		return err

@@ -32,8 +32,7 @@ func (g *Gateway) Reload(content []byte) error {
 	g.current.Store(next)
 	for key, pool := range g.pools.Range {
 		if key.(poolKey).settings != next {
-			g.pools.Delete(key)
-			pool.(*http.Transport).CloseIdleConnections()
+			g.retire(key.(poolKey), pool.(*http.Transport))
 		}
 	}
 	return nil
