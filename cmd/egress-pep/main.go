@@ -69,7 +69,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			// run stops when its command does, and not before.
-			if command.Name() != "run" {
+			if !runsSandbox(command) {
 				nostop.Trap()
 			}
 			a.started = true
@@ -93,6 +93,10 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	)
 	a.addRemoteAudit(root)
 	return root
+}
+
+func runsSandbox(command *cobra.Command) bool {
+	return command.Name() == "run" || command.Name() == "agent"
 }
 
 // group returns a command that only holds others, and refuses an unknown one.
@@ -126,7 +130,7 @@ func (a *app) fail(command *cobra.Command, err error) int {
 		fmt.Fprintf(a.stderr, "Usage: %s\nSee %s --help.\n", command.UseLine(), command.CommandPath())
 	}
 	switch refusal, refused := errors.AsType[*mission.Refusal](err); {
-	case command.Name() == "run":
+	case runsSandbox(command):
 		return exitRunFailed
 	case badFile || badUsage || !a.started:
 		return exitUsage

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
+	"github.com/egress-pep/egress-pep/permits"
 )
 
 // placeholder stands in a variable that custody reads, for clients that will not
@@ -31,6 +33,23 @@ type runFlags struct {
 	quiet                  bool
 }
 
+func (f *runFlags) register(flags *pflag.FlagSet) {
+	flags.StringVarP(&f.missionFile, "mission", "m", "", "the Mission `file`")
+	flags.StringArrayVar(&f.allow, "allow", nil, "grant reads of a `URL`, and accept the lethal trifecta")
+	flags.StringVar(&f.expiresIn, "expires-in", "", "replace the Mission's expires_in with this `time`, such as 8h")
+	flags.StringArrayVar(&f.env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
+	flags.StringArrayVar(&f.hide, "hide", nil, "hide a `path` from the command")
+	flags.StringArrayVar(&f.show, "show", nil, "show a `path` that is hidden by default")
+	flags.StringArrayVar(&f.publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
+}
+
+// job is what one sandbox runs, and the Mission that it runs under.
+type job struct {
+	proposal permits.Proposal
+	argv     []string
+}
+
 func (a *app) runCommand() *cobra.Command {
 	var f runFlags
 	command := &cobra.Command{
@@ -46,31 +65,23 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 			if len(args) == 0 {
 				return usagef("there is no command to run; put it after --, as in: egress-pep run --mission mission.yaml -- curl URL")
 			}
-			exit, err := a.run(command.Context(), &f, args)
+			proposal, err := a.runProposal(&f, args[0])
+			if err != nil {
+				return err
+			}
+			exit, err := a.run(command.Context(), &f, job{proposal: proposal, argv: args})
 			if err == nil {
 				exit.Mirror()
 			}
 			return err
 		},
 	}
-	flags := command.Flags()
-	flags.SetInterspersed(false)
-	flags.StringVarP(&f.missionFile, "mission", "m", "", "the Mission `file`")
-	flags.StringArrayVar(&f.allow, "allow", nil, "grant reads of a `URL`, and accept the lethal trifecta")
-	flags.StringVar(&f.expiresIn, "expires-in", "", "replace the Mission's expires_in with this `time`, such as 8h")
-	flags.StringArrayVar(&f.env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
-	flags.StringArrayVar(&f.hide, "hide", nil, "hide a `path` from the command")
-	flags.StringArrayVar(&f.show, "show", nil, "show a `path` that is hidden by default")
-	flags.StringArrayVar(&f.publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
+	command.Flags().SetInterspersed(false)
+	f.register(command.Flags())
 	return command
 }
 
-func (a *app) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox.Exit, err error) {
-	proposal, err := a.runProposal(f, argv[0])
-	if err != nil {
-		return exit, err
-	}
+func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, err error) {
 	tally := newTally()
 	c := confinement{app: a, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
 	if c.published, err = openPublications(f.publish); err != nil {
@@ -78,13 +89,13 @@ func (a *app) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox
 	}
 	defer c.published.close()
 	err = a.withGateway(ctx, pep.Options{SharedFiles: true, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
-		created, err := gateway.Authority().Create(ctx, proposal)
+		created, err := gateway.Authority().Create(ctx, j.proposal)
 		if err != nil {
 			return err
 		}
 		a.warnOf(created)
 		c.gateway, c.missionID = gateway, created.ID
-		exit, err = c.run(ctx, f, argv)
+		exit, err = c.run(ctx, f, j)
 		return errors.Join(err, c.finish(ctx))
 	})
 	for _, path := range c.secretFiles.replaced() {
@@ -113,8 +124,8 @@ type confinement struct {
 	secretFiles secretFiles
 }
 
-func (c *confinement) run(ctx context.Context, f *runFlags, argv []string) (exit sandbox.Exit, err error) {
-	options, err := c.sandboxOptions(ctx, f, argv)
+func (c *confinement) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, err error) {
+	options, err := c.sandboxOptions(ctx, f, j)
 	if err != nil {
 		return exit, err
 	}
@@ -136,13 +147,13 @@ func (c *confinement) run(ctx context.Context, f *runFlags, argv []string) (exit
 	return exit, errors.Join(err, <-watched)
 }
 
-func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, argv []string) (sandbox.Options, error) {
+func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (sandbox.Options, error) {
 	loaded, stateDir, err := c.locate()
 	if err != nil {
 		return sandbox.Options{}, err
 	}
 	options := sandbox.Options{
-		Command: argv, Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: f.env,
+		Command: j.argv, Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: f.env,
 		Placeholders: map[string]string{}, CACert: c.gateway.CACertificate(),
 		Private: loaded.SecretPaths(stateDir), ReadOnly: loaded.TrustedPaths(), Hide: f.hide, Show: f.show,
 		Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr,

@@ -25,6 +25,11 @@ func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error)
 		}
 		proposal = file.Proposal
 	}
+	return a.applyRunFlags(proposal, f)
+}
+
+// applyRunFlags adds what the flags grant or change to a Mission file.
+func (a *app) applyRunFlags(proposal permits.Proposal, f *runFlags) (permits.Proposal, error) {
 	if len(f.allow) == 0 && f.expiresIn == "" {
 		return proposal, nil
 	}
