@@ -3,7 +3,6 @@ package registry
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -91,11 +90,11 @@ func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
 	if err := yamlfile.ListInto(&values, yamlfile.Node.Text)(n); err != nil {
 		return err
 	}
-	if len(values) == 0 || (len(values) > 1 && !in.list) {
+	if len(values) == 0 || (len(values) > 1 && !in.list && in.lockfile == "") {
 		return n.Fail("the wrong number of values", "give one, or remove the key: "+in.description)
 	}
 	if in.lockfile != "" {
-		return u.readLockfile(name, n, values[0], dir)
+		return u.readLockfiles(name, n, values, dir)
 	}
 	form, err := regexp.Compile(`\A(?:` + in.matches + `)\z`)
 	size := 0
@@ -112,15 +111,12 @@ func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
 	return nil
 }
 
-func (u *use) readLockfile(name string, n yamlfile.Node, path, dir string) error {
+func (u *use) readLockfiles(name string, n yamlfile.Node, paths []string, dir string) error {
 	if dir == "" {
 		return n.Fail("a Mission that comes from an agent or over the admin API cannot name a file",
 			"leave it out (a parent's lockfile still applies), or create the Mission on the gateway's machine")
 	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
-	}
-	entries, err := lockfile.Read(u.inputs[name].lockfile, path)
+	entries, err := lockfile.ReadAll(u.inputs[name].lockfile, dir, paths)
 	u.set(name, entries)
 	return n.Wrap(err)
 }

@@ -9,10 +9,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/egress-pep/egress-pep/internal/regularfile"
+	"github.com/egress-pep/egress-pep/internal/visible"
 )
+
+// MaxFiles is how many lockfiles one input may name.
+const MaxFiles = 100
 
 const (
 	maxFileBytes  = 32 << 20
@@ -58,6 +63,34 @@ func Read(kind, path string) ([]string, error) {
 		return nil, fmt.Errorf("a name and version in the lockfile take over %d bytes; generate the file again", maxEntryBytes)
 	}
 	return entries, nil
+}
+
+// ReadAll is Read for the union of several files, whose paths may be relative to dir.
+func ReadAll(kind, dir string, paths []string) ([]string, error) {
+	if len(paths) > MaxFiles {
+		return nil, fmt.Errorf("there are over %d lockfiles; list fewer", MaxFiles)
+	}
+	all := map[string]bool{}
+	for _, given := range paths {
+		path := given
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		entries, err := Read(kind, path)
+		if err != nil && len(paths) > 1 {
+			err = fmt.Errorf("%s: %w", visible.Quote(given), err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			all[entry] = true
+		}
+		if len(all) > maxEntries {
+			return nil, fmt.Errorf("the lockfiles give over %d entries; list fewer", maxEntries)
+		}
+	}
+	return slices.Sorted(maps.Keys(all)), nil
 }
 
 func readBounded(path string) ([]byte, error) {

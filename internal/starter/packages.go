@@ -6,20 +6,21 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/lockfile"
 )
 
 // ecosystem is a package profile, and how to find its inputs.
 type ecosystem struct {
-	profile   string
-	urlInput  string
-	lockfiles []string // in order of preference
-	ask       func(context.Context, *programs) (settings, error)
+	profile  string
+	urlInput string
+	// lockfiles and manifests are patterns of file names.
+	lockfiles, manifests []string
+	// lockedGrants is how many of the profile's grants repeat the lockfiles' entries.
+	lockedGrants int
+	ask          func(context.Context, *programs) (settings, error)
 }
 
 // settings are what a client says of its registry.
@@ -30,9 +31,14 @@ type settings struct {
 }
 
 var ecosystems = []ecosystem{
-	{"npm", "registry", []string{"npm-shrinkwrap.json", "package-lock.json"}, askNPM},
-	{"pypi", "index", []string{"pylock.toml", "uv.lock", "poetry.lock", "requirements.txt"}, askPip},
-	{"gomod", "proxy", []string{"go.sum"}, askGo},
+	{profile: "npm", urlInput: "registry", ask: askNPM, lockedGrants: 1,
+		lockfiles: []string{"npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"},
+		manifests: []string{"package.json"}},
+	{profile: "pypi", urlInput: "index", ask: askPip, lockedGrants: 3,
+		lockfiles: []string{"pylock.toml", "pylock.*.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "*requirements*.txt", "requirements/*.txt"},
+		manifests: []string{"pyproject.toml", "setup.py", "Pipfile"}},
+	{profile: "gomod", urlInput: "proxy", ask: askGo, lockedGrants: 3,
+		lockfiles: []string{"go.sum", "go.work.sum"}, manifests: []string{"go.mod"}},
 }
 
 var (
@@ -40,19 +46,40 @@ var (
 	hostName    = lazy.Regexp(`^[a-z0-9-]+(\.[a-z0-9-]+)+$`)
 )
 
-// findLockfile prefers the working directory to the repository's root.
-func (e ecosystem) findLockfile(dirs ...string) (path string, found bool) {
-	for _, dir := range dirs {
-		for _, name := range e.lockfiles {
-			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-				return filepath.Join(dir, name), true
+// packageEntries has one entry for each ecosystem with a lockfile, and says what was left out.
+func packageEntries(ctx context.Context, p *programs, dir, missionDir string) (entries []entry, skipped []string) {
+	found := searchProject(dir)
+	for _, e := range ecosystems {
+		var paths []string
+		for _, file := range found.used {
+			if file.Kind == e.profile {
+				paths = append(paths, relativeTo(missionDir, file.Path))
 			}
 		}
+		if len(paths) > 0 {
+			entries = append(entries, e.entry(ctx, p, paths))
+		} else if unread, ok := found.unread[e.profile]; ok {
+			out := e.entry(ctx, p, []string{relativeTo(missionDir, unread.path)})
+			out.lacks("give a lockfile that can be read")
+			entries = append(entries, out)
+		}
 	}
-	return "", false
+	return entries, found.skippedLines()
 }
 
-func (e ecosystem) entry(ctx context.Context, p *programs, lockPath, missionDir string) entry {
+// oneOrList writes a single value without brackets.
+func oneOrList(values []string) string {
+	scalars := make([]string, len(values))
+	for i, value := range values {
+		scalars[i] = scalar(value)
+	}
+	if len(scalars) == 1 {
+		return scalars[0]
+	}
+	return "[" + strings.Join(scalars, ", ") + "]"
+}
+
+func (e ecosystem) entry(ctx context.Context, p *programs, lockfiles []string) entry {
 	out := entry{profile: e.profile}
 	learnt, hadLogin, err := e.learn(ctx, p)
 	if err != nil {
@@ -66,13 +93,7 @@ func (e ecosystem) entry(ctx context.Context, p *programs, lockPath, missionDir 
 	if hadLogin {
 		out.comments = append(out.comments, "Your client's URL holds a login, which is left out: put it in the config, and name it here as credential.")
 	}
-	if _, err := lockfile.Read(e.profile, lockPath); err != nil {
-		out.lacks(fmt.Sprintf("%s: %v", filepath.Base(lockPath), err))
-	}
-	if relative, err := filepath.Rel(missionDir, lockPath); err == nil {
-		lockPath = relative
-	}
-	out.with = append(out.with, input{"lockfile", scalar(lockPath)})
+	out.with = append(out.with, input{"lockfile", oneOrList(lockfiles)})
 	return out
 }
 

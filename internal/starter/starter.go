@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/internal/visible"
 )
 
 // Options are the user's choices. All but Dir may be left out.
@@ -34,6 +35,8 @@ type Draft struct {
 	Text string `json:"text"`
 	// Incomplete lists the profiles that are commented out, for the user to fill in.
 	Incomplete []string `json:"incomplete"`
+	// Skipped says, a line each, what the draft has no grant for and why. The lines are safe to print.
+	Skipped []string `json:"skipped"`
 }
 
 const maxIssue = 999_999_999
@@ -80,12 +83,8 @@ func Compose(ctx context.Context, options Options) (Draft, error) {
 		}
 		entries = append(entries, entry{profile: "slack", with: []input{{"channels", "[" + strings.Join(channels, ", ") + "]"}}})
 	}
-	for _, e := range ecosystems {
-		if path, found := e.findLockfile(dir, root); found {
-			entries = append(entries, e.entry(ctx, clients, path, resolved(cmp.Or(options.MissionDir, dir))))
-		}
-	}
-	return render(options.Issue, entries), nil
+	packages, skipped := packageEntries(ctx, clients, dir, resolved(cmp.Or(options.MissionDir, dir)))
+	return render(options.Issue, append(entries, packages...), skipped), nil
 }
 
 // repositoryRoot does not ask git, whose answer the repository's config can change.
@@ -122,7 +121,7 @@ accept_trifecta: true
 grants:
 `
 
-func render(issue uint, entries []entry) Draft {
+func render(issue uint, entries []entry, skipped []string) Draft {
 	goal := "Make one change, and open a pull request"
 	if issue != 0 {
 		goal = fmt.Sprintf("Fix issue %d, and open a pull request", issue)
@@ -136,5 +135,10 @@ func render(issue uint, entries []entry) Draft {
 			incomplete = append(incomplete, e.profile)
 		}
 	}
-	return Draft{Text: text.String(), Incomplete: incomplete}
+	lines := make([]string, len(skipped))
+	for i, line := range skipped {
+		lines[i] = visible.Line(line)
+		fmt.Fprintf(&text, "  # Skipped %s.\n", lines[i])
+	}
+	return Draft{Text: text.String(), Incomplete: incomplete, Skipped: lines}
 }

@@ -1,0 +1,236 @@
+package starter
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/lockfile"
+)
+
+const (
+	maxDepth         = 16
+	maxFolders       = 20_000
+	maxFolderEntries = 20_000
+	// maxLockedBytes leaves room for the other grants in the 4 MiB of a Mission.
+	maxLockedBytes = 3_800_000
+	maxNamedInLine = 3
+)
+
+// Lockfile is a file that lists a project's packages.
+type Lockfile struct {
+	// Kind is "npm", "pypi" or "gomod".
+	Kind string
+	// Path is absolute.
+	Path string
+}
+
+// Lockfiles returns the files that a draft for dir uses. It runs no program.
+func Lockfiles(dir string) []Lockfile {
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
+	}
+	return searchProject(resolved(dir)).used
+}
+
+// These folders hold other people's projects, or samples.
+var ignoredFolders = []string{"node_modules", "bower_components", "vendor", "third_party", "site-packages", "__pycache__",
+	"testdata", "test-data", "test_data", "fixtures", "__fixtures__", "test-fixtures"}
+
+// These files mark a virtual environment or a cache, whatever its name.
+var ignoredMarks = []string{"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+
+// withoutProfile maps a pattern of file names to the ecosystem that they belong to.
+var withoutProfile = [][2]string{
+	{"Cargo.lock", "Cargo"}, {"Cargo.toml", "Cargo"}, {"Gemfile", "RubyGems"}, {"Gemfile.lock", "RubyGems"},
+	{"composer.json", "Composer"}, {"composer.lock", "Composer"}, {"pom.xml", "Maven"}, {"build.sbt", "Maven"}, {"deps.edn", "Maven"},
+	{"build.gradle", "Gradle"}, {"build.gradle.kts", "Gradle"}, {"gradle.lockfile", "Gradle"},
+	{"packages.lock.json", "NuGet"}, {"*.[cf]sproj", "NuGet"}, {"mix.exs", "Hex"}, {"mix.lock", "Hex"},
+	{"pubspec.yaml", "pub"}, {"pubspec.lock", "pub"}, {"Package.swift", "Swift"}, {"Package.resolved", "Swift"},
+	{"Podfile.lock", "CocoaPods"}, {"deno.lock", "Deno"}, {"environment.y*ml", "conda"}, {"conda-lock.yml", "conda"}, {"pixi.lock", "conda"},
+	{"conan.lock", "Conan"}, {"vcpkg.json", "vcpkg"}, {"flake.lock", "Nix"}, {"renv.lock", "CRAN"}, {"stack.yaml.lock", "Hackage"},
+	{"cabal.project.freeze", "Hackage"}, {"MODULE.bazel", "Bazel"}, {".terraform.lock.hcl", "Terraform"},
+}
+
+// search is what a project's folders say about its packages.
+type search struct {
+	root string
+	used []Lockfile
+	// unread has, for each kind, the first file that could not be read.
+	unread map[string]unreadLockfile
+	// skipped has the paths that were left out, for each of the reasons.
+	skipped map[string][]string
+	reasons []string
+
+	lockedFolders map[Lockfile]bool
+	entries       map[string]bool
+	lockedBytes   int
+}
+
+type unreadLockfile struct {
+	path string
+	err  error
+}
+
+// searchProject goes through the repository breadth first, from both the working
+// directory and the root, so that a limit leaves out the farthest files.
+func searchProject(dir string) *search {
+	s := &search{root: repositoryRoot(dir), unread: map[string]unreadLockfile{}, skipped: map[string][]string{},
+		lockedFolders: map[Lockfile]bool{}, entries: map[string]bool{}}
+	level := slices.Compact([]string{dir, s.root})
+	var manifests []Lockfile
+	for depth, visited := 0, 0; len(level) > 0; depth++ {
+		var next []string
+		for _, folder := range level {
+			if visited++; visited > maxFolders {
+				s.skip(folder, fmt.Sprintf("the search for lockfiles stops after %d folders", maxFolders))
+				continue
+			}
+			for _, item := range s.list(folder, depth) {
+				path := filepath.Join(folder, item.Name())
+				switch {
+				case !item.IsDir():
+					manifests = append(manifests, s.consider(path, item.Type())...)
+				case path == dir || strings.HasPrefix(item.Name(), ".") || slices.Contains(ignoredFolders, item.Name()):
+				case depth < maxDepth:
+					next = append(next, path)
+				default:
+					s.skip(path, fmt.Sprintf("the search for lockfiles stops %d folders down", maxDepth))
+				}
+			}
+		}
+		level = next
+	}
+	for _, manifest := range manifests {
+		if !s.isLocked(manifest) {
+			s.skip(manifest.Path, "there is no lockfile; make one, or add the "+manifest.Kind+" profile by hand")
+		}
+	}
+	return s
+}
+
+func (s *search) list(folder string, depth int) []fs.DirEntry {
+	file, err := os.Open(folder)
+	if err != nil {
+		s.skip(folder, "the folder cannot be read")
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	items, _ := file.ReadDir(maxFolderEntries + 1)
+	if len(items) > maxFolderEntries {
+		s.skip(folder, fmt.Sprintf("the folder has over %d entries", maxFolderEntries))
+		return nil
+	}
+	if depth > 0 && slices.ContainsFunc(items, func(item fs.DirEntry) bool { return slices.Contains(ignoredMarks, item.Name()) }) {
+		return nil
+	}
+	slices.SortFunc(items, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return items
+}
+
+// consider takes a file if it is a lockfile, and returns it if it is a manifest.
+func (s *search) consider(path string, mode fs.FileMode) (manifests []Lockfile) {
+	for _, other := range withoutProfile {
+		if hasName(path, other[0]) {
+			s.skip(path, "there is no profile for "+other[1]+"; grant its registry's URLs by hand")
+		}
+	}
+	for _, e := range ecosystems {
+		switch {
+		case hasName(path, e.manifests...):
+			manifests = append(manifests, Lockfile{e.profile, path})
+		case hasName(path, e.lockfiles...):
+			s.lockedFolders[Lockfile{e.profile, filepath.Dir(path)}] = true
+			s.take(e, path, mode)
+		}
+	}
+	return manifests
+}
+
+// hasName matches a file's name, or its folder's and its own if the pattern has both.
+func hasName(path string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		name := filepath.Base(path)
+		if strings.Contains(pattern, "/") {
+			name = filepath.Base(filepath.Dir(path)) + "/" + name
+		}
+		matched, _ := filepath.Match(pattern, name)
+		return matched
+	})
+}
+
+func (s *search) take(e ecosystem, path string, mode fs.FileMode) {
+	if !mode.IsRegular() {
+		s.skip(path, "it is a link, or not a regular file")
+		return
+	}
+	if len(s.used) == lockfile.MaxFiles {
+		s.skip(path, fmt.Sprintf("a draft takes %d lockfiles", lockfile.MaxFiles))
+		return
+	}
+	entries, err := lockfile.Read(e.profile, path)
+	if err != nil {
+		if _, known := s.unread[e.profile]; !known {
+			s.unread[e.profile] = unreadLockfile{path, err}
+		}
+		s.skip(path, err.Error())
+		return
+	}
+	size := s.lockedBytes
+	for _, entry := range entries {
+		if !s.entries[e.profile+entry] {
+			size += e.lockedGrants * len(`"`+entry+`",`)
+		}
+	}
+	if size > maxLockedBytes {
+		s.skip(path, "the packages would not fit in one Mission")
+		return
+	}
+	for _, entry := range entries {
+		s.entries[e.profile+entry] = true
+	}
+	s.lockedBytes = size
+	s.used = append(s.used, Lockfile{e.profile, path})
+}
+
+// isLocked also looks above the manifest, where a workspace has its one lockfile.
+// Each Go module has its own.
+func (s *search) isLocked(manifest Lockfile) bool {
+	for folder := filepath.Dir(manifest.Path); ; folder = filepath.Dir(folder) {
+		locked := s.lockedFolders[Lockfile{manifest.Kind, folder}]
+		if locked || folder == s.root || manifest.Kind == "gomod" {
+			return locked
+		}
+	}
+}
+
+func (s *search) skip(path, reason string) {
+	if s.skipped[reason] == nil {
+		s.reasons = append(s.reasons, reason)
+	}
+	s.skipped[reason] = append(s.skipped[reason], relativeTo(s.root, path))
+}
+
+// skippedLines has one line for each reason.
+func (s *search) skippedLines() []string {
+	var lines []string
+	for _, reason := range s.reasons {
+		paths := s.skipped[reason]
+		named := strings.Join(paths[:min(len(paths), maxNamedInLine)], ", ")
+		if more := len(paths) - maxNamedInLine; more > 0 {
+			named += fmt.Sprintf(" and %d more", more)
+		}
+		lines = append(lines, named+": "+reason)
+	}
+	return lines
+}
+
+func relativeTo(dir, path string) string {
+	if relative, err := filepath.Rel(dir, path); err == nil {
+		return relative
+	}
+	return path
+}
