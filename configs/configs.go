@@ -6,10 +6,10 @@ import (
 	"io/fs"
 )
 
-//go:embed capabilities missions profiles schema gateway.yaml
+//go:embed agents capabilities missions profiles schema gateway.yaml
 var files embed.FS
 
-// Files returns the bundled capability files under capabilities/, the profiles
+// Files returns the agent presets under agents/, the bundled capability files under capabilities/, the profiles
 // under profiles/, the example Missions under missions/, the JSON Schemas under schema/,
 // and the annotated gateway.yaml.
 func Files() fs.FS { return files }

@@ -20,6 +20,7 @@ lease: 2s # how long the gateway decides without hearing from its store
 keys_dir: "" # by default, keys/ in the state directory
 capabilities_dir: "" # your own rows for the capability matrix
 profiles_dir: "" # your own service profiles
+agents_dir: "" # your own agent presets
 
 upstream:
   ca_files: [] # trusted beside the system's roots

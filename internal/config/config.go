@@ -36,6 +36,7 @@ type Config struct {
 	keysDir           string
 	CapabilitiesDir   string
 	profilesDir       string
+	AgentsDir         string
 	Profiles          *registry.Profiles
 	caCert, caKeyFile string
 
@@ -120,6 +121,7 @@ func (c *Config) fields() yamlfile.Fields {
 		"keys_dir":         yamlfile.Into(&c.keysDir, path),
 		"capabilities_dir": yamlfile.Into(&c.CapabilitiesDir, path),
 		"profiles_dir":     yamlfile.Into(&c.profilesDir, path),
+		"agents_dir":       yamlfile.Into(&c.AgentsDir, path),
 		"ca":               c.readCA,
 		"upstream":         c.readUpstream,
 		"credentials":      c.readCredentials,

@@ -66,14 +66,15 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 	}
 	bundle := TrustBundle(opts.CACert)
 	plan, err := mounts.NewPlan(mounts.Request{
-		Private:  opts.Private,
-		Hide:     opts.Hide,
-		Show:     opts.Show,
-		ReadOnly: append(slices.Clone(opts.ReadOnly), binary),
-		Env:      parseEnviron(opts.Environ),
-		Streams:  []*os.File{opts.Stdin, opts.Stdout, opts.Stderr},
-		Files:    systemFiles(bundle),
-		Bundle:   bundle,
+		Private:     opts.Private,
+		Hide:        opts.Hide,
+		Show:        opts.Show,
+		Substitutes: opts.Substitutes,
+		ReadOnly:    append(slices.Clone(opts.ReadOnly), binary),
+		Env:         parseEnviron(opts.Environ),
+		Streams:     []*os.File{opts.Stdin, opts.Stdout, opts.Stderr},
+		Files:       systemFiles(bundle),
+		Bundle:      bundle,
 	})
 	return setup{Command: opts.Command, Env: env, Mounts: plan}, removedEnv, err
 }

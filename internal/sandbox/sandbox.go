@@ -47,6 +47,8 @@ type Options struct {
 	// Hide adds to the default list of credential files and sockets, and Show
 	// takes from it.
 	Hide, Show []string
+	// Substitutes maps a directory to another of the host's, which the command sees in its place.
+	Substitutes map[string]string
 	// ReadOnly paths need not exist. The running binary is always one of them.
 	ReadOnly []string
 

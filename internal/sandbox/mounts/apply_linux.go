@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -92,8 +93,8 @@ func (p Plan) cover(s *stage) error {
 	// What is shown must be taken aside before its parent is hidden.
 	originals := map[string]string{}
 	for _, cover := range p.Covers {
-		if cover.Treatment == Shown && p.insideHidden(cover.Path) {
-			original, err := s.copyOf(cover.Path)
+		if cover.Treatment == Substituted || (cover.Treatment == Shown && p.insideHidden(cover.Path)) {
+			original, err := s.copyOf(cmp.Or(cover.Source, cover.Path))
 			if err != nil {
 				return fmt.Errorf("show %s: %w", cover.Path, err)
 			}

@@ -23,6 +23,7 @@ const BundlePath = "/dev/egress-pep/ca-bundle.pem"
 // Request says what the view should be. Its paths need not exist, except in Show.
 type Request struct {
 	Private, Hide, Show, ReadOnly []string
+	Substitutes                   map[string]string // a directory, and the one to show in its place
 
 	Env     map[string]string // locates the user's credential files
 	Streams []*os.File        // the command's standard streams; nil ones are skipped
@@ -42,15 +43,17 @@ type Treatment int
 
 // The treatments.
 const (
-	Shown   Treatment = iota // the host's own, even inside a hidden directory
-	Hidden                   // empty; a directory takes writes, and forgets them
-	Private                  // empty and read-only
+	Shown       Treatment = iota // the host's own, even inside a hidden directory
+	Hidden                       // empty; a directory takes writes, and forgets them
+	Substituted                  // another directory of the host's
+	Private                      // empty and read-only
 )
 
 // Cover is a mount over a path and all that is below it.
 type Cover struct {
 	Path      string
 	Treatment Treatment
+	Source    string // what a Substituted path shows
 }
 
 // Plan is a [Request] with its defaults added and its symbolic links resolved.
@@ -102,7 +105,16 @@ func (p *Plan) chooseCovers(req Request) error {
 
 	for treatment, paths := range map[Treatment][]string{Shown: shown, Hidden: hidden, Private: private} {
 		for _, path := range paths {
-			p.Covers = append(p.Covers, Cover{path, treatment})
+			p.Covers = append(p.Covers, Cover{Path: path, Treatment: treatment})
+		}
+	}
+	for path, source := range req.Substitutes {
+		targets, err := p.protect([]string{path})
+		if err != nil {
+			return err
+		}
+		for _, target := range targets {
+			p.Covers = append(p.Covers, Cover{target, Substituted, source})
 		}
 	}
 	slices.SortFunc(p.Covers, func(a, b Cover) int {
@@ -163,7 +175,7 @@ func (p *Plan) checkWorkDir() error {
 		switch cover.Treatment {
 		case Private:
 			return fmt.Errorf("the working directory is in %s, which holds the gateway's own files and is hidden; start from another directory", cover.Path)
-		case Hidden:
+		case Hidden, Substituted:
 			return fmt.Errorf("the working directory is in %s, which is hidden; start from another directory, or pass --show for it", cover.Path)
 		case Shown:
 			return nil
