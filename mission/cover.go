@@ -86,7 +86,7 @@ func (s *Spec) Reaches(host Host, port uint16) bool {
 func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
 	best := s.mostSpecific(method, u, literal)
 	if len(best) == 0 {
-		return nil, Refuse(OutOfAuthority, "no grant of this Mission covers %s %s%s", visible.Short(method), u.Origin, visible.Short(u.Path()))
+		return nil, s.uncovered(method, u, Refuse(OutOfAuthority, "no grant of this Mission covers %s %s%s", visible.Short(method), u.Origin, visible.Short(u.Path())))
 	}
 	if !u.path.ambiguous() {
 		return best, nil
@@ -101,13 +101,16 @@ func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
 	return best, nil
 }
 
+func (g *Grant) covers(method string, u URL, how reading) bool {
+	return g.URL.coversOrigin(u.Origin) && g.URL.coversPath(u.path, how) && slices.Contains(g.Methods, method) && g.Details().covers(u.path)
+}
+
 func (s *Spec) mostSpecific(method string, u URL, how reading) []*Grant {
 	places := make([]int, 0, 8)
 	for found := range s.near(u.Host) {
 		for x, rest := &found.paths, u.path.segments[how]; x != nil; x, rest = x.below[rest[0]], rest[1:] {
 			for _, place := range x.grants {
-				if grant := s.Grants[place]; grant.URL.coversOrigin(u.Origin) && grant.URL.coversPath(u.path, how) &&
-					slices.Contains(grant.Methods, method) && grant.Details().covers(u.path) {
+				if s.Grants[place].covers(method, u, how) {
 					places = append(places, place)
 				}
 			}

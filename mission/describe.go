@@ -41,6 +41,9 @@ func describeOperation(grants []*Grant) []string {
 		} else if g.Operation.Path != "" {
 			line += ", for the profile's paths only"
 		}
+		if g.Operation.Answer != nil {
+			line += ", answered by the gateway, which sends nothing"
+		}
 		if len(grants) == 1 && g.Params.Ruled() {
 			lines = append(lines, line)
 			for _, name := range g.Params.order {

@@ -32,6 +32,9 @@ type Operation struct {
 	OnlyTools   []string        `json:"only_tools,omitzero"`
 	Wire        json.RawMessage `json:"wire,omitempty"`
 
+	Answer   *Answer       `json:"answer,omitempty"`
+	Refusals []RefusalForm `json:"refusals,omitempty"`
+
 	path *regexp.Regexp
 }
 

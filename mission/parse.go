@@ -64,6 +64,7 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 		"accept_trifecta": yamlfile.Into(&s.AcceptTrifecta, yamlfile.Node.Bool),
 		"on_violation":    yamlfile.Into(&s.OnViolation, yamlfile.OneOf(Deny, Suspend, Revoke)),
 		"on_taint":        yamlfile.Into(&s.OnTaint, yamlfile.OneOf(Ask, Deny)),
+		"on_ungranted":    yamlfile.Into(&s.OnUngranted, readOnUngranted),
 		"budget": yamlfile.Section(yamlfile.Fields{
 			"writes":       limitInto(&s.Budget.Writes, yamlfile.Node.Count),
 			"egress_bytes": limitInto(&s.Budget.EgressBytes, yamlfile.Node.Size),
@@ -76,12 +77,19 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Grants = append([]*Grant{}, grants.grants...)
+	s.Grants, s.refusing = append([]*Grant{}, grants.grants...), grants.refusing
 	if err := s.checkTCPOverlap(); err != nil {
 		return nil, root.Wrap(err)
 	}
 	s.index()
 	return s, nil
+}
+
+func readOnUngranted(n yamlfile.Node) (Reaction, error) {
+	if _, err := yamlfile.OneOf(Ask)(n); err == nil {
+		return "", n.Fail("this version cannot ask a person about what is not granted", "use explain or refuse")
+	}
+	return yamlfile.OneOf(RefuseEarly, Explain)(n)
 }
 
 func limitInto(target *Limit, read func(yamlfile.Node) (int64, error)) func(yamlfile.Node) error {
@@ -137,8 +145,12 @@ func (r *grantReader) read(list yamlfile.Node) error {
 }
 
 func (r *grantReader) add(n yamlfile.Node, grant *Grant) error {
-	if len(r.grants) == maxGrants {
+	if len(r.grants)+len(r.refusing) == maxGrants {
 		return n.Fail("more than 10000 grants", "merge some with wildcards")
+	}
+	if grant.Details().refusesAll() {
+		r.refusing = append(r.refusing, grant)
+		return nil
 	}
 	if grant.Params != nil {
 		r.rules += len(grant.Params.rules)
@@ -185,6 +197,10 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 	if err := g.settleTCP(n); err != nil {
 		return nil, err
 	}
+	if g.Details().Answer != nil {
+		// Nothing is sent, so the operation's credential is not needed.
+		g.Credential = ""
+	}
 	g.Methods = withoutRepeats(g.Methods)
 	g.AlwaysApproved, g.Presented = approval == "always", permit == "presented"
 	g.Legs = grantLegs(legs, g.Credential != "")
@@ -219,6 +235,10 @@ func (g *Grant) validate() error {
 		return errors.New("the grant has no url; add one, such as url: https://api.example.com/**")
 	case len(g.Methods) == 0:
 		return errors.New("methods is empty, so the grant allows nothing; list a method, or remove the grant")
+	case g.Details().refusesAll() && g.Details().Answer != nil:
+		return errors.New("the grant both answers and refuses every request; remove answer, or give the refusal an at")
+	case g.Details().refusesAll():
+		return nil
 	case g.URL.Host.Any() && g.Credential != "":
 		return errors.New("a credential cannot go to every host; name the host in url, or remove credential")
 	case g.Params == nil && slices.ContainsFunc(g.Methods, func(m string) bool { return !IsReadMethod(m) }):

@@ -27,7 +27,7 @@ func ParseCompiled(name string, data, compiled []byte) (*Spec, error) {
 
 // grantReader reads a file's grants, and holds them to the limits that they share.
 type grantReader struct {
-	grants []*Grant
+	grants, refusing []*Grant
 	// compiled holds the grants of the profile entries that are still to come.
 	compiled []yamlfile.Node
 	lines    map[string]int
@@ -91,6 +91,8 @@ func (o *Operation) fields(patterns *regexps) yamlfile.Fields {
 		"repository":   yamlfile.Into(&o.Repository, text),
 		"token_budget": limitInto(&o.TokenBudget, yamlfile.Node.Count),
 		"only_tools":   yamlfile.ListInto(&o.OnlyTools, text),
+		"answer":       yamlfile.Into(&o.Answer, readAnswer),
+		"refusals":     o.readRefusals,
 		"wire":         yamlfile.Into(&o.Wire, yamlfile.Node.JSON),
 	}
 }

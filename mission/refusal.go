@@ -55,6 +55,8 @@ type Refusal struct {
 	RetryAfter time.Duration
 	// ApprovalID is the approval that the request waits for, if any.
 	ApprovalID string
+	// Form is set when a profile says how the client is to get this refusal.
+	Form *RefusalForm
 }
 
 // Refuse returns a Refusal with a formatted detail.

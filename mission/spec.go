@@ -15,17 +15,21 @@ type Spec struct {
 	// ExpiresIn is zero when the file leaves it out; see Lifetime.
 	ExpiresIn time.Duration `json:"-"`
 	// Tools is nil when the file leaves it out, and empty for "tools: []".
-	Tools          []string   `json:"tools,omitzero"`
-	Phase          Phase      `json:"phase,omitempty"`
-	AcceptTrifecta bool       `json:"accept_trifecta"`
-	OnViolation    Reaction   `json:"on_violation"`
-	OnTaint        Reaction   `json:"on_taint"`
-	Budget         Budget     `json:"budget"`
-	Delegation     Delegation `json:"delegation,omitzero"`
-	Grants         []*Grant   `json:"grants"`
+	Tools          []string `json:"tools,omitzero"`
+	Phase          Phase    `json:"phase,omitempty"`
+	AcceptTrifecta bool     `json:"accept_trifecta"`
+	OnViolation    Reaction `json:"on_violation"`
+	OnTaint        Reaction `json:"on_taint"`
+	// OnUngranted is empty when the file leaves it out. A child then does as its parent does.
+	OnUngranted Reaction   `json:"on_ungranted,omitempty"`
+	Budget      Budget     `json:"budget"`
+	Delegation  Delegation `json:"delegation,omitzero"`
+	Grants      []*Grant   `json:"grants"`
 
 	// byHost spares a request from scanning all of Grants.
 	byHost map[HostPattern]*hostIndex
+	// refusing holds the endpoints whose refusal a profile gives a form. They allow nothing.
+	refusing []*Grant
 }
 
 // Lifetime is how long the Mission lasts at most.
@@ -36,15 +40,19 @@ func (s *Spec) Lifetime() time.Duration {
 	return s.ExpiresIn
 }
 
-// Reaction is what on_violation or on_taint asks for.
+// Reaction is what on_violation, on_taint or on_ungranted asks for.
 type Reaction string
 
-// The reactions. Ask is for on_taint; Suspend and Revoke are for on_violation.
+// The reactions. Ask is for on_taint; Suspend and Revoke are for on_violation; RefuseEarly
+// and Explain are for on_ungranted.
 const (
 	Deny    Reaction = "deny"
 	Ask     Reaction = "ask"
 	Suspend Reaction = "suspend"
 	Revoke  Reaction = "revoke"
+
+	RefuseEarly Reaction = "refuse"
+	Explain     Reaction = "explain"
 )
 
 // Phase is a stage of a pipeline: research, plan, implement or verify.

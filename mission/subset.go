@@ -27,6 +27,10 @@ func (s *Spec) Within(parent *Spec) error {
 		return Refuse(NotStrictSubset, "the child and its parent are too large to compare; give the child fewer grants").At("grants")
 	}
 	for _, grant := range s.Grants {
+		if grant.Details().Answer != nil {
+			// It sends nothing, whatever the parent allows.
+			continue
+		}
 		if problem := grant.misfit(parent); problem != "" {
 			return Refuse(NotStrictSubset, "grant %s (line %d) %s", visible.Quote(grant.Name), grant.Line, problem).At("grants")
 		}

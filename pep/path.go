@@ -44,6 +44,9 @@ func (g *Gateway) handle(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	if permit.Answer != nil {
+		return x.answer(permit)
+	}
 	credential, err := g.prepare(x, permit.Credential, permit.Grant)
 	if err != nil {
 		return err

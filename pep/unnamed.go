@@ -34,7 +34,7 @@ func (g *Gateway) routeUnnamed(x *exchange, to mission.Origin) (next func(), err
 	conn, session := x.conn, x.session
 	conn.tunnel, conn.believedAt = mission.Origin{Port: to.Port}, to.Host
 	switch {
-	case !web && !opaque:
+	case !web && !opaque && !session.Explains():
 		return nil, mission.Refuse(mission.OutOfAuthority, "no grant of this Mission has the port %d", to.Port)
 	case !opaque:
 		return func() { g.intercept(conn) }, nil

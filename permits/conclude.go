@@ -60,6 +60,13 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 	if err != nil {
 		e.point.authority.logger.Error("cannot record how a request ended", zap.String("evaluation_id", e.id), zap.Error(err))
 	}
+	if refusal == nil && e.answer != nil {
+		// No destination was reached, so there is none to report as permitted.
+		return nil
+	}
+	if grant, _ := e.nearestGrant(); grant != nil && refusal != nil {
+		refusal = grant.Details().Present(refusal)
+	}
 	verdict := Verdict{MissionID: e.missionID(), EvaluationID: e.id, Method: visible.Clip(e.method), Destination: e.audience(), Permitted: permitted, Refusal: refusal}
 	e.point.report(verdict)
 	return refusal
@@ -141,7 +148,8 @@ func (e *Evaluation) react(ctx context.Context, denial audit.Event) (reacted boo
 
 // Resolve decides whether a DNS query may be answered, and records that. A
 // *mission.Refusal with the reason StaleState or StateUnavailable is a fault,
-// QuotaExceeded means "not now", and any other is a "no".
+// QuotaExceeded means "not now", and any other is a "no". Under on_ungranted: explain,
+// a name that is recorded as refused still gets the gateway's address.
 func (p *Point) Resolve(claim Claim, name string) *mission.Refusal {
 	session, err := p.identify(claim)
 	if err == nil {
@@ -150,17 +158,21 @@ func (p *Point) Resolve(claim Claim, name string) *mission.Refusal {
 	if err == nil {
 		err = session.meter.Query()
 	}
+	explained := false
 	if err == nil {
 		host, parseErr := mission.ParseHost(name)
 		if _, isAddr := host.Addr(); parseErr != nil || isAddr || !session.reaches(host, 0) {
+			explained = parseErr == nil && !isAddr && session.Explains()
 			err = mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers the name")
 		}
 	}
 	verdict := Verdict{Method: "DNS", Destination: visible.Clip(name), Refusal: p.asRefusal(err)}
-	if err := p.recordQuery(session, &verdict); err != nil && verdict.Refusal == nil {
-		verdict.Refusal = p.asRefusal(err)
+	if err := p.recordQuery(session, &verdict); err != nil && (verdict.Refusal == nil || explained) {
+		verdict.Refusal, explained = p.asRefusal(err), false
 	}
 	verdict.Permitted = verdict.Refusal == nil
-	p.report(verdict)
+	if p.report(verdict); explained {
+		return nil
+	}
 	return verdict.Refusal
 }

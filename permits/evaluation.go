@@ -50,6 +50,8 @@ type Evaluation struct {
 	unnamed []mission.Param
 	// probe is set for a request that only tests the way, and costs nothing.
 	probe bool
+	// answer is set when the gateway responds by itself, and sends nothing.
+	answer *mission.Answer
 	// vouched is set when Trust named the destination, and namesHost when an
 	// approval would.
 	vouched, namesHost bool
@@ -82,7 +84,7 @@ func (e *Evaluation) Identify(claim Claim, target mission.URL) (_ *Session, err 
 // Reach decides whether a tunnel to the target may open. That sends nothing:
 // each request inside is evaluated on its own.
 func (e *Evaluation) Reach() error {
-	if !e.session.reaches(e.url.Host, e.url.Port) {
+	if !e.session.reaches(e.url.Host, e.url.Port) && !e.session.Explains() {
 		return mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers %s:%d", e.url.Host, e.url.Port)
 	}
 	return nil
@@ -130,6 +132,10 @@ func (e *Evaluation) Decide(ctx context.Context, action Action, presented string
 	if err := e.judge(ctx, action); err != nil {
 		return nil, err
 	}
+	if e.answer != nil {
+		e.permit = &Permit{Action: e.action, Grant: e.rootGrant(), Answer: e.answer, evaluation: e, terms: e.freshTerms()}
+		return e.permit, nil
+	}
 	terms, err := e.acceptPresented(presented)
 	if err != nil {
 		return nil, err
@@ -156,6 +162,8 @@ type Ruling struct {
 	Legs  mission.Legs
 	// Approval says why a person must approve the request first, if one must.
 	Approval string
+	// Answer is set when the gateway would respond by itself.
+	Answer *mission.Answer
 }
 
 // Rehearse is Decide without effects: it holds, spends and records nothing, and
@@ -165,6 +173,9 @@ func (e *Evaluation) Rehearse(ctx context.Context, action Action) (ruling Ruling
 	err = e.judge(ctx, action)
 	ruling.Write = e.write
 	ruling.Grant, ruling.Legs = e.nearestGrant()
+	if ruling.Answer = e.answer; err == nil && e.answer != nil {
+		return ruling, nil
+	}
 	if err == nil {
 		ruling.Approval, err = e.approvalConcern()
 	}
@@ -186,7 +197,7 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 	var refusal error
 	grants := make([]*mission.Grant, len(e.candidates))
 	for i, candidates := range e.candidates {
-		if grants[i], err = e.pick(ctx, candidates); hasReason(err, mission.ParameterViolation) {
+		if grants[i], err = e.pick(ctx, candidates); violates(grants[i], err) {
 			e.violated = append(e.violated, e.session.lineage[i])
 		}
 		refusal = cmp.Or(refusal, err)
@@ -199,6 +210,14 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 	// Only the approver's profile can say that a POST is a read.
 	if operation := e.rootGrant().Operation; operation != nil {
 		e.write = operation.Write && !e.probe
+	}
+	for _, grant := range grants {
+		// The root's comes last, so a child cannot replace it.
+		e.answer = cmp.Or(grant.Details().Answer, e.answer)
+	}
+	if e.answer != nil {
+		e.write = false
+		return nil
 	}
 	for i, grant := range grants {
 		e.legs |= grant.Legs
@@ -299,9 +318,14 @@ func (e *Evaluation) freshTerms() *terms {
 	}
 }
 
-func hasReason(err error, reason mission.Reason) bool {
-	refusal, ok := errors.AsType[*mission.Refusal](err)
-	return ok && refusal.Reason == reason
+// violates reports a broken rule, unless the grant's own profile expects clients to try that.
+func violates(grant *mission.Grant, err error) bool {
+	refusal, refused := errors.AsType[*mission.Refusal](err)
+	if !refused || refusal.Reason != mission.ParameterViolation {
+		return false
+	}
+	form := grant.Details().Present(refusal).Form
+	return form == nil || !form.Expected
 }
 
 func isRefusal(err error) bool {

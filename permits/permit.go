@@ -41,6 +41,8 @@ type Permit struct {
 	Metered bool
 	// OutsideID is the outside decision point's id for its permit, if one was asked.
 	OutsideID string
+	// Answer, if set, is the response. The request is then not to be sent.
+	Answer *mission.Answer
 
 	evaluation *Evaluation
 	terms      *terms
@@ -134,6 +136,9 @@ func (p *Permit) Spend(ctx context.Context) error {
 // consume uses up, in one transaction, all that this send takes from the store.
 func (p *Permit) consume(ctx context.Context) error {
 	e := p.evaluation
+	if p.Answer != nil {
+		return nil
+	}
 	if !e.owesForName() && p.terms.presentedID == "" && e.approval.ID == "" && e.outsideUseLimit() == 0 {
 		if p.charges = e.charges(); len(p.charges) == 0 {
 			return nil

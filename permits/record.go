@@ -136,7 +136,7 @@ func (e *Evaluation) recordPermit(ctx context.Context, t *terms) error {
 		emission := e.emissionEvent()
 		e.logged(emission.Members)
 		return e.point.log.Commit(ctx, emission, decision)
-	case e.write || e.action.isWrite() || e.approval.ID != "":
+	case e.answer == nil && (e.write || e.action.isWrite() || e.approval.ID != ""):
 		return e.point.log.Commit(ctx, decision)
 	}
 	return e.point.log.Append(decision)
@@ -174,6 +174,9 @@ func (e *Evaluation) executionEvent(result Result, failure *mission.Refusal) aud
 	if result.Left {
 		// Spend found the two equal.
 		record.EffectiveParameterDigest = e.permit.terms.digest
+	}
+	if e.answer != nil {
+		record.Outcome, record.Detail = evidence.Suppressed, "the gateway answered by itself"
 	}
 	if failure != nil {
 		record.Outcome, record.Error, record.Detail = evidence.Suppressed, "egress-pep:"+string(failure.Reason), failure.Detail

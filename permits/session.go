@@ -164,6 +164,17 @@ func (s *Session) reaches(host mission.Host, port uint16) bool {
 		!slices.ContainsFunc(s.lineage, func(l link) bool { return !l.spec.Reaches(host, port) })
 }
 
+// Explains reports on_ungranted: explain. The nearest Mission that has the key decides,
+// since neither value lets anything out.
+func (s *Session) Explains() bool {
+	for _, l := range s.lineage {
+		if l.spec.OnUngranted != "" {
+			return l.spec.OnUngranted == mission.Explain
+		}
+	}
+	return false
+}
+
 func (s *Session) freshFamily() (*store.Family, error) {
 	family, err := s.point.store.Family(s.row.Family)
 	if err != nil {

@@ -24,6 +24,9 @@ type explanation struct {
 	// Admitted is false if the Mission itself would be refused.
 	Admitted bool `json:"admitted"`
 
+	// Answered is set when the gateway would respond by itself.
+	Answered bool `json:"answered,omitempty"`
+
 	rules []string
 }
 
@@ -57,7 +60,7 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 			if err != nil {
 				return err
 			}
-			if out.Reason == "" && a.config.DecisionPoint != nil {
+			if out.Reason == "" && !out.Answered && a.config.DecisionPoint != nil {
 				out.Detail += ", if the outside decision point agrees, which was not asked"
 			}
 			return failUnless(out.Reason == "", a.print(out, out.words))
@@ -76,13 +79,15 @@ func checkOutside(request *http.Request) error {
 }
 
 func newExplanation(ruling permits.Ruling, refusal *mission.Refusal) explanation {
-	out := explanation{Decision: "deny", Write: ruling.Write, Legs: ruling.Legs}
+	out := explanation{Decision: "deny", Write: ruling.Write, Legs: ruling.Legs, Answered: ruling.Answer != nil}
 	if ruling.Grant != nil {
 		out.Grant, out.rules = ruling.Grant.Name, ruling.Grant.Describe()
 	}
 	switch {
 	case refusal != nil:
 		out.Reason, out.Detail = refusal.Reason, refusal.Detail
+	case ruling.Answer != nil:
+		out.Decision, out.Detail = "permit", fmt.Sprintf("the gateway would answer it with the status %d, and send nothing, under the grant %s", ruling.Answer.Status, visible.Quote(out.Grant))
 	case ruling.Approval != "":
 		out.Reason, out.Detail = mission.ApprovalRequired, "it would be held for a person, because "+ruling.Approval
 	case ruling.Write:

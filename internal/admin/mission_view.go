@@ -64,6 +64,12 @@ func Describe(spec *mission.Spec, legs mission.Legs) Description {
 	if spec.Phase != "" {
 		term("Phase", "%s", spec.Phase)
 	}
+	if spec.OnUngranted != "" {
+		term("On an ungranted host", "%s", map[mission.Reaction]string{
+			mission.RefuseEarly: "its name does not resolve, and a tunnel to it is refused",
+			mission.Explain:     "the gateway takes the connection itself, and refuses each request with the reason",
+		}[spec.OnUngranted])
+	}
 	term("On a wrong parameter", "%s", map[mission.Reaction]string{
 		mission.Deny:    "the request is refused",
 		mission.Suspend: "the request is refused and the Mission suspended",
