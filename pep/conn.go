@@ -1,7 +1,6 @@
 package pep
 
 import (
-	"crypto/tls"
 	"io"
 	"net"
 	"sync"
@@ -40,6 +39,8 @@ type clientConn struct {
 	largeHead           atomic.Pointer[limit.Share]
 	// slowed has the next read wait.
 	slowed atomic.Bool
+	// unfinished counts the responses that are under way or were aborted. It changes under mu.
+	unfinished atomic.Int64
 
 	// bindMu guards the five below. It is never taken inside a session's hook.
 	bindMu  sync.Mutex
@@ -124,7 +125,7 @@ func (c *clientConn) Close() error {
 	c.follow(nil)
 	_ = c.count(nil) // it fails only to take
 	c.bindMu.Unlock()
-	return c.Conn.Close()
+	return c.closeSocket()
 }
 
 // bind counts the connection against the session's family, and has it cut with the
@@ -176,21 +177,8 @@ func (c *clientConn) cut() {
 		c.parting = true
 		time.AfterFunc(partingWait, c.part)
 	default:
-		_ = c.Conn.Close()
+		_ = c.closeSocket()
 	}
-}
-
-// reset closes a socket and drops what the kernel has not sent. It returns only
-// once any write under way has.
-func reset(conn net.Conn) {
-	// A tunnel through an https proxy. Its own Close would take leave in good order.
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
-	}
-	_ = conn.Close()
 }
 
 func (c *clientConn) beginRequest() (end func()) {
@@ -211,7 +199,7 @@ func (c *clientConn) part() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.parting && c.requests == 0 {
-		_ = c.Conn.Close()
+		_ = c.closeSocket()
 	}
 }
 

@@ -76,10 +76,7 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 		return
 	}
 	if x.answered {
-		if !x.request.ProtoAtLeast(1, 1) {
-			// HTTP/1.0 would take a plain close for the end of the body.
-			reset(x.conn.Conn)
-		}
+		// net/http resets the stream or closes the connection, which beginResponse made a reset.
 		panic(http.ErrAbortHandler)
 	}
 	status := cmp.Or(refusal.Status, statusOfReason[refusal.Reason], http.StatusForbidden)

@@ -65,6 +65,7 @@ func (x *exchange) relay(response *http.Response) error {
 	if err := x.session.Check(); err != nil {
 		return err
 	}
+	finish := x.conn.beginResponse()
 	x.writeHead(response)
 	// A body of unknown length may be slow to start, and its head must not wait.
 	if response.ContentLength < 0 && x.control.Flush() != nil {
@@ -83,6 +84,7 @@ func (x *exchange) relay(response *http.Response) error {
 	for name, values := range response.Trailer {
 		x.writer.Header()[http.TrailerPrefix+name] = values
 	}
+	finish()
 	return nil
 }
 

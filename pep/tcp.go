@@ -132,6 +132,8 @@ func (x *exchange) relayTCP(permit *permits.Permit, fromClient io.Reader, server
 		reset(x.conn.Conn)
 	}
 	defer context.AfterFunc(x.ctx, abort)()
+	// After a failure, abort has reset the connection before this counts it as finished.
+	defer x.conn.beginResponse()()
 	// A half-close that fails shows in the other direction.
 	first, second := x.splice(permit,
 		side{fromClient, x.conn, func() { _ = closeWrite(server.Conn) }},
