@@ -35,7 +35,10 @@ require (
 	gopkg.in/yaml.v3 v3.0.1
 	modernc.org/sqlite v1.63.0
 	pgregory.net/rapid v1.3.0
+	software.sslmate.com/src/go-pkcs12 v0.7.4
 )
+
+require golang.org/x/crypto v0.60.0 // indirect
 
 require (
 	github.com/bahlo/generic-list-go v0.2.0 // indirect

@@ -26,7 +26,7 @@ type launcher func() (pid int, err error)
 // newLauncher confines one thread and parks it until the launch. Privileges and
 // filters belong to threads, so the command inherits them from that one while
 // the supervisor keeps what it needs.
-func newLauncher(command []string, env environment) (launcher, *guard.Calls, error) {
+func newLauncher(command []string, env environment, policy guard.Policy) (launcher, *guard.Calls, error) {
 	var (
 		calls *guard.Calls
 		pid   int
@@ -35,7 +35,7 @@ func newLauncher(command []string, env environment) (launcher, *guard.Calls, err
 	go func() {
 		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
 		var err error
-		calls, err = guard.ConfineThread()
+		calls, err = guard.ConfineThread(policy)
 		outcome <- err
 		<-start
 		pid, err = searchAndStart(command, env)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/egress-pep/egress-pep/internal/sandbox/mounts"
+	"github.com/egress-pep/egress-pep/internal/sandbox/trust"
 )
 
 // Sandbox is a set of namespaces for one command. It must be closed.
@@ -65,6 +66,10 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 		return setup{}, nil, fmt.Errorf("find the running binary: %w; the sandbox needs /proc to be mounted", err)
 	}
 	bundle := TrustBundle(opts.CACert)
+	stores, err := trust.NewStores(trust.Request{CACert: opts.CACert, Bundle: bundle, Env: env, Command: opts.Command})
+	if err != nil {
+		return setup{}, nil, err
+	}
 	plan, err := mounts.NewPlan(mounts.Request{
 		Private:     opts.Private,
 		Hide:        opts.Hide,
@@ -73,7 +78,8 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 		ReadOnly:    append(slices.Clone(opts.ReadOnly), binary),
 		Env:         parseEnviron(opts.Environ),
 		Streams:     []*os.File{opts.Stdin, opts.Stdout, opts.Stderr},
-		Files:       systemFiles(bundle),
+		Files:       append(systemFiles(bundle), stores.Files...),
+		Directory:   stores.NSS,
 		Bundle:      bundle,
 	})
 	return setup{Command: opts.Command, Env: env, Mounts: plan}, removedEnv, err

@@ -83,8 +83,12 @@ func build(wanted setup, policy guard.Policy) (launcher, error) {
 	if err := raiseLoopback(); err != nil {
 		return nil, err
 	}
-	if err := wanted.Mounts.Apply(); err != nil {
+	awaited, err := wanted.Mounts.Apply()
+	if err != nil {
 		return nil, err
+	}
+	if awaited.Any() {
+		policy.MakeDirectory = awaited.Make
 	}
 	sockets, err := adoptConn(socketsFD)
 	if err != nil {
@@ -92,7 +96,7 @@ func build(wanted setup, policy guard.Policy) (launcher, error) {
 	}
 	go serveSockets(sockets)
 
-	launch, calls, err := newLauncher(wanted.Command, wanted.Env)
+	launch, calls, err := newLauncher(wanted.Command, wanted.Env, policy)
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,9 @@ type Policy struct {
 	Terminal bool
 	// ReturnTerminal gives the terminal to the gateway's process group.
 	ReturnTerminal func()
+	// MakeDirectory, if set, hears of each private directory that is about to be made.
+	// It reports whether it has made that one itself.
+	MakeDirectory func(path string) bool
 }
 
 // call is the kernel's struct seccomp_notif.
@@ -71,8 +74,10 @@ func (c *Calls) Serve(policy Policy) error {
 				c.signalGroup(next, policy.Terminal)
 			case unix.SYS_IOCTL:
 				c.setForeground(next, policy.ReturnTerminal)
-			default:
+			case unix.SYS_CONNECT:
 				c.finish(next, c.connect(next, sockets))
+			default:
+				c.makeDirectory(next, policy.MakeDirectory)
 			}
 		}()
 	}

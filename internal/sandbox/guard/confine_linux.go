@@ -19,14 +19,14 @@ import (
 
 // ConfineThread drops the calling thread's capabilities for good and installs
 // the system call filter. The goroutine must be locked to its thread.
-func ConfineThread() (*Calls, error) {
+func ConfineThread(policy Policy) (*Calls, error) {
 	if scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); err == nil && strings.TrimSpace(string(scope)) == "3" {
 		return nil, errors.New("kernel.yama.ptrace_scope is 3, which keeps the sandbox from checking connections; set it to 2 or less and reboot")
 	}
 	if err := dropPrivileges(); err != nil {
 		return nil, fmt.Errorf("drop privileges: %w", err)
 	}
-	program, err := assembleFilter()
+	program, err := assembleFilter(policy)
 	if err != nil {
 		return nil, err
 	}

@@ -93,7 +93,7 @@ func load(offset uint32) []bpf.Instruction {
 	return []bpf.Instruction{bpf.LoadAbsolute{Off: offset, Size: 4}}
 }
 
-func assembleFilter() ([]unix.SockFilter, error) {
+func assembleFilter(policy Policy) ([]unix.SockFilter, error) {
 	arch, supported := auditArch[runtime.GOARCH]
 	if !supported {
 		return nil, fmt.Errorf("no system call filter for %s; use `egress-pep serve` with a container", runtime.GOARCH)
@@ -104,6 +104,7 @@ func assembleFilter() ([]unix.SockFilter, error) {
 		[]bpf.Instruction{bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipTrue: 1}}, kill,
 		load(numberOffset),
 		[]bpf.Instruction{bpf.JumpIf{Cond: bpf.JumpLessThan, Val: x32Bit, SkipTrue: 1}}, fail(unix.ENOSYS),
+		mkdirRules(policy),
 		rules(),
 	))
 	if err != nil {

@@ -14,26 +14,28 @@ import (
 
 // Apply builds the view and enters the working directory. It must run in the
 // sandbox's own mount, network and PID namespaces, with CAP_SYS_ADMIN there.
-func (p Plan) Apply() error {
+func (p Plan) Apply() (*Awaited, error) {
 	// The command inherits the mask, which must not shape what is made here.
 	defer unix.Umask(unix.Umask(0))
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return fmt.Errorf("detach from the host's mounts: %w", err)
+		return nil, fmt.Errorf("detach from the host's mounts: %w", err)
 	}
 	s, err := newStage()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, step := range []func(*stage) error{p.pin, p.mountDev, mountSys, p.replaceFiles, p.freeze, p.cover, mountProc} {
+	awaited := &Awaited{}
+	replaceDirectory := func(s *stage) error { return awaited.place(s, p.Directory) }
+	for _, step := range []func(*stage) error{p.pin, p.mountDev, mountSys, p.replaceFiles, replaceDirectory, p.freeze, p.cover, mountProc} {
 		if err := step(s); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	// The inherited directory may lie beneath the new mounts, and see past them.
 	if err := os.Chdir(p.WorkDir); err != nil {
-		return fmt.Errorf("the working directory %s cannot be entered without privileges; start from another one", p.WorkDir)
+		return nil, fmt.Errorf("the working directory %s cannot be entered without privileges; start from another one", p.WorkDir)
 	}
-	return nil
+	return awaited, nil
 }
 
 // pin keeps entries from being renamed or removed. The kernel refuses both for
@@ -73,7 +75,7 @@ func (p Plan) replaceFiles(s *stage) error {
 		if err == nil {
 			err = bind(source, file.Path, readOnly)
 		}
-		if err != nil {
+		if err != nil && !file.Optional {
 			return fmt.Errorf("replace %s: %w", file.Path, err)
 		}
 	}
@@ -141,6 +143,8 @@ func hide(s *stage, cover Cover) error {
 		access = writable
 	case !info.IsDir() && strings.HasSuffix(cover.Path, ".json"):
 		source, err = s.file([]byte("{}\n"))
+	case !info.IsDir() && strings.HasSuffix(cover.Path, ".xml"): // Maven stops at an empty file
+		source, err = s.file([]byte("<settings/>\n"))
 	}
 	if err != nil {
 		return err

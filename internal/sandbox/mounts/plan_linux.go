@@ -16,25 +16,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// BundlePath is where the trust bundle is found inside. It is under /dev since
+// OwnDir has the files that are made for the sandbox. It is under /dev since
 // that directory is the sandbox's own: nothing has to be created on the host.
-const BundlePath = "/dev/egress-pep/ca-bundle.pem"
+const OwnDir = "/dev/egress-pep"
+
+// BundlePath is where the trust bundle is found inside.
+const BundlePath = OwnDir + "/ca-bundle.pem"
 
 // Request says what the view should be. Its paths need not exist, except in Show.
 type Request struct {
 	Private, Hide, Show, ReadOnly []string
 	Substitutes                   map[string]string // a directory, and the one to show in its place
 
-	Env     map[string]string // locates the user's credential files
-	Streams []*os.File        // the command's standard streams; nil ones are skipped
-	Files   []File
-	Bundle  []byte
+	Env       map[string]string // locates the user's credential files
+	Streams   []*os.File        // the command's standard streams; nil ones are skipped
+	Files     []File
+	Bundle    []byte
+	Directory Directory
 }
 
 // File is read-only content that stands in for what the host has at Path.
 type File struct {
 	Path    string
 	Content []byte
+	// Optional is for a file that confines nothing. It is left out if it cannot be placed.
+	Optional bool
 }
 
 // Treatment is what a [Cover] does to its path. Where several name the same
@@ -58,14 +64,15 @@ type Cover struct {
 
 // Plan is a [Request] with its defaults added and its symbolic links resolved.
 type Plan struct {
-	WorkDir  string
-	Covers   []Cover // parents first
-	ReadOnly []string
-	Pins     []string // sorted; entries that must not be renamed or removed
-	Files    []File
-	Bundle   []byte
-	Devices  []string // what /dev has beside the defaults
-	Terminal string
+	WorkDir   string
+	Covers    []Cover // parents first
+	ReadOnly  []string
+	Pins      []string // sorted; entries that must not be renamed or removed
+	Files     []File
+	Bundle    []byte
+	Directory Directory
+	Devices   []string // what /dev has beside the defaults
+	Terminal  string
 
 	// ShownSockets are the host's sockets that the user opened to the command.
 	ShownSockets []string
@@ -77,7 +84,7 @@ func NewPlan(req Request) (Plan, error) {
 	if err != nil {
 		return Plan{}, fmt.Errorf("find the working directory: %w; change to one that exists", err)
 	}
-	p := Plan{WorkDir: workDir, Files: req.Files, Bundle: req.Bundle}
+	p := Plan{WorkDir: workDir, Files: req.Files, Bundle: req.Bundle, Directory: req.Directory}
 	if p.Terminal, err = inspectStreams(req.Streams); err != nil {
 		return Plan{}, err
 	}

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -72,11 +73,32 @@ func (s *stage) copyOf(path string) (string, error) {
 	return copied, graft(path, copied)
 }
 
-// addEntry creates an empty file at path in the view alone. To do so it
-// replaces the parent directory by one with the same entries.
+// addEntry creates an empty file at path, with the directories that lead to it, in the view alone.
 func (s *stage) addEntry(path string) error {
 	parent := filepath.Dir(path)
-	entries, err := os.ReadDir(parent)
+	for _, err := os.Lstat(parent); errors.Is(err, fs.ErrNotExist); _, err = os.Lstat(parent) {
+		parent = filepath.Dir(parent)
+	}
+	if err := s.mirror(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, nil, 0o644)
+}
+
+// mirror replaces a directory by one of the stage's that has the same entries.
+func (s *stage) mirror(dir string) error {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	var own, found unix.Stat_t
+	if err := errors.Join(unix.Stat(stageDir, &own), unix.Stat(dir, &found)); err != nil || own.Dev == found.Dev {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
@@ -86,14 +108,11 @@ func (s *stage) addEntry(path string) error {
 	}
 	for _, entry := range entries {
 		// A symbolic link is mounted as the link that it is.
-		if err := graft(filepath.Join(parent, entry.Name()), filepath.Join(mirror, entry.Name())); err != nil && !unreachable(err) {
+		if err := graft(filepath.Join(dir, entry.Name()), filepath.Join(mirror, entry.Name())); err != nil && !unreachable(err) {
 			return err
 		}
 	}
-	if err := os.WriteFile(filepath.Join(mirror, filepath.Base(path)), nil, 0o644); err != nil {
-		return err
-	}
-	return bind(mirror, parent, writable)
+	return bind(mirror, dir, writable)
 }
 
 // graft is bind for a target on the stage, which it creates if need be.
@@ -118,14 +137,28 @@ func graft(source, target string) error {
 // bind mounts source, with the mounts below it, on target. It follows neither
 // if it is a symbolic link, so it can replace a link that leads nowhere.
 func bind(source, target string, mode access) error {
+	tree, err := cloneTree(source, mode)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	return attach(tree, target)
+}
+
+// cloneTree returns the descriptor of a mount that is attached nowhere yet.
+func cloneTree(source string, mode access) (int, error) {
 	tree, err := unix.OpenTree(unix.AT_FDCWD, source,
 		unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil {
-		return os.NewSyscallError("open_tree", err)
+		return -1, os.NewSyscallError("open_tree", err)
 	}
-	defer unix.Close(tree)
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: uint64(mode)}); err != nil {
-		return os.NewSyscallError("mount_setattr", err)
+		unix.Close(tree)
+		return -1, os.NewSyscallError("mount_setattr", err)
 	}
+	return tree, nil
+}
+
+func attach(tree int, target string) error {
 	return os.NewSyscallError("move_mount", unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH))
 }
