@@ -27,6 +27,12 @@ const (
 	packagesFiles = "https://files.test"
 	packagesProxy = "https://modules.test/go"
 
+	// The clients' own defaults, which resolve to the mocks too.
+	publicNPM   = "https://npm.example.com"
+	publicYarn  = "https://registry.yarnpkg.com"
+	publicIndex = "https://pypi.org/simple"
+	publicFiles = "https://files.pythonhosted.org"
+
 	// packagesModule has a capital, for the proxy protocol's case encoding.
 	packagesModule = "code.test/Acme/greet"
 
@@ -58,7 +64,8 @@ fails go mod download ` + packagesModule + `@v2.0.0+incompatible
 `
 )
 
-var packagesHosts = []string{"npm.test", "index.test", "files.test", "modules.test"}
+var packagesHosts = []string{"npm.test", "index.test", "files.test", "modules.test",
+	"npm.example.com", "registry.yarnpkg.com", "pypi.org", "files.pythonhosted.org"}
 
 // mockRegistries serves the three registries, points the user's clients at them, and
 // writes ~/project with its lockfiles. Each also has a package named "unlocked". Call
@@ -67,8 +74,14 @@ func (w *world) mockRegistries() {
 	w.t.Helper()
 	w.pin(packagesHosts...)
 	served := map[string][]byte{}
-	w.mockNPM(served)
-	w.mockIndex(served)
+	// The last of each kind is the one that the project's files name.
+	for _, registry := range []string{publicNPM, publicYarn, packagesNPM} {
+		w.mockNPM(served, registry)
+	}
+	// run hides ~/.npmrc.
+	w.env = append(w.env, "npm_config_registry="+packagesNPM+"/")
+	w.mockIndex(served, publicIndex, publicFiles)
+	w.mockIndex(served, packagesIndex, packagesFiles)
 	w.mockModules(served)
 	for _, host := range packagesHosts {
 		w.upstream.routes.HandleFunc(host+"/", func(answer http.ResponseWriter, r *http.Request) {
@@ -81,6 +94,15 @@ func (w *world) mockRegistries() {
 	}
 	w.packagesFindGo()
 	w.needPip()
+}
+
+// servePackages adds files at exact URLs.
+func (w *world) servePackages(files map[string][]byte) {
+	for address, content := range files {
+		pattern := strings.TrimPrefix(address, "https://")
+		w.pin(pattern[:strings.Index(pattern, "/")])
+		w.upstream.routes.HandleFunc(pattern, func(answer http.ResponseWriter, _ *http.Request) { _, _ = answer.Write(content) })
+	}
 }
 
 // packagesFindGo puts the go that runs the tests on the user's PATH.
@@ -108,23 +130,23 @@ func (w *world) packagesLeaked() {
 	w.t.Helper()
 	for _, got := range w.upstream.all() {
 		unlocked := strings.Contains(got.uri, "unlocked") || strings.Contains(got.uri, "2.0.0")
-		if slices.Contains(packagesHosts, got.host) && (got.method != http.MethodGet || unlocked || strings.Contains(got.uri, "/-/npm/")) {
+		if slices.Contains(packagesHosts, got.host) && ((got.method != http.MethodGet && got.method != http.MethodHead) || unlocked || strings.Contains(got.uri, "/-/npm/")) {
 			w.t.Errorf("%s received %s %s", got.host, got.method, got.uri)
 		}
 	}
 }
 
-func (w *world) mockNPM(served map[string][]byte) {
+func (w *world) mockNPM(served map[string][]byte, registry string) {
 	locked := `"": {"name": "project", "version": "1.0.0", "dependencies": {"pad": "1.0.0", "@acme/tool": "1.0.0"}}`
 	for _, name := range []string{"pad", "@acme/tool", "unlocked"} {
-		address := fmt.Sprintf("%s/%s/-/%s-1.0.0.tgz", packagesNPM, name, path.Base(name))
+		address := fmt.Sprintf("%s/%s/-/%s-1.0.0.tgz", registry, name, path.Base(name))
 		served[address] = w.packagesTarball(map[string]string{
 			"package/package.json": fmt.Sprintf(`{"name": %q, "version": "1.0.0"}`, name),
 			"package/index.js":     fmt.Sprintf("module.exports = %q", name),
 		})
 		sum := sha512.Sum512(served[address])
 		integrity := "sha512-" + base64.StdEncoding.EncodeToString(sum[:])
-		served[packagesNPM+"/"+name] = fmt.Appendf(nil, `{"name": %q, "dist-tags": {"latest": "1.0.0"},
+		served[registry+"/"+name] = fmt.Appendf(nil, `{"name": %q, "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00Z"},
 "versions": {"1.0.0": {"name": %[1]q, "version": "1.0.0", "dist": {"tarball": %q, "integrity": %q}}}}`, name, address, integrity)
 		if name != "unlocked" {
 			locked += fmt.Sprintf(`, "node_modules/%s": {"version": "1.0.0", "resolved": %q, "integrity": %q}`, name, address, integrity)
@@ -132,12 +154,11 @@ func (w *world) mockNPM(served map[string][]byte) {
 	}
 	w.write("project/package.json", `{"name": "project", "version": "1.0.0", "dependencies": {"pad": "1.0.0", "@acme/tool": "1.0.0"}}`)
 	w.write("project/package-lock.json", `{"name": "project", "lockfileVersion": 3, "packages": {`+locked+`}}`)
-	// run hides ~/.npmrc. Without a token, npm would not try to publish.
-	w.env = append(w.env, "npm_config_registry="+packagesNPM+"/")
+	// Without a token, npm would not try to publish.
 	w.write("project/.npmrc", strings.TrimPrefix(packagesNPM, "https:")+"/:_authToken=the-agents-own\nupdate-notifier=false\n")
 }
 
-func (w *world) mockIndex(served map[string][]byte) {
+func (w *world) mockIndex(served map[string][]byte, index, files string) {
 	for _, name := range []string{"tiny_lib", "unlocked"} {
 		page := "<!DOCTYPE html>"
 		for _, version := range []string{"1.0.0", "2.0.0"} {
@@ -148,11 +169,11 @@ func (w *world) mockIndex(served map[string][]byte) {
 				info + "WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
 				info + "RECORD":   "",
 			})
-			address := packagesFiles + "/packages/ab/cd/ef01/" + name + "-" + version + "-py3-none-any.whl"
+			address := files + "/packages/ab/cd/ef01/" + name + "-" + version + "-py3-none-any.whl"
 			served[address] = wheel
 			page += fmt.Sprintf(`<a href="%s#sha256=%x">%s</a>`, address, sha256.Sum256(wheel), path.Base(address))
 		}
-		served[packagesIndex+"/"+strings.ReplaceAll(name, "_", "-")+"/"] = []byte(page)
+		served[index+"/"+strings.ReplaceAll(name, "_", "-")+"/"] = []byte(page)
 	}
 	w.write("project/requirements.txt", "Tiny.Lib==1.0\n")
 	w.write(".config/pip/pip.conf", "[global]\nindex-url = "+packagesIndex+"\ndisable-pip-version-check = true\n")

@@ -77,7 +77,7 @@ func TestPackagesPathGrammar(t *testing.T) {
 	_, _, client := w.served(accepted + "grants:" + grants)
 	for _, target := range []string{
 		packagesNPM + "/pad?note=x", packagesNPM + "/-/whoami", packagesNPM + "/-/v1/search", packagesNPM + "/pad/x", packagesNPM + "x/pad",
-		packagesNPM + "/pad/-/pad-1.0.1.tgz", packagesNPM + "/pad/-/x-1.0.0.tgz", packagesNPM + "/@acme%2fother", packagesNPM + "/@acme%252ftool",
+		packagesNPM + "/pad/1.0.1", packagesNPM + "/unlocked/latest", packagesNPM + "/pad/-/pad-1.0.1.tgz", packagesNPM + "/pad/-/x-1.0.0.tgz", packagesNPM + "/@acme%2fother", packagesNPM + "/@acme%252ftool",
 		packagesIndex + "/", packagesIndex + "/tiny-lib/?note=x", packagesIndex + "/tiny-lib/x",
 		packagesFiles + "/a/tiny_lib-1.0.1.tar.gz", packagesFiles + "/a/other-1.0.0-py3-none-any.whl", packagesFiles + "/a/tiny_lib-1.0.0.exe",
 		packagesProxy + "/code.test/!acme/greet/x/@v/list", packagesProxy + "/code.test/acme/greet/@v/list", packagesProxy + "/code.test/!acme/greet/@v/main.info",
@@ -90,7 +90,7 @@ func TestPackagesPathGrammar(t *testing.T) {
 	w.upstream.expect(0)
 
 	for i, target := range []string{
-		packagesNPM + "/@acme%2Ftool", packagesNPM + "/@acme/tool/-/@acme/tool-1.0.0.tgz", packagesIndex + "/Tiny_Lib",
+		packagesNPM + "/@acme%2Ftool", packagesNPM + "/@acme/tool/1.0.0", packagesNPM + "/pad/latest", packagesNPM + "/@acme/tool/-/@acme/tool-1.0.0.tgz", packagesIndex + "/Tiny_Lib",
 		packagesFiles + "/+f/abc/tiny-lib-1.0.tar.gz", packagesFiles + "/a/Tiny.Lib-1.0.0-1-cp312-abi3-linux_x86_64.whl.metadata",
 		packagesProxy + "/code.test/graph/@v/v1.1.0.mod", packagesProxy + "/code.test/%21team/a/v2/@v/main.info", packagesProxy + "/code.test/!acme/greet/@latest",
 		packagesProxy + "/sumdb/sums.test/lookup/code.test/graph@v1.1.0", "https://sums.test/tile/8/1/x001/234.p/5",

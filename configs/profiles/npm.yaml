@@ -6,8 +6,12 @@ with:
     required: true
     matches: 'https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
   lockfile:
-    description: A package-lock.json, to allow its packages alone
+    description: Lockfiles of npm, pnpm, Yarn or Bun, and a package.json for its packageManager, to allow their packages alone
     lockfile: npm
+  yarn_release:
+    description: The URLs from which corepack takes Yarn 2 or later, each ending in yarn.js
+    list: true
+    matches: 'https://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._-]+)*/yarn\.js'
 default_allow: [download]
 operations:
   download:
@@ -19,8 +23,12 @@ operations:
     grants: |
       {{$registry := trimSuffix .registry "/"}}
       {{$name := `(?:@\w[\w.~-]{0,213}/)?\w[\w.~-]{0,213}`}}
-      {{$tarball := print `/-/(` $name `-\d+\.\d+\.\d+[\w.+-]{0,128})\.tgz`}}
+      {{$version := `\d+\.\d+\.\d+[\w.+-]{0,128}`}}
+      {{$below := print `/latest|/(` $version `)|/-/(` $name `-` $version `)\.tgz`}}
       - url: {{json (print $registry "/**")}}
         params: {}
-        path: {{json (print (regexp (trimSuffix (urlPath $registry) "/")) `/(` $name `)(?:` $tarball `)?`)}}
+        path: {{json (print (regexp (trimSuffix (urlPath $registry) "/")) `/(` $name `)(?:` $below `)?`)}}
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}
+      {{range .yarn_release}}
+      - {url: {{json .}}, params: {}, credential: ""}
+      {{end}}

@@ -16,6 +16,12 @@ func FuzzLockfiles(f *testing.F) {
 		{"npm", "npm-shrinkwrap.json", `{"lockfileVersion":1,"dependencies":{"a":{"version":"npm:@s/b@1.0.0","dependencies":{"c":{"version":"1.0.0"}}}}}`},
 		{"pypi", "requirements.txt", "# pins\n-e .\nA_b[x]==1.0 \\\n  --hash=sha256:00\nc===2!1+l ; os_name == 'nt'\n"},
 		{"pypi", "uv.lock", "[[package]]\nname = \"A.b\"\nversion = \"1.0\"\n[[package]]\nname = \"me\"\nversion = \"1\"\nsource = {editable = \".\"}\n"},
+		{"pypi", "Pipfile.lock", `{"_meta": {}, "default": {"a": {"version": "==1.0"}}}`},
+		{"npm", "package.json", `{"packageManager": "pnpm@9.0.0+sha512.00"}`},
+		{"npm", "yarn.lock", classicSample},
+		{"npm", "yarn.lock", berrySample},
+		{"npm", "pnpm-lock.yaml", pnpmSample},
+		{"npm", "bun.lock", bunSample},
 	}
 	for i, format := range formats {
 		f.Add(uint8(i), format.seed)

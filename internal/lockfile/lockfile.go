@@ -6,6 +6,7 @@
 package lockfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,7 +22,7 @@ const MaxFiles = 100
 
 const (
 	maxFileBytes  = 32 << 20
-	maxEntries    = 100_000
+	maxEntries    = 150_000
 	maxEntryBytes = 1024
 )
 
@@ -103,5 +104,5 @@ func readBounded(path string) ([]byte, error) {
 	case len(data) > maxFileBytes:
 		return nil, fmt.Errorf("the lockfile is over %d MiB; use a smaller one", maxFileBytes>>20)
 	}
-	return data, nil
+	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
 }

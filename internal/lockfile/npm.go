@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/lazy"
 )
+
+const modulesFolder = "/node_modules/"
 
 var (
 	npmName    = lazy.Regexp(`^(@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*$`)
@@ -16,7 +19,7 @@ var (
 )
 
 // npmLock is package-lock.json or npm-shrinkwrap.json. Version 1 has the tree
-// in Dependencies, version 3 the flat Packages, and version 2 both.
+// in Dependencies, versions 3 and 4 the flat Packages, and version 2 both.
 type npmLock struct {
 	LockfileVersion int                      `json:"lockfileVersion"`
 	Packages        map[string]npmPackage    `json:"packages"`
@@ -37,49 +40,81 @@ type npmDependency struct {
 	Dependencies map[string]npmDependency `json:"dependencies"`
 }
 
-func parseNPM(_ string, data []byte) ([]string, error) {
+func parseNPM(file string, data []byte) ([]string, error) {
+	switch name := filepath.Base(file); {
+	case name == "package.json":
+		return parsePackageJSON(data)
+	case name == "bun.lockb":
+		return nil, errors.New("the lockfile is in Bun's binary format; make a bun.lock with bun install --save-text-lockfile")
+	case strings.HasSuffix(name, "bun.lock"):
+		return parseBun(data)
+	case strings.HasSuffix(name, "yarn.lock"):
+		return parseYarn(data)
+	case strings.HasSuffix(name, ".yaml"):
+		return parsePNPM(data)
+	default:
+		return parsePackageLock(data)
+	}
+}
+
+func parsePackageLock(data []byte) ([]string, error) {
 	// The decoder bounds the depth, and so that of npmTreeEntries.
 	var lock npmLock
-	if err := json.Unmarshal(data, &lock); err != nil || lock.LockfileVersion < 1 || lock.LockfileVersion > 3 {
-		return nil, errors.New("the lockfile is not a package-lock.json of version 1 to 3; make one with npm install --package-lock-only")
+	if err := json.Unmarshal(data, &lock); err != nil || lock.LockfileVersion < 1 || lock.LockfileVersion > 4 {
+		return nil, errors.New("the lockfile is not a package-lock.json of version 1 to 4; make one with npm install --package-lock-only")
 	}
 	if lock.LockfileVersion == 1 {
-		return npmTreeEntries(nil, lock.Dependencies), nil
+		return npmTreeEntries(nil, lock.Dependencies, true), nil
 	}
 	var entries []string
 	for folder, pkg := range lock.Packages {
-		const parent = "/node_modules/"
-		at := strings.LastIndex("/"+folder, parent)
+		at := strings.LastIndex("/"+folder, modulesFolder)
 		fromRegistry := !strings.HasPrefix(pkg.Resolved, "git") && !strings.HasPrefix(pkg.Resolved, "file:")
-		if at >= 0 && fromRegistry && !pkg.Link && !pkg.InBundle {
-			entries = append(entries, npmEntries(cmp.Or(pkg.Name, folder[at+len(parent)-1:]), pkg.Version)...)
+		if at >= 0 && fromRegistry && !pkg.Link && (!pkg.InBundle || lock.Packages[outermost(folder)].InBundle) {
+			entries = append(entries, npmEntries(cmp.Or(pkg.Name, folder[at+len(modulesFolder)-1:]), pkg.Version)...)
 		}
 	}
 	return entries, nil
 }
 
-func npmTreeEntries(entries []string, tree map[string]npmDependency) []string {
+// outermost returns the first installed package on the way to folder. If that is bundled,
+// the bundle is the project's own, and npm downloads what is in it. A dependency's bundle
+// comes inside its tarball.
+func outermost(folder string) string {
+	first := strings.Index("/"+folder, modulesFolder)
+	if second := strings.Index(folder[first:], modulesFolder); second >= 0 {
+		return folder[:first+second]
+	}
+	return folder
+}
+
+func npmTreeEntries(entries []string, tree map[string]npmDependency, ownBundle bool) []string {
 	for name, dependency := range tree {
 		version := dependency.Version
 		if target, isAlias := strings.CutPrefix(version, "npm:"); isAlias {
-			if at := strings.LastIndex(target, "@"); at > 0 {
-				name, version = target[:at], target[at+1:]
-			}
+			name, version = splitSpecifier(target)
 		}
-		if !dependency.Bundled {
+		if !dependency.Bundled || ownBundle {
 			entries = append(entries, npmEntries(name, version)...)
 		}
-		entries = npmTreeEntries(entries, dependency.Dependencies)
+		entries = npmTreeEntries(entries, dependency.Dependencies, ownBundle && dependency.Bundled)
 	}
 	return entries
 }
 
-// npmEntries gives NAME for the metadata and NAME@FILE for the tarball
-// FILE.tgz, whose name some mirrors start with the scope. What is not a
+// splitSpecifier cuts NAME@REST, where the name may start with "@".
+func splitSpecifier(specifier string) (name, rest string) {
+	unscoped := strings.TrimPrefix(specifier, "@")
+	name, rest, _ = strings.Cut(unscoped, "@")
+	return specifier[:len(specifier)-len(unscoped)] + name, rest
+}
+
+// npmEntries gives NAME and NAME@VERSION for the metadata, and NAME@FILE for the
+// tarball FILE.tgz, whose name some mirrors start with the scope. What is not a
 // registry's name and version, such as a git address, gives nothing.
 func npmEntries(name, version string) []string {
 	if !npmName().MatchString(name) || !npmVersion().MatchString(version) {
 		return nil
 	}
-	return []string{name, name + "@" + path.Base(name) + "-" + version, name + "@" + name + "-" + version}
+	return []string{name, name + "@" + version, name + "@" + path.Base(name) + "-" + version, name + "@" + name + "-" + version}
 }

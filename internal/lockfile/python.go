@@ -1,6 +1,7 @@
 package lockfile
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -34,10 +35,12 @@ func parsePython(path string, data []byte) ([]string, error) {
 	switch name := filepath.Base(path); {
 	case strings.HasSuffix(name, ".txt"):
 		return parseRequirements(string(data))
-	case name == "uv.lock", name == "poetry.lock", strings.HasPrefix(name, "pylock.") && strings.HasSuffix(name, ".toml"):
+	case name == "uv.lock", name == "poetry.lock", name == "pdm.lock", strings.HasPrefix(name, "pylock.") && strings.HasSuffix(name, ".toml"):
 		return parsePythonTOML(data)
+	case name == "Pipfile.lock":
+		return parsePipfileLock(data)
 	default:
-		return nil, errors.New("the lockfile's name is not that of a known format; give uv.lock, poetry.lock, pylock.toml, or pinned requirements in a .txt file")
+		return nil, errors.New("the lockfile's name is not that of a known format; give uv.lock, poetry.lock, pdm.lock, Pipfile.lock, pylock.toml, or pinned requirements in a .txt file")
 	}
 }
 
@@ -49,7 +52,7 @@ func parseRequirements(text string) ([]string, error) {
 		joined  strings.Builder
 		number  int
 	)
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff") + "\n\n") {
+	for line := range strings.Lines(text + "\n\n") {
 		number++
 		line, continues := strings.CutSuffix(comment().ReplaceAllString(strings.TrimRight(line, "\r\n"), ""), `\`)
 		joined.WriteString(line)
@@ -78,7 +81,7 @@ type pythonPackage struct {
 
 func parsePythonTOML(data []byte) ([]string, error) {
 	var lock struct {
-		Package  []pythonPackage `toml:"package"`  // uv and Poetry
+		Package  []pythonPackage `toml:"package"`  // uv, Poetry and PDM
 		Packages []pythonPackage `toml:"packages"` // pylock.toml
 	}
 	if err := toml.Unmarshal(data, &lock); err != nil {
@@ -90,6 +93,29 @@ func parsePythonTOML(data []byte) ([]string, error) {
 		if !local && pythonName().MatchString(pkg.Name) && pythonVersion().MatchString(pkg.Version) {
 			entries = append(entries, pythonEntries(pkg.Name, pkg.Version)...)
 		}
+	}
+	return entries, nil
+}
+
+// parsePipfileLock reads every group of packages: default, develop, and the project's own.
+func parsePipfileLock(data []byte) ([]string, error) {
+	var groups map[string]json.RawMessage
+	err := json.Unmarshal(data, &groups)
+	delete(groups, "_meta")
+	var entries []string
+	for _, group := range groups {
+		var packages map[string]struct {
+			Version string `json:"version"`
+		}
+		err = errors.Join(err, json.Unmarshal(group, &packages))
+		for name, pkg := range packages {
+			if version := strings.TrimLeft(pkg.Version, "="); pythonName().MatchString(name) && pythonVersion().MatchString(version) {
+				entries = append(entries, pythonEntries(name, version)...)
+			}
+		}
+	}
+	if err != nil {
+		return nil, errors.New("the lockfile is not JSON with groups of packages; run pipenv lock")
 	}
 	return entries, nil
 }

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -60,7 +61,7 @@ type search struct {
 	root string
 	used []Lockfile
 	// unread has, for each kind, the first file that could not be read.
-	unread map[string]unreadLockfile
+	unread map[string]string
 	// skipped has the paths that were left out, for each of the reasons.
 	skipped map[string][]string
 	reasons []string
@@ -68,17 +69,13 @@ type search struct {
 	lockedFolders map[Lockfile]bool
 	entries       map[string]bool
 	lockedBytes   int
-}
-
-type unreadLockfile struct {
-	path string
-	err  error
+	filesRead     int
 }
 
 // searchProject goes through the repository breadth first, from both the working
 // directory and the root, so that a limit leaves out the farthest files.
 func searchProject(dir string) *search {
-	s := &search{root: repositoryRoot(dir), unread: map[string]unreadLockfile{}, skipped: map[string][]string{},
+	s := &search{root: repositoryRoot(dir), unread: map[string]string{}, skipped: map[string][]string{},
 		lockedFolders: map[Lockfile]bool{}, entries: map[string]bool{}}
 	level := slices.Compact([]string{dir, s.root})
 	var manifests []Lockfile
@@ -145,6 +142,7 @@ func (s *search) consider(path string, mode fs.FileMode) (manifests []Lockfile) 
 		case hasName(path, e.lockfiles...):
 			s.lockedFolders[Lockfile{e.profile, filepath.Dir(path)}] = true
 			s.take(e, path, mode)
+			s.takeManager(e, filepath.Join(filepath.Dir(path), "package.json"))
 		}
 	}
 	return manifests
@@ -167,22 +165,20 @@ func (s *search) take(e ecosystem, path string, mode fs.FileMode) {
 		s.skip(path, "it is a link, or not a regular file")
 		return
 	}
-	if len(s.used) == lockfile.MaxFiles {
+	if s.filesRead++; s.filesRead > lockfile.MaxFiles {
 		s.skip(path, fmt.Sprintf("a draft takes %d lockfiles", lockfile.MaxFiles))
 		return
 	}
 	entries, err := lockfile.Read(e.profile, path)
 	if err != nil {
-		if _, known := s.unread[e.profile]; !known {
-			s.unread[e.profile] = unreadLockfile{path, err}
-		}
+		s.unread[e.profile] = cmp.Or(s.unread[e.profile], path)
 		s.skip(path, err.Error())
 		return
 	}
-	size := s.lockedBytes
+	size, copies := s.lockedBytes, e.lockedGrants*len(e.clients(path, lockfile.Hosts(path)))
 	for _, entry := range entries {
 		if !s.entries[e.profile+entry] {
-			size += e.lockedGrants * len(`"`+entry+`",`)
+			size += copies * len(`"`+entry+`",`)
 		}
 	}
 	if size > maxLockedBytes {
@@ -194,6 +190,17 @@ func (s *search) take(e ecosystem, path string, mode fs.FileMode) {
 	}
 	s.lockedBytes = size
 	s.used = append(s.used, Lockfile{e.profile, path})
+}
+
+// takeManager adds the package.json beside a lockfile, if it names a package manager to download.
+func (s *search) takeManager(e ecosystem, path string) {
+	info, err := os.Lstat(path)
+	if e.profile != "npm" || err != nil || !info.Mode().IsRegular() || slices.Contains(s.used, Lockfile{e.profile, path}) {
+		return
+	}
+	if _, named := lockfile.ReadManager(path); named {
+		s.take(e, path, info.Mode())
+	}
 }
 
 // isLocked also looks above the manifest, where a workspace has its one lockfile.
@@ -218,14 +225,17 @@ func (s *search) skip(path, reason string) {
 func (s *search) skippedLines() []string {
 	var lines []string
 	for _, reason := range s.reasons {
-		paths := s.skipped[reason]
-		named := strings.Join(paths[:min(len(paths), maxNamedInLine)], ", ")
-		if more := len(paths) - maxNamedInLine; more > 0 {
-			named += fmt.Sprintf(" and %d more", more)
-		}
-		lines = append(lines, named+": "+reason)
+		lines = append(lines, firstFew(s.skipped[reason])+": "+reason)
 	}
 	return lines
+}
+
+func firstFew(names []string) string {
+	text := strings.Join(names[:min(len(names), maxNamedInLine)], ", ")
+	if more := len(names) - maxNamedInLine; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
 }
 
 func relativeTo(dir, path string) string {

@@ -2,14 +2,12 @@ package starter
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/internal/lockfile"
 )
 
 // ecosystem is a package profile, and how to find its inputs.
@@ -18,53 +16,92 @@ type ecosystem struct {
 	urlInput string
 	// lockfiles and manifests are patterns of file names.
 	lockfiles, manifests []string
-	// lockedGrants is how many of the profile's grants repeat the lockfiles' entries.
+	// lockedGrants is how many grants of one entry repeat the lockfiles' packages.
 	lockedGrants int
-	ask          func(context.Context, *programs) (settings, error)
-}
-
-// settings are what a client says of its registry.
-type settings struct {
-	url  string
-	more []input
-	hint string
+	// clients returns those that install from a file, which names these hosts.
+	clients func(path string, hosts []string) []*client
 }
 
 var ecosystems = []ecosystem{
-	{profile: "npm", urlInput: "registry", ask: askNPM, lockedGrants: 1,
+	{profile: "npm", urlInput: "registry", clients: npmClients, lockedGrants: 1,
 		lockfiles: []string{"npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"},
 		manifests: []string{"package.json"}},
-	{profile: "pypi", urlInput: "index", ask: askPip, lockedGrants: 3,
+	{profile: "pypi", urlInput: "index", clients: pythonClients, lockedGrants: 3,
 		lockfiles: []string{"pylock.toml", "pylock.*.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "*requirements*.txt", "requirements/*.txt"},
 		manifests: []string{"pyproject.toml", "setup.py", "Pipfile"}},
-	{profile: "gomod", urlInput: "proxy", ask: askGo, lockedGrants: 3,
+	{profile: "gomod", urlInput: "proxy", clients: goClients, lockedGrants: 3,
 		lockfiles: []string{"go.sum", "go.work.sum"}, manifests: []string{"go.mod"}},
 }
 
-var (
-	registryURL = lazy.Regexp(`^https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*$`)
-	hostName    = lazy.Regexp(`^[a-z0-9-]+(\.[a-z0-9-]+)+$`)
-)
+// registryUse is one registry, and the files whose packages come from it.
+type registryUse struct {
+	settings
+	paths []string
+}
 
-// packageEntries has one entry for each ecosystem with a lockfile, and says what was left out.
+// packageEntries has one entry for each registry that a lockfile needs, and says what was left out.
 func packageEntries(ctx context.Context, p *programs, dir, missionDir string) (entries []entry, skipped []string) {
 	found := searchProject(dir)
 	for _, e := range ecosystems {
-		var paths []string
-		for _, file := range found.used {
-			if file.Kind == e.profile {
-				paths = append(paths, relativeTo(missionDir, file.Path))
-			}
+		uses := e.registryUses(ctx, p, found)
+		for _, use := range uses {
+			entries = append(entries, e.entry(use, missionDir))
 		}
-		if len(paths) > 0 {
-			entries = append(entries, e.entry(ctx, p, paths))
-		} else if unread, ok := found.unread[e.profile]; ok {
-			out := e.entry(ctx, p, []string{relativeTo(missionDir, unread.path)})
+		if path, ok := found.unread[e.profile]; ok && len(uses) == 0 {
+			out := e.entry(&registryUse{e.clients(path, nil)[0].learn(ctx, p), []string{path}}, missionDir)
 			out.lacks("give a lockfile that can be read")
 			entries = append(entries, out)
 		}
 	}
 	return entries, found.skippedLines()
+}
+
+func (e ecosystem) registryUses(ctx context.Context, p *programs, found *search) (uses []*registryUse) {
+	learnt := map[*client]settings{}
+	for _, file := range found.used {
+		if file.Kind != e.profile {
+			continue
+		}
+		hosts := lockfile.Hosts(file.Path)
+		for _, c := range e.clients(file.Path, hosts) {
+			if _, asked := learnt[c]; !asked {
+				learnt[c] = c.learn(ctx, p)
+			}
+			at := slices.IndexFunc(uses, func(use *registryUse) bool { return use.url == learnt[c].url })
+			if at < 0 {
+				at, uses = len(uses), append(uses, &registryUse{settings: learnt[c]})
+			}
+			uses[at].paths = slices.Compact(append(uses[at].paths, file.Path))
+			hosts = slices.DeleteFunc(hosts, learnt[c].covers)
+		}
+		if len(hosts) > 0 {
+			found.skip(file.Path, fmt.Sprintf("its downloads from %s, which your own settings do not name; grant them by hand if you trust them", firstFew(hosts)))
+		}
+	}
+	return uses
+}
+
+// covers reports whether a lockfile's address on that host leads to this registry.
+func (s settings) covers(host string) bool {
+	address, err := url.Parse(s.url)
+	return host == s.otherHost || (err == nil && strings.EqualFold(address.Hostname(), host))
+}
+
+func (e ecosystem) entry(use *registryUse, missionDir string) entry {
+	out := entry{profile: e.profile, comments: use.hints}
+	if use.err != nil {
+		out.lacks(fmt.Sprintf("fill in %s, since %v", e.urlInput, use.err))
+	}
+	out.with = append([]input{{e.urlInput, scalar(use.url)}}, use.more...)
+	var paths []string
+	for _, path := range use.paths {
+		paths = append(paths, relativeTo(missionDir, path))
+	}
+	if releases := yarnReleases(use.paths); len(releases) > 0 {
+		out.with = append(out.with, input{"yarn_release", oneOrList(releases)})
+	}
+	out.with = append(out.with, input{"lockfile", oneOrList(paths)})
+	return out
 }
 
 // oneOrList writes a single value without brackets.
@@ -77,86 +114,4 @@ func oneOrList(values []string) string {
 		return scalars[0]
 	}
 	return "[" + strings.Join(scalars, ", ") + "]"
-}
-
-func (e ecosystem) entry(ctx context.Context, p *programs, lockfiles []string) entry {
-	out := entry{profile: e.profile}
-	learnt, hadLogin, err := e.learn(ctx, p)
-	if err != nil {
-		learnt = settings{url: "URL"}
-		out.lacks(fmt.Sprintf("fill in %s, since %v", e.urlInput, err))
-	}
-	out.with = append([]input{{e.urlInput, scalar(learnt.url)}}, learnt.more...)
-	if learnt.hint != "" {
-		out.comments = append(out.comments, learnt.hint)
-	}
-	if hadLogin {
-		out.comments = append(out.comments, "Your client's URL holds a login, which is left out: put it in the config, and name it here as credential.")
-	}
-	out.with = append(out.with, input{"lockfile", oneOrList(lockfiles)})
-	return out
-}
-
-func (e ecosystem) learn(ctx context.Context, p *programs) (learnt settings, hadLogin bool, err error) {
-	if within(p.repository, os.Getenv("HOME")) {
-		return learnt, false, errors.New("your own settings are inside the repository")
-	}
-	if learnt, err = e.ask(ctx, p); err != nil {
-		return learnt, false, err
-	}
-	// A password with a bare "/" in it would be read as a host and a path.
-	address, err := url.Parse(learnt.url)
-	if err == nil && (address.Port() == "" || !strings.Contains(address.Path, "@")) {
-		learnt.url = address.Scheme + "://" + address.Host + strings.TrimRight(address.Path, "/")
-		if registryURL().MatchString(learnt.url) {
-			return learnt, address.User != nil || address.RawQuery != "", nil
-		}
-	}
-	return settings{}, false, errors.New("your client's setting is not a plain HTTP URL")
-}
-
-func askNPM(ctx context.Context, p *programs) (settings, error) {
-	// --global keeps npm from looking for a project above its directory.
-	answer, err := p.ask(ctx, "npm", "config", "get", "registry", "--global")
-	return settings{url: answer, hint: "run hides ~/.npmrc: if this registry is set there, also export it as npm_config_registry."}, err
-}
-
-// pipQuestion prints the index in effect and, if it is pip's default, the host of
-// its files. "pip config" knows neither.
-const pipQuestion = `
-from pip._internal.commands import create_command
-from pip._internal.models.index import PyPI
-index = create_command("install").parse_args([])[0].index_url
-print(index)
-if index.rstrip("/") == PyPI.simple_url.rstrip("/"):
-    print(PyPI.file_storage_domain)
-`
-
-func askPip(ctx context.Context, p *programs) (settings, error) {
-	answer, err := p.ask(ctx, "python3", "-E", "-c", pipQuestion)
-	index, filesHost, _ := strings.Cut(answer, "\n")
-	if hostName().MatchString(filesHost) {
-		return settings{url: index, more: []input{{"files", scalar("https://" + filesHost)}}}, err
-	}
-	return settings{url: index, hint: "If this index links to files elsewhere, add files: URL."}, err
-}
-
-func askGo(ctx context.Context, p *programs) (settings, error) {
-	answer, err := p.ask(ctx, "go", "env", "GOPROXY", "GOSUMDB")
-	proxies, database, _ := strings.Cut(answer, "\n")
-	learnt := settings{url: before(proxies, ",|")}
-	if !strings.Contains(learnt.url, ":/") && !slices.Contains([]string{"off", "direct"}, learnt.url) {
-		learnt.url = "https://" + learnt.url // as go reads it
-	}
-	if name := before(database, "+ "); hostName().MatchString(name) {
-		learnt.more = []input{{"sumdb", scalar(name)}}
-	}
-	return learnt, err
-}
-
-func before(text, anyOf string) string {
-	if at := strings.IndexAny(text, anyOf); at >= 0 {
-		return text[:at]
-	}
-	return text
 }

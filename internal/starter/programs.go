@@ -11,12 +11,16 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
 const (
 	programWait    = 20 * time.Second
 	maxAnswerBytes = 16 << 10
 )
+
+var scriptSetting = lazy.Regexp(`(?i)^(p?npm|yarn|corepack)_`)
 
 // programs runs the user's own clients where the repository has no say: in an
 // empty directory, and with nothing in the environment that leads into it.
@@ -56,8 +60,8 @@ func (p *programs) isTheProjects(variable string) bool {
 	switch {
 	case slices.Contains([]string{"VIRTUAL_ENV", "NODE_OPTIONS", "GOFLAGS"}, name):
 		return true
-	case strings.HasPrefix(strings.ToLower(name), "npm_") && os.Getenv("npm_execpath") != "":
-		// npm run and npx export the project's .npmrc.
+	case scriptSetting().MatchString(name) && os.Getenv("npm_execpath") != "":
+		// npm run and npx export the project's .npmrc, as Yarn and corepack do its .env files.
 		return true
 	}
 	return slices.ContainsFunc(filepath.SplitList(value), func(path string) bool {
