@@ -36,14 +36,14 @@ func (s *Spec) index() {
 		if !slices.Contains(*ports, grant.URL.Port) {
 			*ports = append(*ports, grant.URL.Port)
 		}
-		host.paths.add(grant.URL.path, place)
+		host.paths.add(grant.URL, place)
 	}
 }
 
-func (x *pathIndex) add(p path, place int) {
-	for _, segment := range p.segments[literal] {
-		// A path with several readings stays at the top, where each of them finds it.
-		if segment == anySegment || p.ambiguous() {
+func (x *pathIndex) add(p Pattern, place int) {
+	for _, segment := range p.path.segments[literal] {
+		// A path with several readings or spellings stays at the top, where each of them finds it.
+		if segment == anySegment || p.path.ambiguous() || p.ignoreCase {
 			break
 		}
 		if x.below == nil {

@@ -22,6 +22,7 @@ type Operation struct {
 	// Locked is nil without a lockfile.
 	Locked     []string `json:"locked,omitzero"`
 	DottedKeys bool     `json:"dotted_keys,omitempty"`
+	IgnoreCase bool     `json:"ignore_case,omitempty"`
 
 	Drop []string `json:"drop,omitempty"`
 	Set  []Param  `json:"set,omitempty"`

@@ -57,7 +57,7 @@ func (r *grantReader) readProfile(entry yamlfile.Node) error {
 		if slices.ContainsFunc(r.grants[earlier:], func(g *Grant) bool { return g.Name == grant.Name }) {
 			delete(r.lines, grant.Name)
 		}
-		grant.Line = entry.Line()
+		grant.Line, grant.URL.ignoreCase = entry.Line(), grant.Operation.IgnoreCase
 		return r.add(entry, grant)
 	})
 }
@@ -85,6 +85,7 @@ func (o *Operation) fields(patterns *regexps) yamlfile.Fields {
 			return yamlfile.ListInto(&o.Locked, text)(n)
 		},
 		"dotted_keys":  yamlfile.Into(&o.DottedKeys, yamlfile.Node.Bool),
+		"ignore_case":  yamlfile.Into(&o.IgnoreCase, yamlfile.Node.Bool),
 		"drop":         yamlfile.ListInto(&o.Drop, text),
 		"set":          o.readSet,
 		"basic_user":   yamlfile.Into(&o.BasicUser, text),

@@ -16,6 +16,8 @@ type Pattern struct {
 	path   path
 	// subtree is set by a final "/**", which path then lacks.
 	subtree bool
+	// ignoreCase is set by a profile, for a service that does so in its paths.
+	ignoreCase bool
 }
 
 const anySegment = "*"
@@ -106,7 +108,9 @@ func (p Pattern) coversPath(other path, how reading) bool {
 		return false
 	}
 	for i, segment := range want {
-		if segment != got[i] && (segment != anySegment || got[i] == "") {
+		// Equal lengths leave out the letters beyond ASCII that fold into it.
+		same := segment == got[i] || (p.ignoreCase && len(segment) == len(got[i]) && strings.EqualFold(segment, got[i]))
+		if !same && (segment != anySegment || got[i] == "") {
 			return false
 		}
 	}

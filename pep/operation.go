@@ -2,6 +2,7 @@ package pep
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"io"
@@ -22,7 +23,7 @@ func (x *exchange) credentialUse(grant *mission.Grant) custody.Use {
 	return custody.Use{To: x.target.Origin, BasicUser: details.BasicUser, Repository: details.Repository, Live: x.session.Check}
 }
 
-// lookUp sends a profile's own question to the request's endpoint. The answer is for
+// lookUp sends a profile's own question to the request's host. The answer is for
 // the decision alone, and never reaches the agent.
 func (g *Gateway) lookUp(ctx context.Context, x *exchange, grant *mission.Grant, question []byte) ([]byte, error) {
 	credential, err := g.prepare(x, grant.Credential, grant)
@@ -30,7 +31,8 @@ func (g *Gateway) lookUp(ctx context.Context, x *exchange, grant *mission.Grant,
 		return nil, err
 	}
 	ctx = context.WithValue(ctx, destinationKey{}, x.target.Origin)
-	out, err := http.NewRequestWithContext(ctx, http.MethodPost, x.target.Origin.String()+x.target.Path(), bytes.NewReader(question))
+	path := cmp.Or(wire.LookupPath(grant.Details().Wire), x.target.Path())
+	out, err := http.NewRequestWithContext(ctx, http.MethodPost, x.target.Origin.String()+path, bytes.NewReader(question))
 	if err != nil {
 		return nil, err
 	}

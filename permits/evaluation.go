@@ -13,6 +13,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/wire"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -232,6 +233,7 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 // whose refusal it gives. The root's turn comes last, so it is the root's unnamed
 // parameters that remain.
 func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (refuser *mission.Grant, refusal error) {
+	var refusals []error
 	for _, grant := range candidates {
 		err := e.checkParams(ctx, grant)
 		if !isRefusal(err) {
@@ -241,6 +243,10 @@ func (e *Evaluation) pick(ctx context.Context, candidates []*mission.Grant) (ref
 		if refusal == nil || nearness(err) > nearness(refusal) {
 			refuser, refusal = grant, err
 		}
+		refusals = append(refusals, err)
+	}
+	if at, unlisted := wire.Nearest(refusals); unlisted != nil {
+		return candidates[at], unlisted
 	}
 	return refuser, refusal
 }

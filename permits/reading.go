@@ -69,7 +69,7 @@ func (e *Evaluation) readFor(ctx context.Context, grant *mission.Grant) (reading
 		format, _ = e.session.formats.LoadOrStore(grant, format)
 	}
 	request := wire.Request{
-		Query: e.url.Query, Header: e.action.Header, Body: io.NewSectionReader(e.action.Body.Data, 0, e.action.Body.Size),
+		Path: e.url.Path(), Query: e.url.Query, Header: e.action.Header, Body: io.NewSectionReader(e.action.Body.Data, 0, e.action.Body.Size),
 		MaxBytes: e.options.ParsedBodyBytes,
 	}
 	// Only a question that the approver's own grant holds is asked, and with its credential.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -25,15 +24,15 @@ type graphQL struct {
 	// views maps each field that may be selected to the view of its result, or
 	// to "" for a leaf. A view is not a type of the schema: one type can have a
 	// wide view along one edge, and a narrow one along another.
-	views map[string]map[string]string
-	ids   []boundID
+	views  map[string]map[string]string
+	checks []check
 }
 
 func compileGraphQL(config []byte) (Format, error) {
 	var keys struct {
-		Format string                  `json:"format"`
-		Fields map[string]string       `json:"fields"`
-		IDs    map[string][]lookupKeys `json:"ids"`
+		Format string            `json:"format"`
+		Fields map[string]string `json:"fields"`
+		checkKeys
 	}
 	if err := decodeConfig(config, &keys); err != nil {
 		return nil, err
@@ -58,14 +57,15 @@ func compileGraphQL(config []byte) (Format, error) {
 	if len(roots) == 0 {
 		return nil, errors.New("wire.fields needs the root fields, under query or mutation")
 	}
-	for _, name := range slices.Sorted(maps.Keys(keys.IDs)) {
-		id, err := newBoundID(name, keys.IDs[name], roots)
-		if err != nil {
-			return nil, fmt.Errorf("wire.ids.%s: %w", name, err)
+	var err error
+	g.checks, err = keys.compile()
+	for _, c := range g.checks {
+		root, below := c.root()
+		if _, listed := roots[root]; !listed || len(below) == 0 {
+			return nil, fmt.Errorf("wire names %s, which is not an argument of a listed root field", c.name)
 		}
-		g.ids = append(g.ids, id)
 	}
-	return g, nil
+	return g, err
 }
 
 func (g *graphQL) Read(ctx context.Context, r Request) (Reading, error) {
@@ -83,12 +83,11 @@ func (g *graphQL) Read(ctx context.Context, r Request) (Reading, error) {
 		if err != nil {
 			return Reading{}, err
 		}
-		for _, id := range g.ids {
-			if id.root != root.Name {
-				continue
-			}
-			if arguments, err = id.resolve(ctx, r.Ask, arguments, id.path); err != nil {
-				return Reading{}, err
+		for _, c := range g.checks {
+			if name, below := c.root(); name == root.Name {
+				if arguments, err = c.apply(ctx, r.Ask, arguments, below); err != nil {
+					return Reading{}, err
+				}
 			}
 		}
 		reading.Params = appendRoot(reading.Params, root.Name, arguments)
@@ -114,9 +113,12 @@ func appendRoot(params []mission.Param, name string, arguments mission.Value) []
 
 // rootsOf holds the whole selection to the views, and returns its root fields.
 func (g *graphQL) rootsOf(c *call) ([]*ast.Field, error) {
-	w := walk{views: g.views, fragments: c.fragments}
+	w := walk{views: g.views, fragments: c.fragments, listed: map[int]bool{}}
 	if err := w.selections(c.operation.SelectionSet, string(c.operation.Operation), nil, 0); err != nil {
 		return nil, err
+	}
+	if len(w.missing) > 0 {
+		return nil, w.unlisted()
 	}
 	// Each root of a mutation is a write, and a request is charged for one.
 	if c.operation.Operation == ast.Mutation && len(w.roots) != 1 {
@@ -130,6 +132,9 @@ type walk struct {
 	fragments map[string]*ast.FragmentDefinition
 	roots     []*ast.Field
 	visited   int
+	// listed says, for each field by its place in the query, whether the views had it.
+	listed  map[int]bool
+	missing []missingField
 }
 
 // selections ignores type conditions, aliases and directives: at most they leave
@@ -166,10 +171,15 @@ func (w *walk) field(f *ast.Field, view string, path []string, depth int) error 
 		listed = true
 	}
 	path = append(path, f.Name)
+	place := f.Position.Start
+	before, met := w.listed[place]
 	if !listed || (next == "" && len(f.SelectionSet) > 0) {
-		name := strings.Join(path, ".")
-		return mission.Refuse(mission.OutOfAuthority, "no grant allows all the fields of this GraphQL call, such as %s", visible.Quote(name)).
-			At("fields." + visible.Short(name))
+		if w.listed[place] = false; len(w.missing) < maxMissing {
+			w.missing = append(w.missing, missingField{place, strings.Join(path, ".")})
+		}
+		return nil
 	}
+	// A fragment's field can be met along several edges.
+	w.listed[place] = before || !met
 	return w.selections(f.SelectionSet, next, path, depth+1)
 }

@@ -1,15 +1,12 @@
 package wire
 
 import (
-	"io"
-	"net/http"
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/lexer"
 	"github.com/vektah/gqlparser/v2/parser"
 
-	"github.com/egress-pep/egress-pep/internal/params"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -62,19 +59,7 @@ func readEnvelope(r Request) ([]mission.Param, error) {
 	if r.Query != "" {
 		return nil, violation("a GraphQL call takes no query in its URL")
 	}
-	source := fromStart(r.Body)
-	if limit := min(r.MaxBytes, maxCallBytes); source.Size() > limit {
-		return nil, violation("the GraphQL call is longer than %d bytes", limit).WithStatus(http.StatusRequestEntityTooLarge)
-	}
-	body, err := io.ReadAll(source)
-	if err != nil {
-		return nil, err
-	}
-	members, err := params.Parse("", r.Header, body)
-	if err != nil {
-		return nil, violation("%v", err)
-	}
-	return members, nil
+	return readParams(r)
 }
 
 func parseDocument(query string) (*call, error) {

@@ -1,6 +1,6 @@
-// Package wire reads the bodies that are neither JSON values nor forms, a git
-// push and a GraphQL call, into parameters that a grant's rules can judge. It
-// knows the formats, and no service: that knowledge comes from a profile.
+// Package wire reads the requests that a grant's rules cannot judge alone, such as a git
+// push, a GraphQL call or a search, into parameters that they can. It knows the
+// formats. What a service's fields and paths mean comes from a profile.
 package wire
 
 import (
@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/egress-pep/egress-pep/internal/params"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -24,13 +26,14 @@ type Format interface {
 
 // Request is what a Format sees of a request.
 type Request struct {
-	Query  string
-	Header map[string][]string
+	// Path and Query are escaped as they will be sent.
+	Path, Query string
+	Header      map[string][]string
 	// Body is the whole body, which may be huge. Its offset is left alone.
 	Body *io.SectionReader
 	// MaxBytes is the most that may be read into memory.
 	MaxBytes int64
-	// Ask posts a JSON body of the gateway's own to the request's URL, with the
+	// Ask posts a JSON body of the gateway's own to the LookupPath, with the
 	// grant's credential, and returns the 200 answer. It is nil when nothing may be sent.
 	Ask func(ctx context.Context, body []byte) ([]byte, error)
 }
@@ -55,8 +58,10 @@ func Compile(config []byte) (Format, error) {
 		return receivePack{}, decodeConfig(config, &head)
 	case "graphql":
 		return compileGraphQL(config)
+	case "rest":
+		return compileREST(config)
 	}
-	return nil, fmt.Errorf("wire format %q is unknown: use git-receive-pack or graphql", head.Format)
+	return nil, fmt.Errorf("wire format %q is unknown: use git-receive-pack, graphql or rest", head.Format)
 }
 
 func decodeConfig[T any](config []byte, into *T) error {
@@ -72,6 +77,23 @@ func fromStart(body *io.SectionReader) *io.SectionReader {
 		return io.NewSectionReader(nil, 0, 0)
 	}
 	return io.NewSectionReader(body, 0, body.Size())
+}
+
+// readParams parses the query, and a body of JSON or a form.
+func readParams(r Request) ([]mission.Param, error) {
+	source := fromStart(r.Body)
+	if limit := min(r.MaxBytes, maxCallBytes); source.Size() > limit {
+		return nil, violation("the call is longer than %d bytes", limit).WithStatus(http.StatusRequestEntityTooLarge)
+	}
+	body, err := io.ReadAll(source)
+	if err != nil {
+		return nil, err
+	}
+	members, err := params.Parse(r.Query, r.Header, body)
+	if err != nil {
+		return nil, violation("%v", err)
+	}
+	return members, nil
 }
 
 func violation(format string, args ...any) *mission.Refusal {

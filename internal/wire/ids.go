@@ -22,12 +22,11 @@ const lookupInterval = time.Second
 
 type askFunc = func(ctx context.Context, body []byte) ([]byte, error)
 
-// boundID is an argument that must be an id which a lookup finds. Ids are opaque,
+// boundID is a value that must be an id which a lookup finds. Ids are opaque,
 // and are never learned from the agent's responses, whose shape it chooses.
 type boundID struct {
-	name, root string
-	path       []string
-	lookups    []*lookup
+	name    string
+	lookups []*lookup
 }
 
 type lookupKeys struct {
@@ -54,75 +53,67 @@ type findings struct {
 	ids   []string
 }
 
-func newBoundID(name string, lookups []lookupKeys, roots map[string]string) (boundID, error) {
-	path := strings.Split(name, ".")
-	id := boundID{name: name, root: path[0], path: path[1:]}
-	if _, listed := roots[id.root]; !listed || len(id.path) == 0 || len(lookups) == 0 {
-		return id, errors.New("it must name an argument of a listed root field, and have a lookup")
+func newLookups(all []lookupKeys) (lookups []*lookup, err error) {
+	if len(all) == 0 {
+		return nil, errors.New("it needs a lookup")
 	}
-	for _, keys := range lookups {
+	for _, keys := range all {
 		if keys.Name == "" || keys.Path == "" {
-			return id, errors.New("a lookup needs a name, a query and a path")
+			return nil, errors.New("a lookup needs a name, a query and a path")
 		}
 		if !slices.Contains([]string{"", "true", "false"}, keys.Changes) {
-			return id, errors.New("a lookup's changes must be true or false")
+			return nil, errors.New("a lookup's changes must be true or false")
+		}
+		for key := range keys.Where {
+			if depth, _ := whereAt(key, strings.Split(keys.Path, ".")); depth < 0 {
+				return nil, fmt.Errorf("where has %s, which is not a field of an object on the lookup's path", key)
+			}
 		}
 		if c, err := parseDocument(keys.Query); err != nil || c.operation.Operation != ast.Query {
-			return id, fmt.Errorf("the lookup %q is not one GraphQL query", keys.Name)
+			return nil, fmt.Errorf("the lookup %q is not one GraphQL query", keys.Name)
 		}
 		body, err := json.Marshal(map[string]string{"query": keys.Query})
 		if err != nil {
-			return id, err
+			return nil, err
 		}
 		l := &lookup{lookupKeys: keys, body: body, turn: make(chan struct{}, 1)}
 		l.latest.Store(&findings{})
-		id.lookups = append(id.lookups, l)
+		lookups = append(lookups, l)
 	}
-	return id, nil
+	return lookups, nil
 }
 
-// resolve returns a copy of v in which the id at path has given way to the name
-// of the lookup that found it, so that a rule can name it.
-func (b boundID) resolve(ctx context.Context, ask askFunc, v mission.Value, path []string) (mission.Value, error) {
-	if len(path) == 0 && v.Kind == mission.String {
-		name, err := b.identify(ctx, ask, v.Text)
-		return mission.Value{Kind: mission.String, Text: name, Size: len(name)}, err
-	}
-	at := slices.IndexFunc(v.Members, func(m mission.Param) bool { return len(path) > 0 && m.Name == path[0] })
-	if at < 0 {
-		return v, b.refuse("is missing, or is not one id")
-	}
-	resolved, err := b.resolve(ctx, ask, v.Members[at].Value, path[1:])
-	v.Members = slices.Clone(v.Members)
-	v.Members[at].Value = resolved
-	return v, err
-}
-
+// identify returns the name of the lookup that found the id, so that a rule can name it.
 func (b boundID) identify(ctx context.Context, ask askFunc, id string) (string, error) {
+	name, fault, err := b.find(ctx, ask, id)
+	if fault != "" {
+		return "", badParameter(b.name, fault)
+	}
+	return name, err
+}
+
+// find returns the name of the lookup that found the id, or else what is wrong with it.
+func (b boundID) find(ctx context.Context, ask askFunc, id string) (name, fault string, err error) {
 	arrived := time.Now()
 	var names []string
 	for _, l := range b.lookups {
 		if l.holds(id) {
-			return l.Name, nil
+			return l.Name, "", nil
 		}
 		names = append(names, l.Name)
 	}
 	if ask == nil {
-		return "", b.refuse("is an id that only the service can confirm, and nothing is sent here")
+		return "", "is an id that only the service can confirm, and nothing is sent here", nil
 	}
 	for _, l := range b.lookups {
 		if err := l.refresh(ctx, ask, arrived); err != nil {
-			return "", err
+			return "", "", err
 		}
 		if l.holds(id) {
-			return l.Name, nil
+			return l.Name, "", nil
 		}
 	}
-	return "", b.refuse("is not the id of " + strings.Join(names, " or "))
-}
-
-func (b boundID) refuse(fault string) error {
-	return violation("parameter %q %s", b.name, fault).At("params." + b.name)
+	return "", "is not the id of " + strings.Join(slices.Compact(names), " or "), nil
 }
 
 func (l *lookup) holds(id string) bool { return slices.Contains(l.latest.Load().ids, id) }
@@ -156,31 +147,52 @@ func (l *lookup) refresh(ctx context.Context, ask askFunc, since time.Time) erro
 		return mission.Refuse(mission.ChannelFailure, "the service gave no data when asked for the id of %s", l.Name).
 			WithStatus(http.StatusBadGateway)
 	}
-	l.latest.Store(&findings{asked: l.lastAsked, ids: l.collect(data, strings.Split(l.Path, "."))})
+	l.latest.Store(&findings{asked: l.lastAsked, ids: l.collect(data, strings.Split(l.Path, "."), 0)})
 	return nil
 }
 
-// collect follows the path through objects and lists.
-func (l *lookup) collect(v mission.Value, path []string) (ids []string) {
+// collect follows the path through objects and lists. v is what its first parts, as
+// many as depth, lead to.
+func (l *lookup) collect(v mission.Value, path []string, depth int) (ids []string) {
 	for _, item := range v.Items {
-		ids = append(ids, l.collect(item, path)...)
+		ids = append(ids, l.collect(item, path, depth)...)
 	}
-	if v.Kind != mission.Object {
+	if v.Kind != mission.Object || !l.admits(v, path, depth) {
 		return ids
 	}
-	next := member(v, path[0])
-	if len(path) > 1 {
-		return l.collect(next, path[1:])
+	next := member(v, path[depth])
+	if depth+1 < len(path) {
+		return l.collect(next, path, depth+1)
 	}
-	for name, want := range l.Where {
-		if got := member(v, name); got.Kind == 0 || !got.Scalar() || got.Text != want {
-			return nil
-		}
-	}
-	if next.Kind != mission.String || next.Text == "" {
+	if (next.Kind != mission.String && next.Kind != mission.Number) || next.Text == "" {
 		return nil
 	}
 	return []string{next.Text}
+}
+
+// admits holds an object on the path to those entries of where that are about it.
+func (l *lookup) admits(object mission.Value, path []string, depth int) bool {
+	for key, want := range l.Where {
+		if at, field := whereAt(key, path); at == depth {
+			if got := member(object, field); got.Kind == 0 || !got.Scalar() || got.Text != want {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// whereAt returns the depth of the object that a key of where is about, or -1 if that is
+// not on the path. A key without dots is about the object that holds the id.
+func whereAt(key string, path []string) (depth int, field string) {
+	parts := strings.Split(key, ".")
+	switch depth = len(parts) - 1; {
+	case depth == 0:
+		return len(path) - 1, key
+	case depth >= len(path) || !slices.Equal(parts[:depth], path[:depth]):
+		return -1, ""
+	}
+	return depth, parts[depth]
 }
 
 // member returns the zero Value for a name that the object lacks.
