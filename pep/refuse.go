@@ -81,6 +81,8 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 	}
 	status := cmp.Or(refusal.Status, statusOfReason[refusal.Reason], http.StatusForbidden)
 	sentence, nextAction := advice(refusal, status, x.write && x.left.Load())
+	form := cmp.Or(refusal.Form, &mission.RefusalForm{})
+	status = cmp.Or(form.Status, status)
 	detail := "egress-pep: " + refusal.Detail
 	if refusal.Quote != "" {
 		detail += ": " + refusal.Quote
@@ -107,10 +109,27 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 	if x.refuseInGitsWords(status, fmt.Sprintf("%s (%s, %s)", detail, refusal.Reason, x.evaluation.ID())) {
 		return
 	}
-	writeJSON(x, status, "application/problem+json", problem{
+	document := problem{
 		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
 		EvaluationID: x.evaluation.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
-	})
+	}
+	x.writeBody(status, "application/problem+json", append(document.joinedTo(form.Body), '\n'))
+}
+
+// joinedTo adds the members of a profile's JSON object, in which the string "{detail}"
+// stands for the detail. The problem's own members win.
+func (p problem) joinedTo(object string) []byte {
+	own, _ := json.Marshal(p) // these are plain data
+	if object == "" {
+		return own
+	}
+	detail, _ := json.Marshal(p.Detail)
+	members := map[string]json.RawMessage{}
+	if json.Unmarshal([]byte(strings.ReplaceAll(object, `"{detail}"`, string(detail))), &members) != nil || json.Unmarshal(own, &members) != nil {
+		return own
+	}
+	joined, _ := json.Marshal(members)
+	return joined
 }
 
 func writeJSON[T any](x *exchange, status int, contentType string, value T) {
