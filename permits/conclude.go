@@ -30,7 +30,9 @@ type Verdict struct {
 	// Method is "DNS" for a query, and Destination then the name; otherwise
 	// Destination is the origin.
 	Method, Destination string
-	Permitted           bool
+	// Path is the request's, without its query.
+	Path      string
+	Permitted bool
 	// Refusal is why the request was refused or, if it was permitted, failed.
 	Refusal *mission.Refusal
 }
@@ -67,7 +69,7 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 	if grant, _ := e.nearestGrant(); grant != nil && refusal != nil {
 		refusal = grant.Details().Present(refusal)
 	}
-	verdict := Verdict{MissionID: e.missionID(), EvaluationID: e.id, Method: visible.Clip(e.method), Destination: e.audience(), Permitted: permitted, Refusal: refusal}
+	verdict := Verdict{MissionID: e.missionID(), EvaluationID: e.id, Method: visible.Clip(e.method), Destination: e.audience(), Path: visible.Clip(e.url.Path()), Permitted: permitted, Refusal: refusal}
 	e.point.report(verdict)
 	return refusal
 }

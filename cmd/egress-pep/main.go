@@ -63,6 +63,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `Confine an AI agent's network traffic to an approved Mission.
 
 See it work:     egress-pep demo
+Fix an issue:    egress-pep agent claude --issue 42
 Confine a tool:  egress-pep run --allow https://example.com -- curl https://example.com`,
 		Version:       version(),
 		SilenceErrors: true,
@@ -87,7 +88,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	flags.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
 	a.server.register(root)
 	root.AddCommand(
-		a.demoCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
+		a.demoCommand(), a.agentCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
 		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.scopeCommand(), a.caCommand(),
 		a.doctorCommand(), a.schemaCommand(), a.readyCommand(), a.adminCommand(), a.consoleCommand(),
 	)

@@ -34,14 +34,19 @@ const (
 )
 
 func (a *app) readMission(path string, policy credentialPolicy) (file missionFile, err error) {
-	loaded, err := a.loadConfig()
+	if _, err := a.loadConfig(); err != nil {
+		return file, err
+	}
+	content, err := a.readFile(path)
 	if err != nil {
 		return file, err
 	}
-	file.Proposal = permits.Proposal{FileName: path, Dir: filepath.Dir(path), Approver: actor()}
-	if file.File, err = a.readFile(path); err != nil {
-		return file, err
-	}
+	return a.compileMission(permits.Proposal{FileName: path, File: content, Dir: filepath.Dir(path), Approver: actor()}, policy)
+}
+
+// compileMission needs the config to be loaded.
+func (a *app) compileMission(proposal permits.Proposal, policy credentialPolicy) (missionFile, error) {
+	file, loaded, path := missionFile{Proposal: proposal}, a.config, proposal.FileName
 	// Whatever admits the Mission reports the matrix's warnings.
 	matrix, err := loaded.Matrix(zap.NewNop())
 	if err != nil {

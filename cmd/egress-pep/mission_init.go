@@ -47,7 +47,7 @@ Registries come from your own npm, pip and go settings, never from the repositor
 	flags.StringVarP(&output, "output", "o", "mission.yaml", "the `file` to create, or - to print")
 	flags.UintVar(&options.Issue, "issue", 0, "the `number` of the issue to fix and comment on")
 	flags.StringVar(&options.Branch, "branch", "", "the `name` of the branch to push (default agent/fix-ISSUE, or agent/work)")
-	flags.StringVar(&options.Model, "model", "", "the `provider`, anthropic or openai (default: the one whose key is set)")
+	flags.StringVar(&options.Model.Profile, "model", "", "the `provider`, anthropic, openai or gemini (default: the one whose key is set)")
 	flags.StringArrayVar(&options.Channels, "slack", nil, "a Slack `channel` to post to; may be repeated")
 	return command
 }
@@ -60,13 +60,17 @@ func (a *app) deliverStarter(draft starter.Draft, output string) error {
 		}
 		text = fmt.Sprintf("Wrote %s. Review it, and see what it allows with: egress-pep mission check %[1]s\n", visible.Line(output))
 	}
+	a.noteGaps(draft)
+	return a.print(draft, func(w io.Writer) { fmt.Fprint(w, text) })
+}
+
+func (a *app) noteGaps(draft starter.Draft) {
 	for _, line := range draft.Skipped {
 		a.notef("skipped %s", line)
 	}
 	if len(draft.Incomplete) > 0 {
 		a.notef("commented out until you fill them in: %s", strings.Join(draft.Incomplete, ", "))
 	}
-	return a.print(draft, func(w io.Writer) { fmt.Fprint(w, text) })
 }
 
 func createStarterFile(path, text string) error {

@@ -6,11 +6,14 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/egress-pep/egress-pep/internal/agent"
+	"github.com/egress-pep/egress-pep/internal/login"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
@@ -48,6 +51,16 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 type job struct {
 	proposal permits.Proposal
 	argv     []string
+
+	// The rest is set for an agent only.
+	layout agent.Layout
+	login  *login.Pins
+	// placeholders names variables that get one, beside those that custody reads.
+	placeholders []string
+	// approved is the Mission as it compiled when the person saw it.
+	approved *mission.Spec
+	// quiet picks the refusals that the summary leaves out.
+	quiet func(permits.Verdict) bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -82,12 +95,17 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, err error) {
-	tally := newTally()
+	tally := newTally(j.quiet)
 	c := confinement{app: a, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
 	if c.published, err = openPublications(f.publish); err != nil {
 		return exit, err
 	}
 	defer c.published.close()
+	endWatch, err := a.watchProject(ctx, j)
+	if err != nil {
+		return exit, err
+	}
+	defer func() { err = errors.Join(err, endWatch()) }()
 	err = a.withGateway(ctx, pep.Options{SharedFiles: true, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		created, err := gateway.Authority().Create(ctx, j.proposal)
 		if err != nil {
@@ -153,9 +171,10 @@ func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (s
 		return sandbox.Options{}, err
 	}
 	options := sandbox.Options{
-		Command: j.argv, Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: f.env,
+		Command: j.argv, Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: slices.Concat(j.layout.Env, f.env),
 		Placeholders: map[string]string{}, CACert: c.gateway.CACertificate(),
-		Private: loaded.SecretPaths(stateDir), ReadOnly: loaded.TrustedPaths(), Hide: f.hide, Show: f.show,
+		Private: loaded.SecretPaths(stateDir), ReadOnly: append(loaded.TrustedPaths(), j.layout.ReadOnly...),
+		Hide: slices.Concat(j.layout.Hide, f.hide), Show: slices.Concat(j.layout.Show, f.show), Substitutes: j.layout.Substitutes,
 		Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr,
 	}
 	// Other gateways of this user may be running on the default directory.
@@ -169,7 +188,10 @@ func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (s
 	if err != nil {
 		return options, err
 	}
-	for _, name := range loaded.SecretVariables(spec) {
+	if j.approved != nil && !slices.Equal(agent.Terms(spec, ""), agent.Terms(j.approved, "")) {
+		return options, errors.New("a lockfile changed while the agent was being started; start it again")
+	}
+	for _, name := range append(loaded.SecretVariables(spec), j.placeholders...) {
 		options.Placeholders[name] = placeholder
 	}
 	workDir, err := os.Getwd()

@@ -44,16 +44,24 @@ type runSummary struct {
 
 // tally counts what a run's gateway decided.
 type tally struct {
+	// quiet, if set, picks refusals that are not counted.
+	quiet func(permits.Verdict) bool
+
 	mu                 sync.Mutex
 	permitted, refused int64
 	rows               map[tallyKey]*tallyRow
 }
 
-func newTally() *tally { return &tally{rows: map[tallyKey]*tallyRow{}} }
+func newTally(quiet func(permits.Verdict) bool) *tally {
+	return &tally{quiet: quiet, rows: map[tallyKey]*tallyRow{}}
+}
 
 func (t *tally) add(v permits.Verdict) {
 	// An answered query is only a step towards a request.
 	if v.Permitted && v.Method == "DNS" {
+		return
+	}
+	if !v.Permitted && t.quiet != nil && t.quiet(v) {
 		return
 	}
 	t.mu.Lock()

@@ -16,6 +16,7 @@ type entry struct {
 	profile  string
 	with     []input
 	allow    string
+	members  []string
 	comments []string
 	// withoutCredential turns off the profile's default, which is for its public hosts.
 	withoutCredential bool
@@ -48,9 +49,20 @@ func (e *entry) writeTo(text *strings.Builder) {
 	if e.withoutCredential {
 		fmt.Fprintf(text, "%s  credential: \"\"\n", margin)
 	}
+	if len(e.members) > 0 {
+		fmt.Fprintf(text, "%s  allow_members: %s\n", margin, list(e.members))
+	}
 	if e.allow != "" {
 		fmt.Fprintf(text, "%s  allow: %s\n", margin, e.allow)
 	}
+}
+
+func list(texts []string) string {
+	items := make([]string, len(texts))
+	for i, text := range texts {
+		items[i] = scalar(text)
+	}
+	return "[" + strings.Join(items, ", ") + "]"
 }
 
 var plainWord = lazy.Regexp(`^[A-Za-z][\w./-]*$`)

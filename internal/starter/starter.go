@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/lazy"
@@ -25,9 +26,11 @@ type Options struct {
 	MissionDir string
 	Issue      uint
 	Branch     string
-	// Model is "anthropic" or "openai".
-	Model    string
-	Channels []string
+	Model      Model
+	Channels   []string
+	// CheckGitHubToken, if set, reports whether the gateway has a token for the origin's host.
+	// Without one, GitHub is left out.
+	CheckGitHubToken func(host string) error
 }
 
 // Draft is a Mission file.
@@ -37,6 +40,9 @@ type Draft struct {
 	Incomplete []string `json:"incomplete"`
 	// Skipped says, a line each, what the draft has no grant for and why. The lines are safe to print.
 	Skipped []string `json:"skipped"`
+	// Origin is the remote that the github entry is for, and NoGitHub says why there is no such entry.
+	Origin   string `json:"-"`
+	NoGitHub error  `json:"-"`
 }
 
 const maxIssue = 999_999_999
@@ -48,8 +54,8 @@ var (
 
 // Check reports a choice that no Mission can hold.
 func (o Options) Check() error {
-	if o.Model != "" && o.Model != "anthropic" && o.Model != "openai" {
-		return errors.New("--model names no profile; use anthropic or openai")
+	if !slices.Contains([]string{"", "anthropic", "openai", "gemini"}, o.Model.Profile) {
+		return errors.New("--model names no profile; use anthropic, openai or gemini")
 	}
 	if o.Issue > maxIssue {
 		return errors.New("--issue is too large; give the number in the issue's URL")
@@ -75,17 +81,23 @@ func Compose(ctx context.Context, options Options) (Draft, error) {
 	}
 	defer func() { _ = os.RemoveAll(clients.dir) }()
 
-	entries := []entry{modelEntry(options.Model), githubEntry(ctx, clients, options)}
+	host, repo, noOrigin := readOrigin(ctx, clients)
+	github, noGitHub := githubEntries(options, host, repo, noOrigin)
+	entries := append([]entry{options.Model.entry()}, github...)
 	if len(options.Channels) > 0 {
-		var channels []string
-		for _, channel := range options.Channels {
-			channels = append(channels, scalar(channel))
-		}
-		entries = append(entries, entry{profile: "slack", with: []input{{"channels", "[" + strings.Join(channels, ", ") + "]"}}})
+		entries = append(entries, entry{profile: "slack", with: []input{{"channels", list(options.Channels)}}})
 	}
 	packages, skipped := packageEntries(ctx, clients, dir, resolved(cmp.Or(options.MissionDir, dir)))
-	return render(options.Issue, append(entries, packages...), skipped), nil
+	if noGitHub != nil {
+		skipped = append([]string{"the repository's server: " + noGitHub.Error()}, skipped...)
+	}
+	draft := render(options.Issue, append(entries, packages...), skipped)
+	draft.Origin, draft.NoGitHub = host+"/"+repo, noGitHub
+	return draft, nil
 }
+
+// ProjectRoot returns the root of the repository that dir is in, or else dir, without links.
+func ProjectRoot(dir string) string { return repositoryRoot(resolved(dir)) }
 
 // repositoryRoot does not ask git, whose answer the repository's config can change.
 func repositoryRoot(dir string) string {
@@ -99,18 +111,6 @@ func repositoryRoot(dir string) string {
 	}
 }
 
-func modelEntry(model string) entry {
-	switch {
-	case model != "":
-		return entry{profile: model}
-	case os.Getenv("ANTHROPIC_API_KEY") != "":
-		return entry{profile: "anthropic"}
-	case os.Getenv("OPENAI_API_KEY") != "":
-		return entry{profile: "openai"}
-	}
-	return entry{profile: "anthropic", gaps: []string{"choose anthropic or openai, and set ANTHROPIC_API_KEY or OPENAI_API_KEY"}}
-}
-
 const preamble = `# Review this file, then: egress-pep run --mission FILE -- YOUR-AGENT
 # What it does not grant is refused. "egress-pep mission check FILE" says what it does.
 goal: %s
@@ -118,6 +118,7 @@ expires_in: 2h
 tools: [fs.read, fs.write]
 # The agent reads private code and strangers' text, and can write to the places below.
 accept_trifecta: true
+on_ungranted: explain
 grants:
 `
 

@@ -1,0 +1,100 @@
+package agent
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Term is one thing in a drafted Mission that a person agrees to.
+type Term struct {
+	// key changes with anything that the term allows.
+	key string
+	// Text is a sentence, or a package's entry in its lockfile.
+	Text      string
+	IsPackage bool
+	// source is the fact of the project that the term was drafted from, or "".
+	source string
+}
+
+func keyOf(parts ...string) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
+}
+
+// Terms lists what a drafted Mission allows: its time, each operation, and each locked package.
+// origin is the remote that its github entry was drafted from.
+func Terms(spec *mission.Spec, origin string) []Term {
+	lasts := "Work for up to " + visible.Duration(spec.Lifetime())
+	terms := []Term{{key: keyOf(lasts), Text: lasts}}
+	seen := map[string]bool{}
+	for rest := spec.Grants; len(rest) > 0; {
+		end := slices.IndexFunc(rest, func(g *mission.Grant) bool { return g.Name != rest[0].Name })
+		if end < 0 {
+			end = len(rest)
+		}
+		terms = append(terms, operationTerm(rest[:end], origin))
+		for _, grant := range rest[:end] {
+			for _, entry := range grant.Details().Locked {
+				if key := keyOf(grant.Name, entry); !seen[key] {
+					terms, seen[key] = append(terms, Term{key, visible.Line(entry), true, keyOf(entry)}), true
+				}
+			}
+		}
+		rest = rest[end:]
+	}
+	return terms
+}
+
+// operationTerm takes the grants that share a name.
+func operationTerm(grants []*mission.Grant, origin string) Term {
+	var rules, notes []string
+	for _, grant := range grants {
+		unlocked := *grant
+		if grant.Operation != nil {
+			unlocked.Operation = new(*grant.Operation)
+			unlocked.Operation.Locked = unlocked.Operation.Locked[:0:0]
+		}
+		encoded, _ := json.Marshal(unlocked) // a grant always encodes
+		rules = append(rules, string(encoded))
+		if host := grant.URL.Host.String(); !slices.Contains(notes, host) {
+			notes = append(notes, host)
+		}
+	}
+	first := grants[0]
+	if first.MaxCalls != mission.Unlimited {
+		notes = append(notes, "at most "+visible.Count(int64(first.MaxCalls), "time"))
+	}
+	term := Term{key: keyOf(rules...), Text: strings.Join(first.Methods, " or ") + " " + first.URL.String()}
+	if first.Operation != nil {
+		term.Text = fmt.Sprintf("%s (%s)", visible.Line(first.Operation.Description), strings.Join(notes, ", "))
+		if first.Operation.Profile == "github" {
+			term.source = originFact(origin)
+		}
+	}
+	return term
+}
+
+// Sentences puts terms into words, with the packages in one line.
+func Sentences(terms []Term) (lines []string) {
+	const shown = 10
+	var packages []string
+	for _, term := range terms {
+		if term.IsPackage {
+			packages = append(packages, term.Text)
+		} else {
+			lines = append(lines, term.Text)
+		}
+	}
+	if len(packages) > shown {
+		packages = append(packages[:shown], fmt.Sprintf("and %d more", len(packages)-shown))
+	}
+	if packages != nil {
+		lines = append(lines, "Download these entries of your lockfiles: "+strings.Join(packages, ", "))
+	}
+	return lines
+}
