@@ -76,6 +76,8 @@ func (s *secretSource) read(ctx context.Context) (text string, err error) {
 	case s.multiline:
 	case strings.ContainsFunc(text, unicode.IsControl):
 		return "", fmt.Errorf("%s is not one line; put only the secret there", s.origin())
+	case isSubscriptionToken(text):
+		return "", fmt.Errorf("%s holds a subscription's login, which the provider's terms do not let a gateway keep; put an API key there, or use `egress-pep agent --login own`", s.origin())
 	case s.learn != nil:
 		s.learn(text)
 	}
