@@ -54,6 +54,8 @@ func TestEverySampleInTheManualLoads(t *testing.T) {
 			case strings.HasPrefix(name, "profiles/"):
 				w.write(name, sample[2])
 				contains(t, w.cli("registry", "profiles", "--config", w.write("sample.yaml", "profiles_dir: profiles")), strings.TrimSuffix(name[len("profiles/"):], ".yaml")+":")
+			case strings.HasPrefix(name, "agents/"):
+				// TestAgentCommandWithTheUsersOwnPresetAndMission runs it.
 			case name == "cases.yaml":
 				// They are for the Mission just above them.
 				w.cli("mission", "test", "--config=", "sample.yaml", w.write(name, sample[2]))

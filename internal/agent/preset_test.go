@@ -1,0 +1,106 @@
+package agent
+
+import (
+	"io/fs"
+	"strings"
+	"testing"
+
+	"github.com/egress-pep/egress-pep/configs"
+)
+
+func bundled(t *testing.T) Presets {
+	t.Helper()
+	presets, err := LoadPresets("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return presets
+}
+
+func TestCommandLine(t *testing.T) {
+	presets := bundled(t)
+	for _, c := range []struct {
+		agent, args, prompt string
+		onTerminal          bool
+		want                string
+	}{
+		{"claude", "", "", true, "claude"},
+		{"claude", "", "TASK", true, "claude TASK"},
+		{"claude", "--add-dir ../lib", "TASK", true, "claude TASK --add-dir ../lib"},
+		{"claude", "--model=opus --verbose", "TASK", false, "claude -p TASK --model=opus --verbose"},
+		{"claude", "-p", "TASK", true, "claude -p TASK"},
+		{"claude", "-p mine", "TASK", false, "claude -p mine"},
+		{"claude", "--model opus mine", "TASK", true, "claude --model opus mine"},
+		{"claude", "--continue", "TASK", true, "claude --continue"},
+		{"claude", "--resume=1", "TASK", true, "claude --resume=1"},
+		{"codex", "", "", false, "codex exec"},
+		{"codex", "exec --json -c a=b", "TASK", true, "codex exec TASK --json -c a=b"},
+		{"codex", "exec -", "TASK", false, "codex exec -"},
+		{"codex", "exec resume --last", "TASK", false, "codex exec resume --last"},
+		{"gemini", "--yolo", "TASK", true, "gemini --prompt-interactive TASK --yolo"},
+		{"gemini", "--yolo", "TASK", false, "gemini --prompt TASK --yolo"},
+		{"opencode", "", "TASK", true, "opencode --prompt TASK"},
+		{"opencode", "-m a/b", "${home}", false, "opencode run ${home} -m a/b"},
+	} {
+		if got := strings.Join(presets[c.agent].commandLine(strings.Fields(c.args), c.onTerminal, inputs{"prompt": c.prompt}), " "); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestMistakesInAPreset(t *testing.T) {
+	const start = "description: d\ncommand: c\nproviders: [{profile: p, key_env: K}]\n"
+	for file, want := range map[string]string{
+		"command: c":                                            "the preset is incomplete",
+		start + "version: 2":                                    "format version 2 is unknown",
+		start + "hidden: x":                                     "unknown key",
+		start + "env: {A: '${hom}'}":                            `did you mean "home"`,
+		start + "env: {$A: b}":                                  "not the name of a variable",
+		start + "links: {../up: x}":                             "not a path inside the agent's home",
+		start + "mounts: {a/b: x}":                              "not a name directly in the agent's home",
+		start + "instructions: {file: /etc/passwd}":             "not a path inside the agent's home",
+		start + "settings: [{file: a.ini}]":                     "neither JSON nor TOML",
+		start + "settings: [{file: a.json, set: [1]}]":          "expected keys with values",
+		start + "settings: [{file: a.json, set: {'${x}': 1}}]":  `there is no input "x"`,
+		"description: d\ncommand: c\nproviders: [{profile: p}]": "one of key_env and own_login",
+		"providers: [{profile: p, own_login: {file: a.json}}]":  "the login is incomplete",
+	} {
+		if _, err := parsePreset("preset.yaml", []byte(file)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s\ngave %v, want %q", file, err, want)
+		}
+	}
+}
+
+func TestAnInputAddsNoStructureToSettings(t *testing.T) {
+	h, err := openHome(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	const project = "/a\"]\n[evil]\n${home}'"
+	for _, name := range []string{"a.json", "b/c.toml"} {
+		file := settingsFile{seededFile: seededFile{file: name}, set: document{"projects": document{"${project}": "${project}"}, "list": []any{"x"}}}
+		for range 2 {
+			if err := file.update(h, inputs{"project": project, "home": "H"}, nil); err != nil {
+				t.Fatal(err)
+			}
+		}
+		got, err := h.readDocument(name)
+		if err != nil || len(got) != 2 || got["projects"].(document)[project] != project || len(got["list"].([]any)) != 1 {
+			t.Errorf("%s holds %v, %v", name, got, err)
+		}
+	}
+}
+
+func FuzzAPresetThatLoadsIsComplete(f *testing.F) {
+	names, _ := fs.Glob(configs.Files(), "agents/*")
+	for _, name := range names {
+		content, _ := fs.ReadFile(configs.Files(), name)
+		f.Add(content)
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if p, err := parsePreset("preset.yaml", content); err == nil && (p.commandLine(nil, false, inputs{})[0] == "" || p.Providers[0].Profile == "") {
+			t.Errorf("loaded %+v", p)
+		}
+	})
+}
