@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
@@ -66,6 +67,8 @@ func commandEnv(opts Options) (env environment, secrets []string, err error) {
 	}
 
 	env = ClientEnv("http://"+netip.AddrPortFrom(GatewayAddr, ProxyPort).String(), mounts.BundlePath)
+	env["NO_PROXY"] += ownHosts()
+	env["no_proxy"] = env["NO_PROXY"]
 	replaced := map[string]bool{} // npm, for one, reads its variables in any case
 	for name := range env {
 		replaced[strings.ToUpper(name)] = true
@@ -93,8 +96,18 @@ func commandEnv(opts Options) (env environment, secrets []string, err error) {
 	if slices.ContainsFunc(secrets, func(name string) bool { return strings.HasPrefix(name, "GIT_CONFIG_") }) {
 		delete(env, "GIT_CONFIG_COUNT")
 	}
+	addGitSettings(env, opts.GitConfig)
 	slices.Sort(secrets)
 	return env, secrets, nil
+}
+
+// ownHosts continues NO_PROXY with the other names of a server inside.
+func ownHosts() string {
+	hosts := ",127.0.0.0/8,0.0.0.0,::,.localhost," + GatewayAddr.String()
+	if name, err := os.Hostname(); err == nil && name != "" {
+		hosts += "," + strings.ToLower(name)
+	}
+	return hosts
 }
 
 // keptVariables evaluates the --env entries.

@@ -76,6 +76,8 @@ func (j *job) run(requests <-chan request) (Exit, error) {
 			switch {
 			case !open:
 				return Exit{}, errGatewayGone
+			case next.Kind == requestTerminate:
+				return terminateAll(), nil
 			case next.Kind == requestResumed:
 				j.resume(next.Foreground)
 			case len(reported) < cap(reported): // a flood is merged, as the kernel does
@@ -93,6 +95,18 @@ func (j *job) run(requests <-chan request) (Exit, error) {
 		}
 	}
 	return *j.exit, nil
+}
+
+// terminateAll returns once every other process has exited. The gateway bounds that wait.
+func terminateAll() Exit {
+	// Both fail only if no process is left. A stopped one acts on the first after the second.
+	_ = unix.Kill(-1, unix.SIGTERM)
+	_ = unix.Kill(-1, unix.SIGCONT)
+	for {
+		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+			return signalExit(unix.SIGKILL)
+		}
+	}
 }
 
 // reap collects orphans and notes what has become of the command.

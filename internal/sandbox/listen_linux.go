@@ -33,7 +33,7 @@ func (s *Sandbox) Listen(port uint16) (net.Listener, error) {
 	return s.ListenAt(netip.AddrPortFrom(GatewayAddr, port))
 }
 
-// ListenAt is [Sandbox.Listen] for an address of [HostRange].
+// ListenAt is [Sandbox.Listen] for an address of [HostRange], or a loopback one.
 func (s *Sandbox) ListenAt(at netip.AddrPort) (net.Listener, error) {
 	socket, err := s.requestSocket(socketListening, at)
 	if err != nil {
@@ -118,8 +118,6 @@ func openSocket(kind socketKind, at netip.AddrPort) (int, error) {
 	switch {
 	case kind == socketUnbound:
 		return unix.Socket(family, socketType|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	case !at.Addr().Is4():
-		return -1, unix.EAFNOSUPPORT
 	case kind == socketDatagram:
 		socketType = unix.SOCK_DGRAM
 	}
@@ -132,7 +130,7 @@ func openSocket(kind socketKind, at netip.AddrPort) (int, error) {
 		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	}
 	if err == nil {
-		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())})
+		err = unix.Bind(fd, socketAddress(at))
 	}
 	if err == nil && socketType == unix.SOCK_STREAM {
 		err = unix.Listen(fd, unix.SOMAXCONN)

@@ -22,7 +22,9 @@ import (
 
 // Sandbox is a set of namespaces for one command. It must be closed.
 type Sandbox struct {
-	removedEnv []string
+	removedEnv   []string
+	stdout       *os.File
+	whileStopped func() (resumed func())
 
 	supervisor *exec.Cmd
 	gone       chan struct{} // closed when no process is left inside
@@ -41,7 +43,7 @@ func Prepare(opts Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{removedEnv: removedEnv, gone: make(chan struct{})}
+	s := &Sandbox{removedEnv: removedEnv, stdout: opts.Stdout, whileStopped: opts.WhileStopped, gone: make(chan struct{})}
 	if err := s.startSupervisor(opts); err != nil {
 		s.release()
 		return nil, explain(err, os.DirFS("/proc"))
@@ -193,6 +195,19 @@ func (s *Sandbox) RemovedEnv() []string { return slices.Clone(s.removedEnv) }
 func (s *Sandbox) Kill() {
 	s.killed.Store(true)
 	_ = s.end() // Run and Close report processes that will not die
+}
+
+// Terminate is [Sandbox.Kill] after SIGTERM to every process, and up to grace for them to exit.
+// However the command takes that, [Sandbox.Run] reports it as killed.
+func (s *Sandbox) Terminate(grace time.Duration) {
+	s.killed.Store(true)
+	overdue := time.AfterFunc(grace, s.Kill)
+	defer overdue.Stop()
+	_ = send(s.control, request{Kind: requestTerminate}) // it fails only if the supervisor has left
+	select {
+	case <-s.gone:
+	case <-time.After(grace + answerTimeout): // Run and Close report processes that will not die
+	}
 }
 
 func (s *Sandbox) end() error {

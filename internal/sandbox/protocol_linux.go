@@ -38,9 +38,10 @@ type setup struct {
 type requestKind int
 
 const (
-	requestStart   requestKind = iota + 1
-	requestSignal              // the gateway received Signal
-	requestResumed             // the gateway runs again after eventStopped
+	requestStart     requestKind = iota + 1
+	requestSignal                // the gateway received Signal
+	requestResumed               // the gateway runs again after eventStopped
+	requestTerminate             // every process is to get SIGTERM
 )
 
 type request struct {

@@ -14,8 +14,9 @@ import (
 
 // Run starts the command and waits until it and all that it started are gone.
 // Meanwhile the calling process passes signals on to the command, and is
-// stopped whenever the command is. An error is never the command's own.
-func (s *Sandbox) Run() (Exit, error) {
+// stopped whenever the command is. Afterwards the terminal is put back in order.
+// An error is never the command's own.
+func (s *Sandbox) Run() (exit Exit, err error) {
 	if s.ran.Swap(true) {
 		return Exit{}, errors.New("a sandbox runs one command once; prepare another")
 	}
@@ -25,14 +26,21 @@ func (s *Sandbox) Run() (Exit, error) {
 	defer signal.Stop(received)
 	tty := openTerminal()
 	defer tty.close()
-	defer tty.reclaim()
-
-	exit, err := s.follow(tty, received)
-	if err == nil {
-		return exit, s.end()
+	found := newScreen(tty, s.stdout)
+	if tty.exists() {
+		go found.watch(s.gone)
 	}
+	defer func() {
+		tty.reclaim()
+		found.restore(exit, s.killed.Load())
+	}()
+
+	exit, err = s.follow(tty, received)
 	if s.killed.Load() {
 		return signalExit(syscall.SIGKILL), s.end()
+	}
+	if err == nil {
+		return exit, s.end()
 	}
 	return Exit{}, fmt.Errorf("%w: %w", s.lost(), err)
 }
@@ -56,10 +64,17 @@ func (s *Sandbox) follow(tty terminal, received <-chan os.Signal) (Exit, error) 
 		case s.killed.Load():
 			continue // nobody is left to wake us from a stop
 		}
-		nostop.Stop()
+		s.stop()
 		// If the supervisor has left meanwhile, its last event is still to be read.
 		_ = send(s.control, request{Kind: requestResumed, Foreground: tty.foreground() == unix.Getpgrp()})
 	}
+}
+
+func (s *Sandbox) stop() {
+	if s.whileStopped != nil {
+		defer s.whileStopped()()
+	}
+	nostop.Stop()
 }
 
 func (s *Sandbox) relay(received <-chan os.Signal) {

@@ -39,6 +39,9 @@ type Options struct {
 	// and a KeepEnv entry that would reveal it is an error.
 	Placeholders map[string]string
 
+	// GitConfig outranks git's configuration files.
+	GitConfig []GitSetting
+
 	// CACert is the gateway's CA certificate, in PEM.
 	CACert []byte
 
@@ -54,6 +57,10 @@ type Options struct {
 
 	// Stdin, Stdout and Stderr are the null device when nil.
 	Stdin, Stdout, Stderr *os.File
+
+	// WhileStopped, if set, is called before the calling process stops along with the
+	// command. Its result is called once the process runs again.
+	WhileStopped func() (resumed func())
 }
 
 // Exit is how the command ended. Code follows the shell: 127 if the command

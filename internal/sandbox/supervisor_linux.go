@@ -58,7 +58,7 @@ func supervise(gateway *channel) (Exit, error) {
 	if err := send(gateway, event{Kind: eventReady}); err != nil {
 		return Exit{}, err
 	}
-	if _, err := receive[request](gateway); err != nil { // requestStart
+	if first, err := receive[request](gateway); err != nil || first.Kind != requestStart {
 		return Exit{}, err
 	}
 

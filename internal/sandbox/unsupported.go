@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"time"
 )
 
 var errUnsupported = errors.New("the sandbox needs Linux namespaces; use a Linux virtual machine, " +
@@ -28,6 +29,15 @@ func (*Sandbox) ListenAt(netip.AddrPort) (net.Listener, error) { return nil, err
 
 // DialLoopback fails on this system.
 func (*Sandbox) DialLoopback(uint16) (net.Conn, error) { return nil, errUnsupported }
+
+// DialOwn fails on this system.
+func (*Sandbox) DialOwn(string, uint16) (net.Conn, error) { return nil, errUnsupported }
+
+// Overlay does nothing on this system.
+func Overlay(string) bool { return false }
+
+// Terminate does nothing on this system.
+func (*Sandbox) Terminate(time.Duration) {}
 
 // ListenPacket fails on this system.
 func (*Sandbox) ListenPacket(uint16) (net.PacketConn, error) { return nil, errUnsupported }

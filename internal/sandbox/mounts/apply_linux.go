@@ -70,7 +70,7 @@ func (p Plan) replaceFiles(s *stage) error {
 			return err
 		}
 		if _, err = os.Lstat(file.Path); errors.Is(err, fs.ErrNotExist) {
-			err = s.addEntry(file.Path)
+			err = s.addEntry(file.Path, file.Optional)
 		}
 		if err == nil {
 			err = bind(source, file.Path, readOnly)

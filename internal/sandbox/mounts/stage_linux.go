@@ -74,12 +74,13 @@ func (s *stage) copyOf(path string) (string, error) {
 }
 
 // addEntry creates an empty file at path, with the directories that lead to it, in the view alone.
-func (s *stage) addEntry(path string) error {
+// byLink suits a large directory whose readers do not mind links, since each mount takes time.
+func (s *stage) addEntry(path string, byLink bool) error {
 	parent := filepath.Dir(path)
 	for _, err := os.Lstat(parent); errors.Is(err, fs.ErrNotExist); _, err = os.Lstat(parent) {
 		parent = filepath.Dir(parent)
 	}
-	if err := s.mirror(parent); err != nil {
+	if err := s.mirror(parent, byLink && parent == filepath.Dir(path)); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -89,7 +90,7 @@ func (s *stage) addEntry(path string) error {
 }
 
 // mirror replaces a directory by one of the stage's that has the same entries.
-func (s *stage) mirror(dir string) error {
+func (s *stage) mirror(dir string, byLink bool) error {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return err
@@ -106,9 +107,20 @@ func (s *stage) mirror(dir string) error {
 	if err != nil {
 		return err
 	}
+	const original = ".host"
+	if byLink {
+		if err := graft(dir, filepath.Join(mirror, original)); err != nil {
+			return err
+		}
+	}
 	for _, entry := range entries {
-		// A symbolic link is mounted as the link that it is.
-		if err := graft(filepath.Join(dir, entry.Name()), filepath.Join(mirror, entry.Name())); err != nil && !unreachable(err) {
+		if name := entry.Name(); byLink && entry.Type().IsRegular() {
+			err = os.Symlink(filepath.Join(original, name), filepath.Join(mirror, name))
+		} else {
+			// A symbolic link is mounted as the link that it is.
+			err = graft(filepath.Join(dir, name), filepath.Join(mirror, name))
+		}
+		if err != nil && !unreachable(err) {
 			return err
 		}
 	}
