@@ -103,7 +103,7 @@ func (h *hostAddresses) serve(host mission.Host, port uint16) error {
 	g.closeAtShutdown(listener)
 	to := mission.Origin{Host: host, Port: port}
 	go accept.Loop(h.door.guard(listener), g.logger.With(zap.Stringer("host", host)), func(seated net.Conn) {
-		if conn := seated.(*clientConn); h.isWeb(to) {
+		if conn := seated.(*clientConn); g.isWeb(h.claim, to) {
 			g.serveTransparent(conn)
 		} else {
 			g.serveTCP(conn, to)
@@ -114,9 +114,9 @@ func (h *hostAddresses) serve(host mission.Host, port uint16) error {
 
 // isWeb is asked for each connection, since a replacement can change a port's kind.
 // A port that is no longer granted is left to serveTCP, which records the refusal.
-func (h *hostAddresses) isWeb(to mission.Origin) bool {
+func (g *Gateway) isWeb(claim permits.Claim, to mission.Origin) bool {
 	// A Mission that is not active still has its grants, and an HTTP client is owed the reason.
-	session, _ := h.gateway.sessionOf(h.claim)
+	session, _ := g.sessionOf(claim)
 	return session != nil && !grantsTCP(session, to) && session.Spec().Reaches(to.Host, to.Port)
 }
 

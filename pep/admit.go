@@ -15,6 +15,7 @@ const maxHeaderFields = 500
 // admit finds the Mission, and counts the connection and the request against its
 // family's limits. An exchange is counted once, however often this is called.
 func (x *exchange) admit(target mission.URL) (err error) {
+	x.asked, target.Origin = target.Origin, x.conn.gateway.asGranted(x.claim, target.Origin)
 	x.target = target
 	if x.session, err = x.evaluation.Identify(x.claim, target); err != nil {
 		if g := x.conn.gateway; g != nil && g.shares.Strangers.Hasty() {

@@ -24,6 +24,8 @@ type clientConn struct {
 	unread    []byte
 	claim     permits.Claim
 	advertise string
+	// dialInside is Listeners.DialInside, on the proxy port of a sandbox.
+	dialInside func(host string, port uint16) (net.Conn, error)
 	// explicit is set on the proxy port, outside any tunnel.
 	explicit bool
 	// tunnel is the CONNECT or SOCKS target, if there was one. Its scheme means nothing.

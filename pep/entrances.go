@@ -44,6 +44,11 @@ type Listeners struct {
 	// of its own, for clients that know no proxy.
 	HostRange netip.Prefix
 	ListenAt  func(netip.AddrPort) (net.Listener, error)
+	// HostPorts listen on a Sandbox's own localhost, for the grants of Options.HostPorts.
+	HostPorts []net.Listener
+	// DialInside connects to a server in the Sandbox, and fails for a host that is not
+	// the sandbox itself. With it, the proxy passes requests for such a server back in.
+	DialInside func(host string, port uint16) (net.Conn, error)
 }
 
 // Serve serves the listeners in the background, and closes them at Shutdown.
@@ -59,6 +64,7 @@ func (g *Gateway) Serve(l Listeners) {
 	if l.ListenAt != nil {
 		hosts = g.newHostAddresses(l, d)
 		resolver.OwnAnswer = hosts.answer
+		g.answerLocalNames(resolver, hosts.claim)
 	}
 	start := func(socket io.Closer, address net.Addr, loop func()) {
 		if l.Sandbox == "" {
@@ -74,7 +80,13 @@ func (g *Gateway) Serve(l Listeners) {
 	}
 
 	if l.Proxy != nil {
-		acceptOn(l.Proxy, func(conn *clientConn) { g.serveProxy(conn, hosts) })
+		acceptOn(l.Proxy, func(conn *clientConn) {
+			conn.dialInside = l.DialInside
+			g.serveProxy(conn, hosts)
+		})
+	}
+	for _, listener := range l.HostPorts {
+		acceptOn(listener, g.serveHostPort)
 	}
 	for _, listener := range l.Transparent {
 		acceptOn(listener, g.serveTransparent)

@@ -36,6 +36,8 @@ type exchange struct {
 	target         mission.URL
 	head           head
 	body           permits.Body
+	// asked is the target's origin as the client spelled it.
+	asked mission.Origin
 	// credentialed is set when the grant, or one that ties with it, has a credential.
 	credentialed bool
 	scrubber     *custody.Scrubber

@@ -36,6 +36,9 @@ type Options struct {
 	// SharedFiles says that the agent can write where the config's paths lead. A credential
 	// whose file is missing at the start is then not used: the agent could supply it.
 	SharedFiles bool
+	// HostPorts lets a root Mission's grant for localhost reach that port of this machine,
+	// without upstream.allow_private. It is for a gateway that serves one sandbox.
+	HostPorts bool
 	// OnVerdict hears how each request and DNS query ended. It must not block.
 	OnVerdict func(permits.Verdict)
 }

@@ -17,6 +17,7 @@ import (
 // settings is a config with all that is built from it. Reload replaces it whole, and an
 // exchange keeps the one that it began with.
 type settings struct {
+	options     *Options
 	config      *config.Config
 	vault       *custody.Vault
 	ca          *custody.CA
@@ -33,7 +34,7 @@ func (g *Gateway) newSettings(c *config.Config, earlier *settings) (_ *settings,
 			return nil, err
 		}
 	}
-	s := &settings{config: c, dialer: dnsguard.NewDialer(c.Upstream)}
+	s := &settings{options: &g.options, config: c, dialer: dnsguard.NewDialer(c.Upstream)}
 	s.dialer.Logger = g.logger
 	if s.ca, err = c.OpenCA(g.options.StateDir, g.logger); err != nil {
 		return nil, err

@@ -117,7 +117,7 @@ func (c *socksClient) open(x *exchange, request socks.Request, left func()) (nex
 	switch {
 	case badTarget != nil:
 		return nil, badTarget
-	case grantsTCP(x.session, to):
+	case grantsTCP(x.session, x.target.Origin):
 		fromClient := c.conn.watch(left)
 		return nil, c.gateway.openTCP(x, to, func() (io.Reader, error) { return fromClient, c.accept() })
 	case isAddr:

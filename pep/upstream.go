@@ -115,7 +115,7 @@ func (s *settings) dialGated(ctx context.Context, session *permits.Session, to m
 	if err := share.TakeUpstream(); err != nil {
 		return nil, err
 	}
-	conn, err := s.dialer.Dial(ctx, to.Host, to.Port, exactHost)
+	conn, err := s.connect(ctx, session, to, exactHost)
 	if err != nil {
 		share.GiveUpstream()
 		return nil, err

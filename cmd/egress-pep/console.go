@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os/signal"
 	"strconv"
@@ -64,7 +63,7 @@ func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, co
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(flags.port)))
+	listener, err := a.listenTCP("127.0.0.1:" + strconv.Itoa(int(flags.port)))
 	if err != nil {
 		return fmt.Errorf("%w; choose another --port, or leave it out", err)
 	}

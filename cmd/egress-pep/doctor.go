@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/internal/doctor"
+	"github.com/egress-pep/egress-pep/internal/starter"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -58,16 +60,22 @@ func (a *app) examineSetUp(ctx context.Context, missionPath string) (findings []
 	}
 	findings = append(findings, doctor.Keys(loaded.KeysDir(stateDir)), doctor.CA(loaded, stateDir))
 	findings = append(findings, doctor.Fleet(ctx, loaded, stateDir)...)
+	var spec *mission.Spec
 	var grants []*mission.Grant
 	if missionPath != "" {
 		var finding doctor.Finding
-		grants, finding = a.examineMission(missionPath)
+		if spec, finding = a.examineMission(missionPath); spec != nil {
+			grants = spec.Grants
+		}
 		findings = append(findings, finding)
+	}
+	if workDir, err := os.Getwd(); err == nil {
+		findings = append(findings, doctor.Origin(starter.OriginURLs(ctx, workDir), spec)...)
 	}
 	return append(findings, doctor.Secrets(ctx, loaded, grants)...)
 }
 
-func (a *app) examineMission(path string) ([]*mission.Grant, doctor.Finding) {
+func (a *app) examineMission(path string) (*mission.Spec, doctor.Finding) {
 	const check = "mission"
 	file, err := a.readMission(path, refuseUnknownCredentials)
 	if err != nil {
@@ -78,9 +86,9 @@ func (a *app) examineMission(path string) ([]*mission.Grant, doctor.Finding) {
 		return nil, doctor.Failure(check, err, "correct the file")
 	}
 	if manifest := matrix.Admit(permits.Candidate(file.spec), loaded.Enforcement); !manifest.Allowed {
-		return file.spec.Grants, doctor.Finding{Check: check, Status: doctor.Failed, Detail: path + " would be refused", Remedy: matrix.Advice(manifest)}
+		return file.spec, doctor.Finding{Check: check, Status: doctor.Failed, Detail: path + " would be refused", Remedy: matrix.Advice(manifest)}
 	}
-	return file.spec.Grants, doctor.Passed(check, "%s loads, and would be admitted", path)
+	return file.spec, doctor.Passed(check, "%s loads, and would be admitted", path)
 }
 
 func (d diagnosis) words(w io.Writer) {

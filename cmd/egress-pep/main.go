@@ -90,7 +90,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	root.AddCommand(
 		a.demoCommand(), a.agentCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
 		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.scopeCommand(), a.caCommand(),
-		a.doctorCommand(), a.schemaCommand(), a.readyCommand(), a.adminCommand(), a.consoleCommand(),
+		a.doctorCommand(), a.schemaCommand(), a.readyCommand(), a.adminCommand(), a.consoleCommand(), a.wakeCommand(),
 	)
 	a.addRemoteAudit(root)
 	return root

@@ -7,12 +7,12 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/egress-pep/egress-pep/internal/agent"
+	"github.com/egress-pep/egress-pep/internal/gitssh"
 	"github.com/egress-pep/egress-pep/internal/login"
 	"github.com/egress-pep/egress-pep/internal/sandbox"
 	"github.com/egress-pep/egress-pep/internal/visible"
@@ -25,14 +25,10 @@ import (
 // start without one.
 const placeholder = "egress-pep-holds-this-secret"
 
-// lastWords is how long a command outlives its Mission, with no network, so that
-// it can print the refusal that ended it.
-const lastWords = 200 * time.Millisecond
-
 type runFlags struct {
 	missionFile, expiresIn string
 	allow, env, hide, show []string
-	publish                []string
+	publish, hostPorts     []string
 	quiet                  bool
 }
 
@@ -44,6 +40,7 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.hide, "hide", nil, "hide a `path` from the command")
 	flags.StringArrayVar(&f.show, "show", nil, "show a `path` that is hidden by default")
 	flags.StringArrayVar(&f.publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
+	flags.StringArrayVar(&f.hostPorts, "host-port", nil, "grant connections to this `port` of this machine's localhost, and accept the lethal trifecta")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 }
 
@@ -97,7 +94,7 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, err error) {
 	tally := newTally(j.quiet)
 	c := confinement{app: a, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
-	if c.published, err = openPublications(f.publish); err != nil {
+	if c.published, err = a.openPublications(f.publish); err != nil {
 		return exit, err
 	}
 	defer c.published.close()
@@ -106,7 +103,7 @@ func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, e
 		return exit, err
 	}
 	defer func() { err = errors.Join(err, endWatch()) }()
-	err = a.withGateway(ctx, pep.Options{SharedFiles: true, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
+	err = a.withGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		created, err := gateway.Authority().Create(ctx, j.proposal)
 		if err != nil {
 			return err
@@ -135,6 +132,7 @@ type confinement struct {
 	missionID string
 	served    map[uint16]bool
 	published publications
+	hostPorts hostPorts
 
 	ending      mission.Record
 	killed      bool
@@ -152,7 +150,7 @@ func (c *confinement) run(ctx context.Context, f *runFlags, j job) (exit sandbox
 	}
 	defer c.box.Close()
 	c.removedEnv = c.box.RemovedEnv()
-	if err := errors.Join(c.serveProxyAndDNS(), c.serveGrantedPorts(ctx, c.missionID)); err != nil {
+	if err := errors.Join(c.serveProxyAndDNS(), c.serveHostPorts(ctx, c.missionID), c.serveGrantedPorts(ctx, c.missionID)); err != nil {
 		return exit, err
 	}
 	c.publish()
@@ -175,7 +173,7 @@ func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (s
 		Placeholders: map[string]string{}, CACert: c.gateway.CACertificate(),
 		Private: loaded.SecretPaths(stateDir), ReadOnly: append(loaded.TrustedPaths(), j.layout.ReadOnly...),
 		Hide: slices.Concat(j.layout.Hide, f.hide), Show: slices.Concat(j.layout.Show, f.show), Substitutes: j.layout.Substitutes,
-		Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr,
+		Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr, WhileStopped: c.startWaker,
 	}
 	// Other gateways of this user may be running on the default directory.
 	if usual, err := defaultStateDir(); err == nil && usual != stateDir && isThere(usual, os.FileMode.IsDir) {
@@ -194,6 +192,7 @@ func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (s
 	for _, name := range append(loaded.SecretVariables(spec), j.placeholders...) {
 		options.Placeholders[name] = placeholder
 	}
+	options.GitConfig = gitssh.Settings(spec)
 	workDir, err := os.Getwd()
 	if err != nil {
 		return options, err
@@ -210,7 +209,7 @@ func (c *confinement) listeners() pep.Listeners {
 
 func (c *confinement) serveProxyAndDNS() error {
 	l := c.listeners()
-	l.HostRange, l.ListenAt = sandbox.HostRange, c.box.ListenAt
+	l.HostRange, l.ListenAt, l.DialInside = sandbox.HostRange, c.box.ListenAt, c.box.DialOwn
 	var proxyErr, streamErr error
 	l.Proxy, proxyErr = c.box.Listen(sandbox.ProxyPort)
 	l.DNSOverTCP, streamErr = c.box.Listen(dnsPort)
@@ -232,9 +231,12 @@ func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) e
 	}
 	ports := []uint16{80, 443}
 	for _, grant := range spec.Grants {
-		if grant.URL.Scheme != mission.SchemeTCP {
+		host, _ := mission.ParseHost(grant.URL.Host.String()) // a wildcard is no host
+		switch _, isAddr := host.Addr(); {
+		case host.IsLocalhost():
+		case grant.URL.Scheme != mission.SchemeTCP:
 			ports = append(ports, grant.URL.Port)
-		} else if !askedOfDNS(grant.URL.Host) {
+		case isAddr:
 			c.notef("%s is open through CONNECT and SOCKS5 only; for other clients, grant a name that upstream.resolve maps to the address", grant.URL)
 		}
 	}
@@ -253,32 +255,6 @@ func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) e
 	}
 	c.gateway.Serve(l)
 	return nil
-}
-
-// askedOfDNS reports a host that a client looks up, and so can be led to the gateway.
-func askedOfDNS(pattern mission.HostPattern) bool {
-	host, err := mission.ParseHost(pattern.String())
-	_, isAddr := host.Addr()
-	return err == nil && !isAddr && host != "localhost"
-}
-
-// killAtEnd ends the process tree when the Mission ends, or when it can no longer
-// tell. It follows the Mission's successors.
-func (c *confinement) killAtEnd(ctx context.Context) error {
-	record, err := c.gateway.AwaitEnd(ctx, c.missionID)
-	for err == nil && record.Successor != "" {
-		if err = c.serveGrantedPorts(ctx, record.Successor); err == nil {
-			record, err = c.gateway.AwaitEnd(ctx, record.Successor)
-		}
-	}
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-time.After(lastWords):
-	}
-	c.killed = true
-	c.box.Kill()
-	return err
 }
 
 // finish completes the Mission, unless something else has ended it.

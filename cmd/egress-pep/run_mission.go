@@ -30,7 +30,7 @@ func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error)
 
 // applyRunFlags adds what the flags grant or change to a Mission file.
 func (a *app) applyRunFlags(proposal permits.Proposal, f *runFlags) (permits.Proposal, error) {
-	if len(f.allow) == 0 && f.expiresIn == "" {
+	if len(f.allow) == 0 && len(f.hostPorts) == 0 && f.expiresIn == "" {
 		return proposal, nil
 	}
 	root, err := yamlfile.Flatten(proposal.FileName, proposal.File)
@@ -47,6 +47,17 @@ func (a *app) applyRunFlags(proposal permits.Proposal, f *runFlags) (permits.Pro
 		*member(root, "accept_trifecta") = *yamlfile.Quoted("true")
 		a.notef("--allow accepts the lethal trifecta: the command can read your files, take in untrusted content, and send data in the URLs that it may read")
 	}
+	hostPorts, err := hostPortURLs(f.hostPorts)
+	if err != nil {
+		return proposal, err
+	}
+	for i, url := range hostPorts {
+		addGrant(root, fmt.Sprintf("--host-port %d", i+1), url)
+	}
+	if len(hostPorts) > 0 {
+		*member(root, "accept_trifecta") = *yamlfile.Quoted("true")
+		a.notef("--host-port accepts the lethal trifecta: the gateway does not see what the command sends to that server, or where it is passed on")
+	}
 	proposal.FileName = "the Mission with run's flags"
 	proposal.File, err = yaml.Marshal(root)
 	return proposal, err
@@ -62,19 +73,23 @@ func addReadGrants(root *yaml.Node, urls []string) error {
 			return usagef("--allow: %w", err)
 		}
 		if pattern.Scheme == mission.SchemeTCP {
-			return usagef("--allow grants reads, and a tcp:// connection is a write; put it in a Mission file")
+			return usagef("--allow grants reads, and a tcp:// connection is a write; put it in a Mission file, or use --host-port for localhost")
 		}
-		grants := member(root, "grants")
-		if single := *grants; grants.Kind != yaml.SequenceNode {
-			if *grants = (yaml.Node{Kind: yaml.SequenceNode}); single.Kind == yaml.MappingNode {
-				grants.Content = []*yaml.Node{&single}
-			}
-		}
-		grants.Content = append(grants.Content, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{
-			yamlfile.Quoted("name"), yamlfile.Quoted(fmt.Sprintf("--allow %d", i+1)), yamlfile.Quoted("url"), yamlfile.Quoted(url),
-		}})
+		addGrant(root, fmt.Sprintf("--allow %d", i+1), url)
 	}
 	return nil
+}
+
+func addGrant(root *yaml.Node, name, url string) {
+	grants := member(root, "grants")
+	if single := *grants; grants.Kind != yaml.SequenceNode {
+		if *grants = (yaml.Node{Kind: yaml.SequenceNode}); single.Kind == yaml.MappingNode {
+			grants.Content = []*yaml.Node{&single}
+		}
+	}
+	grants.Content = append(grants.Content, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{
+		yamlfile.Quoted("name"), yamlfile.Quoted(name), yamlfile.Quoted("url"), yamlfile.Quoted(url),
+	}})
 }
 
 // member returns a key's value, adding the key if the mapping lacks it.

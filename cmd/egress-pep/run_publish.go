@@ -1,13 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/egress-pep/egress-pep/internal/visible"
 )
@@ -21,11 +19,11 @@ type publication struct {
 type publications []publication
 
 // openPublications comes before the Mission is made, so that a busy port leaves nothing behind.
-func openPublications(flags []string) (all publications, err error) {
+func (a *app) openPublications(flags []string) (all publications, err error) {
 	for _, flag := range flags {
 		p, err := parsePublication(flag)
 		if err == nil {
-			err = p.listen()
+			err = p.listen(a)
 		}
 		if all = append(all, p); err != nil {
 			all.close()
@@ -48,25 +46,17 @@ func parsePublication(flag string) (publication, error) {
 	return publication{hostPort: uint16(hostPort), port: uint16(port)}, nil
 }
 
-func (p *publication) listen() error {
-	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
-		listener, err := net.Listen("tcp", netip.AddrPortFrom(addr, p.hostPort).String())
-		switch {
-		case err == nil:
-			p.listeners = append(p.listeners, listener)
-		// A machine may lack ::1. But if another program has the port there, "localhost" would lead to it.
-		case addr.Is4() || errors.Is(err, syscall.EADDRINUSE):
-			return fmt.Errorf("cannot publish on port %d: %w; free it, or pick another with --publish HOSTPORT:%d", p.hostPort, err, p.port)
-		}
+func (p *publication) listen(a *app) (err error) {
+	p.listeners, err = listenOnLocalhost(p.hostPort, func(at netip.AddrPort) (net.Listener, error) { return a.listenTCP(at.String()) })
+	if err != nil {
+		return fmt.Errorf("cannot publish on port %d: %w; free it, or pick another with --publish HOSTPORT:%d", p.hostPort, err, p.port)
 	}
 	return nil
 }
 
 func (all publications) close() {
 	for _, p := range all {
-		for _, listener := range p.listeners {
-			_ = listener.Close() // the gateway may have closed it already
-		}
+		closeListeners(p.listeners)
 	}
 }
 

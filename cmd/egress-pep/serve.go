@@ -57,7 +57,7 @@ SIGHUP reloads the config; one with a mistake leaves the old in force.`,
 }
 
 func (a *app) listen(ctx context.Context, gateway *pep.Gateway, admin *adminSide) error {
-	var b binder
+	b := binder{listen: a.listenTCP}
 	listeners := b.bindAll(a.config)
 	if b.err == nil && listeners.Proxy != nil {
 		b.err = gateway.Authority().Advertise(ctx, cmp.Or(a.config.Advertise, reachable(listeners.Proxy.Addr().String())))
@@ -105,6 +105,7 @@ func reachable(address string) string {
 
 // binder opens the config's listeners, and keeps the first error.
 type binder struct {
+	listen    func(address string) (net.Listener, error)
 	opened    []io.Closer
 	addresses []zap.Field
 	err       error
@@ -134,7 +135,7 @@ func (b *binder) tcp(key, address string) net.Listener {
 	if address == "" || b.err != nil {
 		return nil
 	}
-	listener, err := net.Listen("tcp", address)
+	listener, err := b.listen(address)
 	if !b.keep(key, listener, err) {
 		return nil
 	}

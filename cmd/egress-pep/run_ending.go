@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/egress-pep/egress-pep/internal/sandbox"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+const (
+	// lastWords is how long a command is left alone after its Mission, with no network,
+	// so that it can print the refusal that ended it.
+	lastWords = 200 * time.Millisecond
+	// terminationGrace is the time between TERM and KILL.
+	terminationGrace = 3 * time.Second
+	// expiryNotice is how long before expiry the warning comes. A short Mission gets
+	// it for the last quarter of its life.
+	expiryNotice = 5 * time.Minute
+
+	wakeCommandName = "wake-at-end"
+	wakeInterval    = 250 * time.Millisecond
+)
+
+// killAtEnd ends the process tree when the Mission ends, or when it can no longer
+// tell. It follows the Mission's successors.
+func (c *confinement) killAtEnd(ctx context.Context) error {
+	record, err := c.awaitEnd(ctx, c.missionID)
+	for err == nil && record.Successor != "" {
+		if err = c.serveSuccessor(ctx, record.Successor); err == nil {
+			record, err = c.awaitEnd(ctx, record.Successor)
+		}
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-time.After(lastWords):
+	}
+	c.killed = true
+	c.box.Terminate(terminationGrace)
+	return err
+}
+
+func (c *confinement) awaitEnd(ctx context.Context, missionID string) (mission.Record, error) {
+	// Without the record there is no warning, and AwaitEnd decides whether that is a fault.
+	if record, err := c.gateway.Authority().Mission(ctx, missionID); err == nil {
+		notice := min(expiryNotice, record.ExpiresAt.Sub(record.CreatedAt)/4)
+		defer time.AfterFunc(time.Until(record.ExpiresAt)-notice, func() { c.warnOfExpiry(record) }).Stop()
+	}
+	return c.gateway.AwaitEnd(ctx, missionID)
+}
+
+func (c *confinement) warnOfExpiry(record mission.Record) {
+	left := visible.Duration(max(time.Until(record.ExpiresAt).Round(time.Second), time.Second))
+	warning := fmt.Sprintf("the Mission expires in %s, at %s", left, record.ExpiresAt.Local().Format(time.TimeOnly))
+	// With --json, standard error is for the summary.
+	if !sandbox.Overlay(" egress-pep: "+warning+" ") && !c.json {
+		c.notef("warning: %s; the command then loses the network, and has %s to exit. To go on: egress-pep mission replace %s FILE",
+			warning, visible.Duration(terminationGrace), record.ID)
+	}
+}
+
+// startWaker leaves a process that continues this one when the Mission ends. A stopped
+// run cannot end the command, and on a terminal the command can stop it.
+func (c *confinement) startWaker() (stop func()) {
+	waker := exec.Command("/proc/self/exe", wakeCommandName, "--state-dir", c.gateway.Authority().StateDir(), "--config", c.configPath, c.missionID)
+	// In a session of its own, the terminal's signals do not stop it too.
+	waker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := waker.Start(); err != nil {
+		c.notef("warning: while run is stopped, the end of the Mission will not end the command: %s", visible.Message(err.Error()))
+		return func() {}
+	}
+	return func() {
+		_ = waker.Process.Kill() // it may have failed already
+		_ = waker.Wait()
+	}
+}
+
+func (a *app) wakeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: wakeCommandName + " ID", Short: "Continue the calling run once its Mission has ended", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx, run := command.Context(), os.Getppid()
+			return a.withKillSwitch(ctx, func(authority *permits.Authority) error {
+				// One signal is not enough, since it may come just before run has stopped.
+				for known := (mission.Record{ID: args[0]}); os.Getppid() == run; time.Sleep(wakeInterval) {
+					// While the store is out of reach, the last known expiry still counts.
+					if record, err := authority.Mission(ctx, known.ID); err == nil {
+						known = record
+					}
+					if known.Successor != "" {
+						known = mission.Record{ID: known.Successor}
+					} else if known.State != "" && (known.State.Ended() || time.Now().After(known.ExpiresAt)) {
+						_ = syscall.Kill(run, syscall.SIGCONT) // if run is gone, so is the loop's condition
+					}
+				}
+				return nil
+			})
+		},
+	}
+}
