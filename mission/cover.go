@@ -12,6 +12,8 @@ import (
 type hostIndex struct {
 	tcpPorts, webPorts []uint16
 	paths              pathIndex
+	// followed has the scheme and port of each follow entry for these hosts.
+	followed []Origin
 }
 
 // pathIndex has each grant under the segments that come before its first wildcard.
@@ -24,20 +26,31 @@ type pathIndex struct {
 func (s *Spec) index() {
 	s.byHost = map[HostPattern]*hostIndex{}
 	for place, grant := range s.Grants {
-		host := s.byHost[grant.URL.Host]
-		if host == nil {
-			host = &hostIndex{}
-			s.byHost[grant.URL.Host] = host
+		s.indexPort(grant.URL).paths.add(grant.URL, place)
+		for _, pattern := range grant.Follow {
+			host, to := s.indexPort(pattern), Origin{Scheme: pattern.Scheme, Port: pattern.Port}
+			if !slices.Contains(host.followed, to) {
+				host.followed = append(host.followed, to)
+			}
 		}
-		ports := &host.webPorts
-		if grant.URL.Scheme == SchemeTCP {
-			ports = &host.tcpPorts
-		}
-		if !slices.Contains(*ports, grant.URL.Port) {
-			*ports = append(*ports, grant.URL.Port)
-		}
-		host.paths.add(grant.URL, place)
 	}
+}
+
+// indexPort notes that the pattern's hosts are reached on its port, and returns their index.
+func (s *Spec) indexPort(p Pattern) *hostIndex {
+	host := s.byHost[p.Host]
+	if host == nil {
+		host = &hostIndex{}
+		s.byHost[p.Host] = host
+	}
+	ports := &host.webPorts
+	if p.Scheme == SchemeTCP {
+		ports = &host.tcpPorts
+	}
+	if !slices.Contains(*ports, p.Port) {
+		*ports = append(*ports, p.Port)
+	}
+	return host
 }
 
 func (x *pathIndex) add(p Pattern, place int) {
@@ -70,8 +83,8 @@ func (s *Spec) near(host Host) iter.Seq[*hostIndex] {
 	}
 }
 
-// Reaches reports whether some grant covers the host on the port. Port 0 asks
-// about the host alone.
+// Reaches reports whether some grant covers the host on the port, or follows redirects
+// to it. Port 0 asks about the host alone.
 func (s *Spec) Reaches(host Host, port uint16) bool {
 	for found := range s.near(host) {
 		if port == 0 || slices.Contains(found.webPorts, port) || slices.Contains(found.tcpPorts, port) {

@@ -78,6 +78,8 @@ func describe(grants []*Grant) (lines []string) {
 		}
 	}
 	add(g.Credential != "", "sent with the credential "+visible.Quote(g.Credential)+", which the agent never sees")
+	follow := describeFollow(grants)
+	add(follow != "", follow)
 	add(g.MaxCalls != Unlimited, "at most "+visible.Count(int64(g.MaxCalls), "call"))
 	add(g.AlwaysApproved, "each request waits for a person's approval")
 	add(g.Presented, "each request must present a permit from the harness")

@@ -186,6 +186,7 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 		"max_calls":  limitInto(&g.MaxCalls, yamlfile.Node.Count),
 		"approval":   yamlfile.Into(&approval, yamlfile.OneOf("always")),
 		"permit":     yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
+		"follow":     func(yamlfile.Node) error { return nil }, // read below, once the rest is known
 		"emits":      yamlfile.Into(&g.Emits, readPhase),
 	}
 	if operation != nil {
@@ -204,7 +205,13 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 	g.Methods = withoutRepeats(g.Methods)
 	g.AlwaysApproved, g.Presented = approval == "always", permit == "presented"
 	g.Legs = grantLegs(legs, g.Credential != "")
-	return g, n.Wrap(g.validate())
+	if err := g.validate(); err != nil {
+		return nil, n.Wrap(err)
+	}
+	if follow, stated := n.Field("follow"); stated {
+		return g, g.settleFollow(follow)
+	}
+	return g, nil
 }
 
 func withoutRepeats(methods []string) (distinct []string) {

@@ -103,6 +103,8 @@ type Grant struct {
 	AlwaysApproved bool    `json:"requires_action_approval,omitempty"`
 	Presented      bool    `json:"requires_presented_permit,omitempty"`
 	Emits          Phase   `json:"emits,omitempty"`
+	// Follow holds where the grant's redirects may lead.
+	Follow []Pattern `json:"follow,omitempty"`
 	// Operation is set on a grant that a profile made. All of one operation's have one Name.
 	Operation *Operation `json:"operation,omitempty"`
 	// Line is where the grant starts in its file.

@@ -42,6 +42,9 @@ func (s *Spec) Within(parent *Spec) error {
 func (s *Spec) weight() (steps int) {
 	for _, grant := range s.Grants {
 		each := 1 + len(grant.URL.path.escaped)/64
+		for _, pattern := range grant.Follow {
+			each += maxFollowed * (1 + len(pattern.path.escaped)/64)
+		}
 		if grant.Params != nil {
 			for name, r := range grant.Params.rules {
 				if each += 1 + strings.Count(name, "."); r.oneOf != nil {
@@ -108,6 +111,8 @@ func (g *Grant) beyond(outer *Grant) string {
 		return "has a higher max_calls"
 	case !g.Details().fits(outer.Details()):
 		return "reads requests in another way, or has a higher token budget"
+	case !g.followsWithin(outer):
+		return "follows redirects to other places"
 	case !g.Params.within(outer.Params):
 		return "has looser params"
 	}

@@ -66,6 +66,9 @@ func (g *Gateway) handle(x *exchange) error {
 	if err := x.inspect(permit, response); err != nil {
 		return err
 	}
+	if err := permit.Redirected(x.ctx, response.StatusCode, response.Header["Location"]); err != nil {
+		return err
+	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return x.relayWebSocket(permit, response)
 	}

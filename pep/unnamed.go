@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/egress-pep/egress-pep/mission"
@@ -30,6 +31,7 @@ func (g *Gateway) routeUnnamed(x *exchange, to mission.Origin) (next func(), err
 			isTCP := grant.URL.Scheme == mission.SchemeTCP
 			web, opaque = web || !isTCP, opaque || isTCP
 		}
+		web = web || slices.ContainsFunc(grant.Follow, func(p mission.Pattern) bool { return p.Port == to.Port })
 	}
 	conn, session := x.conn, x.session
 	conn.tunnel, conn.believedAt = mission.Origin{Port: to.Port}, to.Host

@@ -37,6 +37,8 @@ type Evaluation struct {
 	grants     []*mission.Grant
 	// nearest is the Mission's own grant that the request passed, or came closest to.
 	nearest *mission.Grant
+	// followed is set when the request is for the Location of a redirect.
+	followed *redirect
 
 	action Action
 	digest string
@@ -109,11 +111,10 @@ func (c Coverage) Lists(name string) bool {
 // under each ancestor.
 func (e *Evaluation) Cover(method string) (coverage Coverage, err error) {
 	e.method = method
-	for _, l := range e.session.lineage {
-		if coverage.roots, err = l.spec.Cover(method, e.url); err != nil {
-			return Coverage{}, err
-		}
-		e.candidates = append(e.candidates, coverage.roots)
+	if e.candidates, e.followed, err = findGrants(e.session, method, e.url); err != nil {
+		return Coverage{}, err
+	}
+	for _, coverage.roots = range e.candidates {
 		coverage.Ruled = coverage.Ruled || !slices.ContainsFunc(coverage.roots, func(g *mission.Grant) bool {
 			// A wire format reads only as much of a body as it needs.
 			return !g.Params.Ruled() || g.Details().Wire != nil
@@ -127,6 +128,31 @@ func (e *Evaluation) Cover(method string) (coverage Coverage, err error) {
 	return coverage, nil
 }
 
+// findGrants returns each link's grants for a request or, beside a refusal, those of the
+// links before the one that refused. A grant that names the host comes before a redirect.
+func findGrants(s *Session, method string, target mission.URL) (candidates [][]*mission.Grant, followed *redirect, refusal error) {
+	var grants []*mission.Grant
+	for _, l := range s.lineage {
+		if grants, refusal = l.spec.Cover(method, target); refusal != nil {
+			break
+		}
+		candidates = append(candidates, grants)
+	}
+	if (refusal == nil && grants[0].URL.Host.Exact()) || !s.mayFollowTo(target.Origin) {
+		return candidates, nil, refusal
+	}
+	followed, err := findRedirect(s, method, target, time.Now())
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case followed != nil:
+		return followed.reads, followed, nil
+	case refusal != nil:
+		return nil, nil, notRedirected(target.Origin)
+	}
+	return candidates, nil, nil
+}
+
 // Decide judges the whole request, holding it for a person where that is called
 // for. presented is the Mission-Permit header, if there was one.
 func (e *Evaluation) Decide(ctx context.Context, action Action, presented string) (*Permit, error) {
@@ -136,6 +162,10 @@ func (e *Evaluation) Decide(ctx context.Context, action Action, presented string
 	if e.answer != nil {
 		e.permit = &Permit{Action: e.action, Grant: e.rootGrant(), Answer: e.answer, evaluation: e, terms: e.freshTerms()}
 		return e.permit, nil
+	}
+	if e.followed != nil {
+		// A client repeats its headers when it follows, and that permit was for the first request.
+		presented = ""
 	}
 	terms, err := e.acceptPresented(presented)
 	if err != nil {
@@ -317,6 +347,9 @@ func (e *Evaluation) freshTerms() *terms {
 	validUntil := time.Now().Add(permitLifetime)
 	if validUntil.After(e.session.row.ExpiresAt) {
 		validUntil = e.session.row.ExpiresAt
+	}
+	if e.followed != nil && validUntil.After(e.followed.ExpiresAt) {
+		validUntil = e.followed.ExpiresAt
 	}
 	return &terms{
 		missionID: e.session.row.ID, version: e.session.row.Version, grant: e.grants[0].Name,

@@ -50,11 +50,13 @@ type Permit struct {
 	// spentAt is set once the decision is on record, and the send may begin.
 	spentAt time.Time
 	charges []charge
+	// choices is set when a redirect of this request may be followed.
+	choices *mission.Choices
 }
 
 func (e *Evaluation) newPermit(t *terms) *Permit {
 	p := &Permit{Action: e.action, Credential: e.rootGrant().Credential, ExactHost: e.rootGrant().URL.Host.Exact(), Grant: e.rootGrant(), evaluation: e, terms: t}
-	p.OutsideID = e.outside.EvaluationID
+	p.OutsideID, p.choices = e.outside.EvaluationID, choicesOf(e)
 	for _, grant := range e.grants {
 		// A child that leaves the credential out goes without it.
 		if grant.Credential == "" {

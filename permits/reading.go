@@ -97,6 +97,9 @@ func (e *Evaluation) ask(ctx context.Context, grant *mission.Grant, question []b
 // approver's profile. It comes between Cover and Decide, so that what is judged is what
 // is sent.
 func (e *Evaluation) Rewrite(action Action) (Action, error) {
+	if e.followed != nil {
+		action.Header, action.Trailer = followingHeader(action.Header), nil
+	}
 	if err := e.reserveToParse(action); err != nil {
 		return action, err
 	}

@@ -63,7 +63,7 @@ func (e *Evaluation) attempt(role, decision string) evidence.Attempt {
 		Decision: decision, EvaluatedAt: time.Now().UTC(), ParameterDigest: e.digest,
 	}
 	if e.url.Host != "" {
-		attempt.Resource = evidence.Entity{Type: "url", ID: e.audience() + visible.Clip(e.url.Path())}
+		attempt.Resource = evidence.Entity{Type: "url", ID: e.audience() + recordedPath(e)}
 	}
 	if e.digest == "" {
 		// The body was never read.
@@ -73,6 +73,15 @@ func (e *Evaluation) attempt(role, decision string) evidence.Attempt {
 		attempt.Mission, attempt.Subject = e.session.ref, evidence.Entity{Type: "user", ID: e.session.row.Subject}
 	}
 	return attempt
+}
+
+// recordedPath is empty for what may be a redirect's Location, whose path can hold a signature.
+func recordedPath(e *Evaluation) string {
+	granted := len(e.candidates) > 0 && e.followed == nil
+	if e.session != nil && !granted && e.session.mayFollowTo(e.url.Origin) {
+		return ""
+	}
+	return visible.Clip(e.url.Path())
 }
 
 func (e *Evaluation) decision(verdict string) evidence.Decision {
@@ -111,7 +120,11 @@ func (e *Evaluation) decision(verdict string) evidence.Decision {
 func (e *Evaluation) permitRecord(t *terms) evidence.Decision {
 	record := e.decision(evidence.Permit)
 	record.Conditions = evidence.Conditions{ValidUntil: t.validUntil.UTC(), UseLimit: 1}
-	record.EntryDigest, record.PresentedPermit = e.session.entryDigest(e.grants[0]), t.presentedID
+	entry := e.grants[0]
+	if e.followed != nil {
+		entry, record.Detail = e.followed.sources[0], "it follows a redirect from "+e.followed.source.Origin.String()+visible.Clip(e.followed.source.Path())
+	}
+	record.EntryDigest, record.PresentedPermit = e.session.entryDigest(entry), t.presentedID
 	if e.permit != nil && e.permit.Credential != "" {
 		record.Credential = &evidence.Credential{Name: e.permit.Credential}
 	}

@@ -108,7 +108,8 @@ func (e *Evaluation) taintConcern() (string, error) {
 func (e *Evaluation) namedByApprover() bool {
 	root := e.rootGrant()
 	if !e.write {
-		return root.URL.Host.Exact()
+		// A Location is the service's choice, among the hosts that the approver listed.
+		return root.URL.Host.Exact() || e.followed != nil
 	}
 	return namesURL(root) && (root.Params.Content() || (root.Params.Ruled() && len(e.unnamed) == 0))
 }
