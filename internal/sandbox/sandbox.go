@@ -60,7 +60,7 @@ type Options struct {
 
 	// WhileStopped, if set, is called before the calling process stops along with the
 	// command. Its result is called once the process runs again.
-	WhileStopped func() (resumed func())
+	WhileStopped func() (resumed func()) `json:"-"`
 }
 
 // Exit is how the command ended. Code follows the shell: 127 if the command
