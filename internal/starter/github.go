@@ -61,7 +61,8 @@ func readOrigin(ctx context.Context, p *programs) (host, repo string, err error)
 func githubEntries(options Options, host, repo string, err error) ([]entry, error) {
 	out := entry{
 		profile: "github",
-		allow:   "[clone, read_issues, read_prs, push, {create_pr: {max_calls: 1}}, {comment: {max_calls: 10}}]",
+		allow: "[clone, read_issues, read_prs, read_ci, push, {create_pr: {max_calls: 1}}, {edit_pr: {max_calls: 20}}, " +
+			"{comment: {max_calls: 10}}, {reply_to_review: {max_calls: 50}}]",
 	}
 	hasToken := options.CheckGitHubToken != nil
 	if err == nil && hasToken {
