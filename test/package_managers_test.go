@@ -3,6 +3,7 @@ package test
 import (
 	"crypto/sha512"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -114,4 +115,49 @@ func TestInitGrantsNoHostThatALockfileNames(t *testing.T) {
 	w.write("project/yarn.lock", "pad@^1:\n  version \"1.0.0\"\n  resolved \"https://user:password@bad.test/pad/-/pad-1.0.0.tgz\"\n")
 	contains(t, w.initMission(0, "").stderr, "skipped yarn.lock: its downloads from bad.test")
 	initLacks(t, w.read("project/mission.yaml"), "password", "//bad.test")
+}
+
+// redirectToStorage has a registry send one download to a signed address at another host.
+func (w *world) redirectToStorage(from, to string, content []byte) {
+	w.servePackages(map[string][]byte{to: content})
+	pattern := strings.TrimPrefix(from, "https://")
+	w.upstream.routes.Handle(pattern, http.RedirectHandler(to+"?Expires=1&GoogleAccessId=signer%40code.test&Signature=a%2Bb", http.StatusFound))
+}
+
+func TestGoFollowsItsDefaultProxyToStorage(t *testing.T) {
+	w := managersWorld(t, "")
+	const module, stored = "https://modules.example.com/code.test/large/@v/v1.0.0", "https://storage.googleapis.com/modules/00-code.test:large-v1.0.0.zip"
+	const goMod = "module code.test/large\n"
+	files := map[string]string{"code.test/large@v1.0.0/go.mod": goMod}
+	w.servePackages(map[string][]byte{module + ".info": []byte(`{"Version": "v1.0.0"}`), module + ".mod": []byte(goMod)})
+	w.redirectToStorage(module+".zip", stored, w.packagesZip(files))
+	w.write("project/api/go.mod", "module api\n\ngo 1.21\n\nrequire code.test/large v1.0.0\n")
+	w.write("project/api/go.sum", "code.test/large v1.0.0 "+w.packagesHash(files)+"\ncode.test/large v1.0.0/go.mod "+w.packagesHash(map[string]string{"go.mod": goMod})+"\n")
+	w.initMission(0, "")
+	w.expect(0, underDraft("cd api; go mod download -modcacherw; go mod verify"), "all modules verified", " 0 refused")
+	equal(t, "the last host", w.upstream.last().host, "storage.googleapis.com")
+
+	sent := len(w.upstream.all())
+	w.expect(0, underDraft("cd api; ! GOPROXY=https://storage.googleapis.com/other go mod download code.test/other@v1.0.0"), "403")
+	w.upstream.expect(sent)
+}
+
+func TestRegistriesRedirectOnlyWhereFollowSays(t *testing.T) {
+	w := newWorld(t)
+	w.mockRegistries()
+	downloads := map[string]string{
+		packagesNPM + "/pad/-/pad-1.0.0.tgz":               "https://blobs.test/a/1",
+		packagesFiles + "/tiny_lib-1.0.0.tar.gz":           "https://blobs.test/a/2",
+		packagesFiles + "/tiny_lib-1.0.0-py3-none-any.whl": "https://blobs.test/a/3",
+	}
+	for from, to := range downloads {
+		w.redirectToStorage(from, to, []byte("stored"))
+	}
+	g, _, without := w.served(accepted + "grants:" + packagesGrants)
+	with := g.agent(w.create(accepted + "grants:" + strings.ReplaceAll(packagesGrants, "lockfile:", "follow: [blobs.test], lockfile:")))
+	for from := range downloads {
+		equal(t, "body, without follow", without.get(without.get(from).header.Get("Location")).body == "stored", false)
+		equal(t, "body of "+from, with.get(with.get(from).header.Get("Location")).body, "stored")
+	}
+	w.upstream.expect(3 * len(downloads))
 }

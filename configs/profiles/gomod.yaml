@@ -15,6 +15,10 @@ with:
   sumdb:
     description: The checksum database's name, as go env GOSUMDB prints it, for modules that go.sum lacks
     matches: '[a-z0-9-]+(\.[a-z0-9-]+)+'
+  follow:
+    description: Hosts to which downloads are redirected, such as the proxy's storage
+    list: true
+    matches: '(https?://)?(\*\.)?[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~*+-]+)*'
 default_allow: [download]
 define: |
   {{define "module-read"}}
@@ -51,10 +55,12 @@ operations:
       {{if .prefixes}}
       {{template "module-read" $proxy}}
         path: {{json (print $root $approved `/(?:@latest|@v/list|@v/` $version `\.(?:info|mod|zip))`)}}
+        {{if .follow}}follow: {{json .follow}}{{end}}
       {{end}}
       {{if .lockfile}}
       {{template "module-read" $proxy}}
         path: {{json (print $root `(` $module `)/(?:@latest|@v/list|@v/(` $version `)\.(?:info|mod|(zip)))`)}}
+        {{if .follow}}follow: {{json .follow}}{{end}}
         locked: {{json .lockfile}}
       {{end}}
 

@@ -12,6 +12,10 @@ with:
     description: The URLs from which corepack takes Yarn 2 or later, each ending in yarn.js
     list: true
     matches: 'https://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._-]+)*/yarn\.js'
+  follow:
+    description: Hosts to which downloads are redirected, such as the registry's storage
+    list: true
+    matches: '(https?://)?(\*\.)?[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~*+-]+)*'
 default_allow: [download]
 operations:
   download:
@@ -28,6 +32,7 @@ operations:
       - url: {{json (print $registry "/**")}}
         params: {}
         path: {{json (print (regexp (trimSuffix (urlPath $registry) "/")) `/(` $name `)(?:` $below `)?`)}}
+        {{if .follow}}follow: {{json .follow}}{{end}}
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}
       {{range .yarn_release}}
       - {url: {{json .}}, params: {}, credential: ""}

@@ -11,6 +11,10 @@ with:
   lockfile:
     description: Pinned requirements, uv.lock, poetry.lock or pylock.toml, to allow its packages alone
     lockfile: pypi
+  follow:
+    description: Hosts to which downloads are redirected, such as the index's storage
+    list: true
+    matches: '(https?://)?(\*\.)?[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~*+-]+)*'
 default_allow: [download]
 operations:
   download:
@@ -28,12 +32,15 @@ operations:
       - url: {{json (print $index "/**")}}
         params: {}
         path: {{json (print (regexp (trimSuffix (urlPath $index) "/")) `/` $project `/?`)}}
+        {{if .follow}}follow: {{json .follow}}{{end}}
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}
       - url: {{json (print $files "/**")}}
         params: {}
         path: {{json (print $folders `(?P<folded>[A-Za-z0-9][\w.]{0,127})` $version `(?:-[\w.]{1,128}){3,4}\.whl(?:\.metadata)?`)}}
+        {{if .follow}}follow: {{json .follow}}{{end}}
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}
       - url: {{json (print $files "/**")}}
         params: {}
         path: {{json (print $folders $project $version `\.(?:tar\.gz|tar\.bz2|zip)(?:\.metadata)?`)}}
+        {{if .follow}}follow: {{json .follow}}{{end}}
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}

@@ -26,6 +26,9 @@ const (
 	berryHost     = "repo.yarnpkg.com"
 	pypiHost      = "pypi.org"
 	pypiFilesHost = "files.pythonhosted.org"
+	goProxyHost   = "modules.example.com"
+	// goStorageHost is where Go's default proxy redirects the download of a large module.
+	goStorageHost = "storage.googleapis.com"
 )
 
 const maxSettingsBytes = 1 << 20
@@ -257,6 +260,9 @@ func askGo(ctx context.Context, p *programs) (settings, error) {
 	}
 	if name := before(database, "+ "); hostName().MatchString(name) {
 		learnt.more = []input{{"sumdb", scalar(name)}}
+	}
+	if strings.TrimRight(learnt.url, "/") == "https://"+goProxyHost {
+		learnt.more = append(learnt.more, input{"follow", goStorageHost})
 	}
 	return learnt, err
 }
