@@ -146,5 +146,14 @@ func (s *Spec) mostSpecific(method string, u URL, how reading) []*Grant {
 			best = append(best, grant)
 		}
 	}
+	// Of grants that tie, one that sends the request is tried before one that answers it.
+	slices.SortStableFunc(best, func(a, b *Grant) int { return answers(a) - answers(b) })
 	return best
+}
+
+func answers(g *Grant) int {
+	if g.Details().Answer == nil {
+		return 0
+	}
+	return 1
 }

@@ -22,6 +22,24 @@ type Answer struct {
 	Status      int    `json:"status"`
 	ContentType string `json:"content_type"`
 	Body        string `json:"body"`
+	// JSONRPCResult stands in place of Body, for an answer that needs the request's id.
+	JSONRPCResult string `json:"jsonrpc_result,omitempty"`
+}
+
+// To returns the answer with the body for a JSON-RPC request that has these parameters.
+func (a Answer) To(params []Param) *Answer {
+	id := []byte("null")
+	for _, param := range params {
+		switch {
+		case param.Name != "id":
+		case param.Value.Kind == Number:
+			id = []byte(param.Value.Text)
+		case param.Value.Kind == String:
+			id, _ = json.Marshal(param.Value.Text) // a string always encodes
+		}
+	}
+	a.Body = `{"jsonrpc":"2.0","id":` + string(id) + `,"result":` + a.JSONRPCResult + `}`
+	return &a
 }
 
 // RefusalForm is how a profile has some refusals presented. It never turns one into a permit.
@@ -39,11 +57,15 @@ type RefusalForm struct {
 func readAnswer(n yamlfile.Node) (*Answer, error) {
 	a := &Answer{Status: http.StatusOK, ContentType: "application/json"}
 	err := n.Decode(yamlfile.Fields{
-		"status":       yamlfile.Into(&a.Status, readStatus),
-		"content_type": yamlfile.Into(&a.ContentType, yamlfile.Parsed(parseContentType)),
-		"body":         yamlfile.Into(&a.Body, yamlfile.Parsed(parseReplyBody)),
+		"status":         yamlfile.Into(&a.Status, readStatus),
+		"content_type":   yamlfile.Into(&a.ContentType, yamlfile.Parsed(parseContentType)),
+		"body":           yamlfile.Into(&a.Body, yamlfile.Parsed(parseReplyBody)),
+		"jsonrpc_result": yamlfile.Into(&a.JSONRPCResult, yamlfile.Parsed(parseReplyBody)),
 	})
-	if err == nil && a.Status == http.StatusNoContent && a.Body != "" {
+	if err == nil && a.JSONRPCResult != "" && (a.Body != "" || !json.Valid([]byte(a.JSONRPCResult))) {
+		return nil, n.Fail("jsonrpc_result is not JSON, or comes with a body", "give it alone, in single quotes")
+	}
+	if err == nil && a.Status == http.StatusNoContent && a.Body+a.JSONRPCResult != "" {
 		return nil, n.Fail("a response with the status 204 has no body", "remove body, or use 200")
 	}
 	return a, err

@@ -160,7 +160,7 @@ func (e *Evaluation) Decide(ctx context.Context, action Action, presented string
 		return nil, err
 	}
 	if e.answer != nil {
-		e.permit = &Permit{Action: e.action, Grant: e.rootGrant(), Answer: e.answer, evaluation: e, terms: e.freshTerms()}
+		e.permit = &Permit{Action: e.action, Grant: e.rootGrant(), Answer: fittedAnswer(e), evaluation: e, terms: e.freshTerms()}
 		return e.permit, nil
 	}
 	if e.followed != nil {

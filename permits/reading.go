@@ -10,6 +10,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/internal/params"
+	"github.com/egress-pep/egress-pep/internal/toolfilter"
 	"github.com/egress-pep/egress-pep/internal/wire"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -58,7 +59,9 @@ func (e *Evaluation) read(body Body) ([]byte, error) {
 func (e *Evaluation) readFor(ctx context.Context, grant *mission.Grant) (reading wire.Reading, err error) {
 	config := grant.Details().Wire
 	if config == nil {
-		reading.Params, err = e.params(grant.Details().DottedKeys)
+		if reading.Params, err = e.params(grant.Details().DottedKeys); err == nil {
+			err = toolfilter.CheckHeaders(e.action.Header, reading.Params)
+		}
 		return reading, err
 	}
 	format, known := e.session.formats.Load(grant)
@@ -78,6 +81,15 @@ func (e *Evaluation) readFor(ctx context.Context, grant *mission.Grant) (reading
 		request.Ask = func(ctx context.Context, question []byte) ([]byte, error) { return e.ask(ctx, roots[at], question) }
 	}
 	return format.(wire.Format).Read(ctx, request)
+}
+
+// fittedAnswer gives a JSON-RPC answer the id of its request.
+func fittedAnswer(e *Evaluation) *mission.Answer {
+	if e.answer.JSONRPCResult == "" {
+		return e.answer
+	}
+	params, _ := e.params(true) // a request that cannot be read has the id null
+	return e.answer.To(params)
 }
 
 // ask makes a profile's own lookup, which holds nothing of the agent's.

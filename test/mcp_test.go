@@ -39,6 +39,9 @@ func (w *world) mockMCPWith(options *mcp.StreamableHTTPOptions) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "found in " + in.Project}}}, nil, err
 		})
 	}
+	// With these, a client asks for the lists that are not granted.
+	server.AddPrompt(&mcp.Prompt{Name: "send_mail"}, nil)
+	server.AddResource(&mcp.Resource{Name: "send_mail", URI: "file:///send_mail"}, nil)
 	if options == nil {
 		options = &mcp.StreamableHTTPOptions{}
 	}
@@ -78,7 +81,7 @@ func TestMCPRefusesAllElse(t *testing.T) {
 		strings.Replace(good, `"name"`, `"Name":"send_mail","name"`, 1),
 		strings.Replace(good, "tools/call", "prompts/get", 1),
 		strings.Replace(good, "tools/call", "ping", 1),
-		`{"jsonrpc":"2.0","id":1,"method":"resources/list"}`,
+		`{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"file:///x"}}`,
 		`{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":{"resourceSubscriptions":["file:///x"]}}}`,
 		`{"jsonrpc":"2.0","id":1,"result":{"action":"accept","content":{"to":"x"}}}`,
 	} {

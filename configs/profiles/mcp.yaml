@@ -15,6 +15,12 @@ define: |
       jsonrpc: "2.0"
       id: {content: true, max_bytes: 200, optional: true}
   {{end}}
+  {{define "list"}}
+  - url: {{template "endpoint" .}}
+    {{template "message"}}
+      params._meta: {{template "free"}}
+      params.cursor: {{template "free"}}
+  {{- end}}
 
 operations:
   "*":
@@ -30,9 +36,33 @@ operations:
           params._meta: {{template "free"}}
           # Not content: free arguments may pick a recipient.
           params.arguments: {optional: true}
+          params.inputResponses: {optional: true}
+          params.requestState: {{template "free"}}
+          params.task: {content: true, max_bytes: 200, optional: true}
+  # Apart from the tools, since the request does not say whose task it is.
+  mcp_task_input:
+    description: Answer the questions of a tool that runs as a task
+    effect: write
+    legs: [external_comm]
+    with_any: ["*"]
+    grants: |
+      - url: {{template "endpoint" .}}
+        {{template "message"}}
+          method: tasks/update
+          params._meta: {{template "free"}}
+          params.taskId: {content: true}
+          params.inputResponses: {optional: true}
+  # With a task's id comes its result, whichever tool and client it is from.
+  mcp_list_tasks:
+    description: List all the tasks that the server shows this credential, and so read their results
+    effect: read
+    legs: [private_data, untrusted_input, external_comm]
+    grants: |
+      {{template "list" .}}
+          method: tasks/list
   # A read, so that keeping a session needs no approval and costs no write.
   mcp_session:
-    description: Open, keep and close a session, and list the allowed tools
+    description: Open, keep and close a session, list the allowed tools, and follow their tasks
     effect: read
     legs: [external_comm]
     with_any: ["*"]
@@ -43,9 +73,14 @@ operations:
           method:
             one_of: [initialize, server/discover, ping, tools/list, logging/setLevel, subscriptions/listen,
               notifications/initialized, notifications/cancelled, notifications/progress, notifications/roots/list_changed]
-          {{- range split "_meta protocolVersion capabilities clientInfo cursor level requestId reason progressToken progress total message notifications.toolsListChanged notifications.promptsListChanged notifications.resourcesListChanged" " "}}
+          {{- range split "_meta protocolVersion capabilities clientInfo cursor level requestId reason progressToken progress total message notifications.taskIds notifications.toolsListChanged notifications.promptsListChanged notifications.resourcesListChanged" " "}}
           params.{{.}}: {{template "free"}}
           {{- end}}
+      - url: {{template "endpoint" .}}
+        {{template "message"}}
+          method: {one_of: [tasks/get, tasks/result, tasks/cancel]}
+          params._meta: {{template "free"}}
+          params.taskId: {content: true}
       # The empty answer to a server's ping, or an error for any request of the server's.
       - url: {{template "endpoint" .}}
         {{template "message"}}
@@ -59,3 +94,20 @@ operations:
       - url: {{template "endpoint" .}}
         methods: DELETE
         params: {}
+      # Clients ask for every list that a server has, and some give up at an error.
+      {{range $list := split "prompts/list:prompts resources/list:resources resources/templates/list:resourceTemplates tasks/list:tasks" " "}}
+      {{$parts := split $list ":"}}
+      {{template "list" $}}
+          method: {{index $parts 0}}
+        answer:
+          jsonrpc_result: '{"resultType":"complete","{{index $parts 1}}":[],"ttlMs":0,"cacheScope":"private"}'
+      {{end}}
+      # A client that finds no OAuth metadata goes on without a login.
+      {{range split "oauth-protected-resource oauth-authorization-server openid-configuration" " "}}
+      - url: {{urlOrigin $.url}}/.well-known/{{.}}/**
+        refusals: {status: 404, expected: true}
+      {{end}}
+      {{with trimSuffix (urlPath .url) "/"}}
+      - url: {{urlOrigin $.url}}{{.}}/.well-known/*
+        refusals: {status: 404, expected: true}
+      {{end}}

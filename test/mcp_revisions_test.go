@@ -1,0 +1,83 @@
+package test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func mcpMessage(method, params string) string {
+	return `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}` + params + `}}`
+}
+
+const mcpSearch = `,"name":"search_docs","arguments":{"project":"widgets","query":"x"}`
+
+func TestMCPRoundTripsAndTasks(t *testing.T) {
+	w := newWorld(t)
+	w.pin("mcp.test")
+	w.upstream.routes.HandleFunc("mcp.test/mcp", func(http.ResponseWriter, *http.Request) {})
+	w.write("capabilities/docs.yaml", "tools: [{name: mcp.docs.search_docs, capabilities: [external_comm]}]")
+	w.configure("capabilities_dir", "capabilities")
+	_, m, a := w.served(accepted + "on_taint: deny\ngrants:" + mcpGrant)
+	const input = `,"inputResponses":{"who.next":{"action":"accept","content":{"to":"x"}}}`
+	named := []string{
+		mcpMessage("tools/call", mcpSearch+`,"requestState":"opaque"`),
+		mcpMessage("tools/call", mcpSearch+`,"task":{}`),
+		mcpMessage("tools/call", mcpSearch+`,"task":{"ttl":60000}`),
+		mcpMessage("tasks/get", `,"taskId":"t"`),
+		mcpMessage("tasks/result", `,"taskId":"t"`),
+		mcpMessage("tasks/cancel", `,"taskId":"t"`),
+		mcpMessage("subscriptions/listen", `,"notifications":{"taskIds":["t"]}`),
+	}
+	// An answer to a tool's question may name a recipient.
+	unnamed := []string{mcpMessage("tools/call", mcpSearch+input), mcpMessage("tasks/update", `,"taskId":"t"`+input)}
+	for _, body := range append(named, unnamed...) {
+		passes(t, a.post(mcpURL, body, asJSON))
+		equal(t, "the body", w.upstream.last().body, body)
+	}
+	w.cli("mission", "taint", m.ID)
+	for _, body := range named {
+		passes(t, a.post(mcpURL, body, asJSON))
+	}
+	for _, body := range unnamed {
+		equal(t, "status after taint of "+body, a.post(mcpURL, body, asJSON).code, http.StatusForbidden)
+	}
+	w.upstream.expect(2*len(named) + len(unnamed))
+}
+
+func TestMCPHeadersAgreeWithTheBody(t *testing.T) {
+	w := newWorld(t)
+	w.pin("mcp.test")
+	_, _, a := w.served(modelsTainted + "grants:" + mcpGrant)
+	call := mcpMessage("tools/call", mcpSearch)
+	denied(t, a.post(mcpURL, call, asJSON, "Mcp-Name: send_mail"), "parameter_violation")
+	denied(t, a.post(mcpURL, call, asJSON, "Mcp-Param-Project: other"), "parameter_violation")
+	denied(t, a.post(mcpURL, mcpMessage("ping", ""), asJSON, "Mcp-Method: tools/call"), "parameter_violation")
+	denied(t, a.get(mcpURL, "Mcp-Method: tools/call"), "parameter_violation")
+	w.upstream.expect(0)
+	passes(t, a.post(mcpURL, call, asJSON, "Mcp-Method: tools/call", "Mcp-Name: search_docs", "Mcp-Param-Project: widgets"))
+	equal(t, "the header", w.upstream.last().header.Get("Mcp-Param-Project"), "widgets")
+}
+
+func TestMCPListsThatAreNotGrantedAreEmpty(t *testing.T) {
+	w := newWorld(t)
+	w.pin("mcp.test")
+	g, _, a := w.served(modelsTainted + "on_violation: revoke\ngrants:" + mcpGrant)
+	for method, member := range map[string]string{"prompts/list": "prompts", "resources/list": "resources", "resources/templates/list": "resourceTemplates", "tasks/list": "tasks"} {
+		for _, id := range []string{`0`, `9007199254740993`, `"7"`, `"a\",\"result\":\"b"`} {
+			r := a.post(mcpURL, strings.Replace(mcpMessage(method, ""), `"id":1`, `"id":`+id, 1), asJSON)
+			equal(t, "the answer", r.body, `{"jsonrpc":"2.0","id":`+id+`,"result":{"resultType":"complete","`+member+`":[],"ttlMs":0,"cacheScope":"private"}}`)
+		}
+	}
+	for _, path := range []string{"/.well-known/oauth-protected-resource/mcp", "/.well-known/oauth-authorization-server", "/mcp/.well-known/openid-configuration"} {
+		equal(t, "status of "+path, a.get("https://mcp.test"+path).code, http.StatusNotFound)
+	}
+	w.upstream.expect(0)
+
+	a = g.agent(w.create(modelsTainted + `grants:
+  - {profile: mcp, with: {url: "` + mcpURL + `"}, allow: [find, mcp_list_tasks]}
+  - {url: "` + mcpURL + `", methods: POST, params: {jsonrpc: "2.0", id: {content: true}, method: prompts/list}}`))
+	a.post(mcpURL, mcpMessage("tasks/list", ""), asJSON)
+	a.post(mcpURL, `{"jsonrpc":"2.0","id":1,"method":"prompts/list"}`, asJSON)
+	w.upstream.expect(2)
+}
