@@ -55,6 +55,9 @@ func describeOperation(grants []*Grant) []string {
 			lines = append(lines, line)
 		}
 	}
+	if p := grants[0].Params; p != nil && p.open != nil && len(p.open.allowed) > 0 {
+		lines = append(lines, "also admits, with any content: "+strings.Join(p.open.allowed, ", "))
+	}
 	if operation.TokenBudget != Unlimited {
 		lines = append(lines, "at most "+visible.Count(int64(operation.TokenBudget), "token"))
 	}

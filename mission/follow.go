@@ -49,6 +49,8 @@ func parseFollowed(url string) (Pattern, error) {
 	case err != nil:
 	case pattern.Scheme == SchemeTCP:
 		err = errors.New("a redirect leads to an http or https URL; write the host alone")
+	case pattern.Host.host.IsLocalhost():
+		err = errors.New("a redirect is never followed to this machine; give that port a grant of its own")
 	case pattern.Host.Any():
 		err = errors.New("a redirect cannot be followed to every host; name the hosts, such as *.storage.example.com")
 	}

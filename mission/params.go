@@ -29,6 +29,8 @@ type Params struct {
 	required map[string][]string
 	// The names of rules and of branches, passed through foldCase.
 	foldedRules, foldedBranches map[string]bool
+	// open is set when a Mission may admit more than the profile lists.
+	open *newMembers
 }
 
 func newParams() *Params {
@@ -110,7 +112,7 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 	own := c.rules[name]
 	if own == nil && !c.branches[name] {
 		if folded := foldCase(name); cover == nil || c.foldedRules[folded] || c.foldedBranches[folded] {
-			return violation(visible.Name(name), "is not listed in the grant")
+			return c.unlisted(name)
 		}
 		return nil
 	}
@@ -119,7 +121,7 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 	}
 	if own != nil {
 		if fault := own.fault(v); fault != "" {
-			return violation(name, fault)
+			return c.broken(name, v, fault)
 		}
 		if !own.names() {
 			c.unnamed = append(c.unnamed, Param{name, v})
@@ -177,6 +179,6 @@ func (c *checker) requireUnder(branch string, seen map[string]bool) error {
 	return nil
 }
 
-func violation(name, fault string) error {
+func violation(name, fault string) *Refusal {
 	return Refuse(ParameterViolation, "parameter %s %s", visible.Quote(name), fault).At("params." + visible.Short(name))
 }

@@ -186,11 +186,12 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 		"max_calls":  limitInto(&g.MaxCalls, yamlfile.Node.Count),
 		"approval":   yamlfile.Into(&approval, yamlfile.OneOf("always")),
 		"permit":     yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
-		"follow":     func(yamlfile.Node) error { return nil }, // read below, once the rest is known
+		"follow":     readLater,
 		"emits":      yamlfile.Into(&g.Emits, readPhase),
 	}
 	if operation != nil {
 		maps.Copy(fields, operation.fields(patterns))
+		fields["new_members"] = readLater
 	}
 	if err := n.Decode(fields); err != nil {
 		return nil, err
@@ -208,11 +209,19 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 	if err := g.validate(); err != nil {
 		return nil, n.Wrap(err)
 	}
+	if members, stated := n.Field("new_members"); stated {
+		if err := g.Params.readNewMembers(members, patterns); err != nil {
+			return nil, err
+		}
+	}
 	if follow, stated := n.Field("follow"); stated {
 		return g, g.settleFollow(follow)
 	}
 	return g, nil
 }
+
+// readLater stands for a key that can be read only once the rest of the grant is known.
+func readLater(yamlfile.Node) error { return nil }
 
 func withoutRepeats(methods []string) (distinct []string) {
 	for _, method := range methods {

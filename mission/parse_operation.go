@@ -48,6 +48,10 @@ func (r *grantReader) readProfile(entry yamlfile.Node) error {
 			name, _ := n.Field("name")
 			operation, _ := name.Text()
 			_, key, _ := strings.Cut(mistake.Key, ".")
+			if key == "new_members" {
+				// The cause is the entry's allow_members, which the problem names.
+				key = ""
+			}
 			return entry.Fail(strings.TrimSpace(operation+" "+key)+": "+mistake.Problem, mistake.Remedy)
 		}
 		if err != nil {

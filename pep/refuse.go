@@ -106,24 +106,29 @@ func (x *exchange) refuse(refusal *mission.Refusal) {
 	if x.request.ContentLength != 0 && x.ctx.Err() == nil {
 		_ = x.control.SetReadDeadline(time.Now().Add(drainWait))
 	}
-	if x.refuseInGitsWords(status, fmt.Sprintf("%s (%s, %s)", detail, refusal.Reason, x.evaluation.ID())) {
-		return
-	}
 	document := problem{
 		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
 		EvaluationID: x.evaluation.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
 	}
+	if x.refuseInGitsWords(status, document.oneLine()) {
+		return
+	}
 	x.writeBody(status, "application/problem+json", append(document.joinedTo(form.Body), '\n'))
 }
 
+// oneLine is for a client that prints a single message.
+func (p problem) oneLine() string {
+	return fmt.Sprintf("%s (%s, %s)", p.Detail, p.Reason, p.EvaluationID)
+}
+
 // joinedTo adds the members of a profile's JSON object, in which the string "{detail}"
-// stands for the detail. The problem's own members win.
+// stands for the title and oneLine. The problem's own members win.
 func (p problem) joinedTo(object string) []byte {
 	own, _ := json.Marshal(p) // these are plain data
 	if object == "" {
 		return own
 	}
-	detail, _ := json.Marshal(p.Detail)
+	detail, _ := json.Marshal(p.Title + ": " + p.oneLine())
 	members := map[string]json.RawMessage{}
 	if json.Unmarshal([]byte(strings.ReplaceAll(object, `"{detail}"`, string(detail))), &members) != nil || json.Unmarshal(own, &members) != nil {
 		return own

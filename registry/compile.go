@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -125,7 +126,34 @@ func (u *use) compile(matrix *Matrix, spent *effort) (*yaml.Node, error) {
 			return nil, err
 		}
 	}
-	return list, nil
+	return list, u.passMembers(list.Content)
+}
+
+// passMembers puts the entry's allow_members into the new_members of each grant that has that key.
+func (u *use) passMembers(grants []*yaml.Node) error {
+	if u.members == nil {
+		return nil
+	}
+	var names []string
+	if err := yamlfile.ListInto(&names, yamlfile.Node.Text)(*u.members); err != nil {
+		return err
+	}
+	// Each grant gets a copy, so the list is bounded before it is multiplied.
+	if len(strings.Join(names, " ")) > maxInputBytes {
+		return u.members.Fail("the list is longer than 2 KiB", "list fewer names")
+	}
+	taken := false
+	for _, grant := range grants {
+		for pair := range slices.Chunk(grant.Content, 2) {
+			if pair[0].Value == "new_members" && pair[1].Kind == yaml.MappingNode {
+				pair[1].Content, taken = append(pair[1].Content, yamlfile.Quoted("allow_members"), u.members.Detached()), true
+			}
+		}
+	}
+	if !taken {
+		return u.members.Fail("no operation of this "+u.name+" entry takes new members", "remove the key")
+	}
+	return nil
 }
 
 // sharedKeys returns what every grant of an operation has.

@@ -32,6 +32,8 @@ type use struct {
 	values  map[string]any
 	given   map[string]bool
 	allowed []allowance
+	// members is the entry's allow_members, if it has one.
+	members *yamlfile.Node
 }
 
 // allowance is one operation that the entry allows, with the Mission's own keys for it.
@@ -60,11 +62,12 @@ func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
 	}
 	stated := false
 	err = entry.Decode(yamlfile.Fields{
-		"profile":    func(yamlfile.Node) error { return nil },
-		"name":       yamlfile.Into(&u.label, yamlfile.Node.Text),
-		"credential": yamlfile.Into(&u.credential, yamlfile.Node.Text),
-		"with":       yamlfile.Section(inputs),
-		"allow":      func(n yamlfile.Node) error { stated = true; return n.Each(u.readAllowed) },
+		"profile":       func(yamlfile.Node) error { return nil },
+		"name":          yamlfile.Into(&u.label, yamlfile.Node.Text),
+		"credential":    yamlfile.Into(&u.credential, yamlfile.Node.Text),
+		"allow_members": func(n yamlfile.Node) error { u.members = &n; return nil },
+		"with":          yamlfile.Section(inputs),
+		"allow":         func(n yamlfile.Node) error { stated = true; return n.Each(u.readAllowed) },
 	})
 	for i := 0; err == nil && !stated && i < len(u.defaultAllow); i++ {
 		_, err = u.allow(u.defaultAllow[i], entry)

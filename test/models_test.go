@@ -72,7 +72,7 @@ func TestModelsRefuseServerSideFeatures(t *testing.T) {
 	)
 	for target, members := range map[string][]string{
 		modelsMessagesURL: {
-			`"container":"c"`, `"thread":{}`, `"tools":[{"type":"mcp_toolset"}]`, `"tools":[{"Type":"web_fetch_20250910"}]`, `"system":[` + image + `]`,
+			`"container":"c"`, `"tools":[{"type":"mcp_toolset"}]`, `"tools":[{"Type":"web_fetch_20250910"}]`, `"system":[` + image + `]`,
 			block(document), block(`{"type":"tool_result","content":[` + document + `]}`),
 			block(`{"type":"document","source":{"type":"file","file_id":"f"}}`), block(`{"type":"image","source":{"url":"https://bad.test"}}`),
 			block(`{"type":"image","source.url":"https://bad.test"}`), block(`{"type":"container_upload","file_id":"f"}`),

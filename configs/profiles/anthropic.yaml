@@ -4,6 +4,9 @@ with:
   models: {description: The models that may be used (default any), list: true}
   token_budget: {description: The most tokens that responses may report in all, matches: '[1-9][0-9]{0,14}'}
   host: {description: The API's host, default: api.anthropic.com, matches: '[A-Za-z0-9.-]+(:[0-9]+)?'}
+  base_url:
+    description: The same API elsewhere, up to but without /v1, as in ANTHROPIC_BASE_URL
+    matches: 'https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
 credentials:
   anthropic: {hosts: [api.anthropic.com], env: ANTHROPIC_API_KEY, header: X-Api-Key, format: '{secret}'}
 credential: anthropic
@@ -11,11 +14,19 @@ default_allow: [inference, list_models]
 
 # A top-level parameter that is not listed is refused: mcp_servers, container and
 # thread among them. Inside content, the rules list the types of tool, block and
-# source, at each place where the API takes one.
+# source, at each place where the API takes one. The model names that are excluded
+# are those by which a router, behind base_url, searches the web.
 define: |
   {{define "free"}}{content: true, optional: true}{{end}}
-  {{define "model"}}{{if .models}}one_of: {{json .models}}{{else}}content: true{{end}}{{end}}
+  {{define "model"}}{{if .models}}one_of: {{json .models}}{{else}}content: true, excludes: '(?i):online|@preset/|perplexity/'{{end}}{{end}}
   {{define "client tool"}}{matches: 'custom|(bash|text_editor|memory|computer|computer_toolset|browser_toolset)_[0-9]{8}', optional: true}{{end}}
+
+  {{define "base"}}
+    {{- if not .base_url}}https://{{.host}}
+    {{- else if ne .host "api.anthropic.com"}}{{fail "host and base_url both say where the API is; keep base_url alone"}}
+    {{- else if hasSuffix (trimSuffix .base_url "/") "/v1"}}{{fail "base_url ends before the API's version, as in Anthropic's SDKs; remove /v1"}}
+    {{- else}}{{trimSuffix .base_url "/"}}{{end}}
+  {{- end}}
 
   {{define "inline source"}}
       {{.}}.source: {{template "free"}}
@@ -37,10 +48,20 @@ define: |
   {{define "request"}}
     methods: POST
     dotted_keys: true
+    refusals:
+      # On this answer, Claude Code sends whole conversations from then on.
+      - at: params.thread
+        status: 400
+        expected: true
+        body: '{"type": "error", "error": {"type": "invalid_request_error", "message": "{detail}", "details": {"error_code": "thread_unsupported_request"}}}'
+      - {at: '*', body: '{"type": "error", "error": {"type": "invalid_request_error", "message": "{detail}"}}'}
+    new_members:
+      never: '.*(mcp|container|thread|web|search|fetch|url|callback|upload|fileid|skill|plugin|advisor|servertool|codeexec|apikey|apibase|extrabody|extraheaders).*|files?|store|background|models|preset|prompt|input|datasources'
+      types: [messages.content.type, messages.content.content.type]
     params:
       beta: {one_of: [true], optional: true}
       model: { {{template "model" .}} }
-      {{- range split "max_tokens stream temperature top_k top_p stop_sequences metadata thinking tool_choice cache_control context_management compaction diagnostics output_config output_format service_tier speed inference_geo system tools messages messages.content messages.content.content messages.content.content.content" " "}}
+      {{- range split "max_tokens stream temperature top_k top_p stop_sequences metadata thinking tool_choice cache_control context_management compaction diagnostics output_config output_format service_tier speed inference_geo billing_policy safeguards fallback_credit_token system tools messages messages.content messages.content.content messages.content.content.content" " "}}
       {{.}}: {{template "free"}}
       {{- end}}
       fallbacks.model: { {{template "model" .}}, optional: true}
@@ -66,12 +87,12 @@ operations:
     effect: read
     legs: [external_comm]
     grants: |
-      - url: https://{{.host}}/v1/messages
+      - url: {{template "base" .}}/v1/messages
         {{- if .token_budget}}
         token_budget: {{.token_budget}}
         {{- end}}
         {{template "request" .}}
-      - url: https://{{.host}}/v1/messages/count_tokens
+      - url: {{template "base" .}}/v1/messages/count_tokens
         {{template "request" .}}
   list_models:
     description: List the models
@@ -79,10 +100,20 @@ operations:
     legs: [external_comm]
     grants: |
       {{- range split "models models/*" " "}}
-      - url: https://{{$.host}}/v1/{{.}}
+      - url: {{template "base" $}}/v1/{{.}}
         methods: GET
         params:
           {{- range split "beta limit after_id before_id lifecycle lifecycle[]" " "}}
           {{json .}}: {content: true, max_bytes: 200, optional: true}
           {{- end}}
+      {{- end}}
+  hello:
+    description: Answer the probes by which Claude Code tests its connection
+    effect: read
+    legs: []
+    with_any: [inference]
+    grants: |
+      {{- range split "api.anthropic.com/api/hello platform.claude.com/v1/oauth/hello" " "}}
+      - url: https://{{.}}
+        answer: {body: '{"message": "hello"}'}
       {{- end}}

@@ -4,6 +4,9 @@ with:
   models: {description: The models that may be used (default any but those that search the web), list: true}
   token_budget: {description: The most tokens that responses may report in all, matches: '[1-9][0-9]{0,14}'}
   host: {description: The API's host, default: api.openai.com, matches: '[A-Za-z0-9.-]+(:[0-9]+)?'}
+  base_url:
+    description: The same API elsewhere, with its /v1, as in OPENAI_BASE_URL
+    matches: 'https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
 credentials:
   openai: {hosts: [api.openai.com], env: OPENAI_API_KEY}
 credential: openai
@@ -11,15 +14,30 @@ default_allow: [inference, list_models]
 
 # A top-level parameter that is not listed is refused: web_search_options and
 # image among them. Inside content, the rules list the types of tool, item and
-# part, at each place where the API takes one.
+# part, at each place where the API takes one. The model names that are excluded
+# are those by which a router, behind base_url, searches the web.
 define: |
   {{define "free"}}{content: true, optional: true}{{end}}
   {{define "unset"}}{one_of: [null], optional: true}{{end}}
   {{define "inline"}}{prefix: 'data:', optional: true}{{end}}
+  {{define "never"}}'.*(mcp|container|thread|web|search|fetch|url|callback|upload|fileid|vectorstore|skill|plugin|connector|codeinterpreter|imagegeneration|itemreference|previousresponse|conversation|apikey|apibase|extrabody|extraheaders).*|files?|images?|background|models|fallbacks|preset|prompt|input|messages|datasources|shellcall(output)?'{{end}}
+
+  {{define "base"}}
+    {{- if not .base_url}}https://{{.host}}/v1
+    {{- else if ne .host "api.openai.com"}}{{fail "host and base_url both say where the API is; keep base_url alone"}}
+    {{- else}}{{trimSuffix .base_url "/"}}{{end}}
+  {{- end}}
+
+  {{/* Codex tries a WebSocket first, and turns to HTTP at once only after this status. */}}
+  {{define "no websocket"}}
+    methods: WEBSOCKET
+    refusals: [{status: 426, body: '{"error": {"type": "invalid_request_error", "message": "{detail}"}}'}]
+  {{end}}
 
   {{define "inference"}}
     methods: POST
     dotted_keys: true
+    refusals: [{at: '*', body: '{"error": {"type": "invalid_request_error", "message": "{detail}"}}'}]
     {{- if .token_budget}}
     token_budget: {{.token_budget}}
     {{- end}}
@@ -30,12 +48,13 @@ define: |
   {{end}}
 
   {{define "chat"}}
+    new_members: {never: {{template "never"}}, types: [messages.content.type]}
     {{template "inference" .}}
       {{- if .models}}
       model: {one_of: {{json .models}}}
       {{- else}}
       {{- /* A search model needs no tool to search. RE2 has no negation, so this spells "without the letters search in a row". */}}
-      model: {matches: '(?i)([^s]|s(s|e(s|a(s|r(s|cs))))*([^se]|e([^sa]|a([^sr]|r([^sc]|c[^sh])))))*(s(s|e(s|a(s|r(s|cs))))*(e(a(rc?)?)?)?)?'}
+      model: {matches: '(?i)([^s]|s(s|e(s|a(s|r(s|cs))))*([^se]|e([^sa]|a([^sr]|r([^sc]|c[^sh])))))*(s(s|e(s|a(s|r(s|cs))))*(e(a(rc?)?)?)?)?', excludes: '(?i):online|@preset/|perplexity/'}
       {{- end}}
       {{- range split "max_tokens max_completion_tokens n seed stop frequency_penalty presence_penalty logit_bias logprobs reasoning_effort verbosity response_format prediction modalities audio functions function_call tools messages messages.content" " "}}
       {{.}}: {{template "free"}}
@@ -62,6 +81,30 @@ define: |
       {{.}}.file_url: {{template "unset"}}
   {{end}}
 
+  {{define "responses"}}
+    new_members: {never: {{template "never"}}, types: [input.type, input.content.type, input.output.type]}
+    {{template "inference" $}}
+      model: {{if $.models}}{one_of: {{json $.models}}}{{else}}{content: true, excludes: '(?i):online|@preset/|perplexity/'}{{end}}
+      {{- range split "instructions max_output_tokens max_tool_calls reasoning text include truncation context_management client_metadata access_programs input" " "}}
+      {{.}}: {{template "free"}}
+      {{- end}}
+      background: {one_of: [false, null], optional: true}
+      previous_response_id: {{template "unset"}}
+      conversation: {{template "unset"}}
+      prompt: {{template "unset"}}
+      tool_choice.type: {one_of: [function, custom, allowed_tools, apply_patch, computer, computer_use_preview], optional: true}
+      tool_choice.tools.type: {one_of: [function, custom], optional: true}
+      input.type:
+        one_of: [message, agent_message, reasoning, function_call, function_call_output, custom_tool_call, custom_tool_call_output,
+          local_shell_call, local_shell_call_output, apply_patch_call, apply_patch_call_output, computer_call, computer_call_output,
+          tool_search_call, tool_search_output, additional_tools, configuration_update, compaction, context_compaction, compaction_trigger]
+        optional: true
+      {{template "client tools" "tools"}}
+      {{template "client tools" "input.tools"}}
+      {{template "inline parts" "input.content"}}
+      {{template "inline parts" "input.output"}}
+  {{end}}
+
 operations:
   inference:
     description: Send prompts to {{or (join .models " or ") "any model"}}
@@ -69,27 +112,12 @@ operations:
     legs: [external_comm]
     grants: |
       {{- range split "responses responses/compact" " "}}
-      - url: https://{{$.host}}/v1/{{.}}
-        {{template "inference" $}}
-          model: {{if $.models}}{one_of: {{json $.models}}}{{else}}{content: true}{{end}}
-          {{- range split "instructions max_output_tokens max_tool_calls reasoning text include truncation context_management client_metadata access_programs input" " "}}
-          {{.}}: {{template "free"}}
-          {{- end}}
-          background: {one_of: [false, null], optional: true}
-          previous_response_id: {{template "unset"}}
-          conversation: {{template "unset"}}
-          prompt: {{template "unset"}}
-          tool_choice.type: {one_of: [function, custom, allowed_tools, apply_patch, computer, computer_use_preview], optional: true}
-          tool_choice.tools.type: {one_of: [function, custom], optional: true}
-          input.type:
-            matches: '(agent_)?message|reasoning|(function|custom_tool|local_shell|apply_patch|computer)_call(_output)?|tool_search_(call|output)|additional_tools|configuration_update|(context_)?compaction|compaction_trigger'
-            optional: true
-          {{template "client tools" "tools"}}
-          {{template "client tools" "input.tools"}}
-          {{template "inline parts" "input.content"}}
-          {{template "inline parts" "input.output"}}
+      - url: {{template "base" $}}/{{.}}
+        {{template "responses" $}}
       {{- end}}
-      - url: https://{{.host}}/v1/chat/completions
+      - url: {{template "base" .}}/responses
+        {{template "no websocket"}}
+      - url: {{template "base" .}}/chat/completions
         {{template "chat" .}}
   list_models:
     description: List the models
@@ -97,7 +125,7 @@ operations:
     legs: [external_comm]
     grants: |
       {{- range split "models models/*" " "}}
-      - url: https://{{$.host}}/v1/{{.}}
+      - url: {{template "base" $}}/{{.}}
         methods: GET
         params:
           client_version: {content: true, max_bytes: 200, optional: true}

@@ -168,7 +168,7 @@ func (c *Config) CheckCredentials(file string, spec *mission.Spec) error {
 			failure.Remedy = yamlfile.Suggest(grant.Credential, slices.Sorted(maps.Keys(c.Credentials)))
 		case err != nil && c.IsDefault(grant.Credential):
 			failure.Problem = "the default credential " + visible.Quote(grant.Credential) + " is for the service's public hosts only"
-			failure.Remedy = "define a credential of that name for this host in the config"
+			failure.Remedy = `define a credential for this host in the config, or write credential: "" in the profile's entry if the server needs none`
 		case err != nil:
 			failure.Problem, failure.Remedy, _ = strings.Cut(err.Error(), "; ")
 		default:

@@ -2,8 +2,8 @@
 package meter
 
 // Tokens is written each chunk of one decoded response body, JSON or
-// server-sent events, and reads the usage that Anthropic's and OpenAI's APIs
-// report. Its memory is fixed. The zero value is ready; it is not safe for
+// server-sent events, and reads the usage that Anthropic's, OpenAI's and Google's
+// APIs report. Its memory is fixed. The zero value is ready; it is not safe for
 // concurrent use.
 type Tokens struct {
 	format format
@@ -36,6 +36,10 @@ func (t *Tokens) Write(chunk []byte) (int, error) {
 				continue
 			case '{':
 				t.format = document
+			case '[':
+				// Gemini streams a list unless it is asked for events. Each element is read as a document.
+				t.format = document
+				continue
 			default:
 				t.format = events
 			}

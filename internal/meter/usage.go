@@ -12,19 +12,23 @@ const (
 	keyCacheWrite
 	keyCacheRead
 	keyOutput
+	keyThoughts
 	keyTotal
 	keyCount
 )
 
 // OpenAI's cached and reasoning tokens are parts of its input and output, so
-// they have no entry. Anthropic's cache counts are in addition to its input.
+// they have no entry. Anthropic's cache counts are in addition to its input, and
+// Gemini's thoughts to its output.
 var keys = map[string]key{
 	"message": keyEnvelope, "response": keyEnvelope,
 	"usage": keyUsage, "iterations": keyIterations,
 	"input_tokens": keyInput, "prompt_tokens": keyInput,
 	"output_tokens": keyOutput, "completion_tokens": keyOutput,
 	"cache_creation_input_tokens": keyCacheWrite, "cache_read_input_tokens": keyCacheRead,
-	"total_tokens": keyTotal,
+	"total_tokens":  keyTotal,
+	"usageMetadata": keyUsage, "promptTokenCount": keyInput, "candidatesTokenCount": keyOutput,
+	"thoughtsTokenCount": keyThoughts, "totalTokenCount": keyTotal,
 }
 
 // maxCount keeps sums far from overflow.
@@ -40,6 +44,6 @@ type usage struct {
 }
 
 func (u *usage) total() int64 {
-	parts := u.counts[keyInput] + u.counts[keyCacheWrite] + u.counts[keyCacheRead] + u.counts[keyOutput]
+	parts := u.counts[keyInput] + u.counts[keyCacheWrite] + u.counts[keyCacheRead] + u.counts[keyOutput] + u.counts[keyThoughts]
 	return max(parts, u.counts[keyTotal], u.iterations)
 }

@@ -1,0 +1,124 @@
+package mission
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/yamlfile"
+)
+
+const (
+	maxAllowedMembers = 64
+	// typePrefix starts an entry of allow_members that names a type of block or item.
+	typePrefix = "type="
+)
+
+var memberName = lazy.Regexp(`^[A-Za-z][A-Za-z0-9_]{0,63}$`)
+
+// newMembers is how a Mission may extend the rules of a profile's grant, for an API that
+// gains members faster than the profile does. What it admits becomes ordinary rules.
+type newMembers struct {
+	// never matches the names that cannot be admitted, as looseName spells them.
+	never *regexp.Regexp
+	// types names the rules that list the types of block or item.
+	types []string
+	// allowed is the Mission's allow_members.
+	allowed []string
+}
+
+// looseName gives one spelling to a name's snake_case and camelCase forms, which some APIs take alike.
+func looseName(name string) string { return foldCase(strings.ReplaceAll(name, "_", "")) }
+
+// readNewMembers reads a grant's new_members, with the allow_members that the registry put there.
+func (p *Params) readNewMembers(n yamlfile.Node, patterns *regexps) error {
+	m := &newMembers{}
+	err := n.Decode(yamlfile.Fields{
+		"never":         yamlfile.Into(&m.never, yamlfile.Parsed(patterns.compile)),
+		"types":         yamlfile.ListInto(&m.types, yamlfile.Node.Text),
+		"allow_members": yamlfile.ListInto(&m.allowed, yamlfile.Node.Text),
+	})
+	switch {
+	case err != nil:
+		return err
+	case m.never == nil || !p.Ruled() || slices.ContainsFunc(m.types, func(name string) bool { return !p.Lists(name) || p.rules[name].oneOf == nil }):
+		return n.Fail("it does not fit the grant", "give it never, give the grant rules under params, and name only one_of rules under types")
+	case len(m.allowed) > maxAllowedMembers:
+		return n.Fail("allow_members has more than 64 names", "list fewer")
+	}
+	p.open = m
+	for _, entry := range m.allowed {
+		if err := p.admit(entry); err != nil {
+			return n.Wrap(err)
+		}
+	}
+	return nil
+}
+
+func (p *Params) admit(entry string) error {
+	name, isType := strings.CutPrefix(entry, typePrefix)
+	if own := p.rules[name]; !isType && own != nil && own.shapeless() && !own.absent && memberName().MatchString(name) {
+		// A later release of the profile may list what a Mission once had to admit.
+		return nil
+	}
+	if why := p.whyNot(name, isType); why != "" {
+		return fmt.Errorf("%s cannot be admitted, since %s; remove it from allow_members", visible.Quote(entry), why)
+	}
+	if !isType {
+		p.add(name, &rule{maxBytes: Unlimited, content: true, optional: true})
+		return nil
+	}
+	for _, place := range p.open.types {
+		r := p.rules[place]
+		r.oneOf = newLiterals(append(r.oneOf.list, Value{Kind: String, Text: name, Size: len(name)}))
+	}
+	return nil
+}
+
+// whyNot says why a member or a type cannot be admitted, or "" if it can.
+func (p *Params) whyNot(name string, isType bool) string {
+	switch {
+	case !memberName().MatchString(name):
+		return "it is neither a top-level member's name nor type=NAME"
+	case p.open.never.MatchString(looseName(name)):
+		return "it could let the service reach another host, keep data, or get round the profile's rules"
+	case !isType && slices.ContainsFunc(p.order, func(listed string) bool {
+		top, _, _ := strings.Cut(listed, ".")
+		return looseName(top) == looseName(name)
+	}):
+		return "the profile has a rule of its own for it"
+	}
+	return ""
+}
+
+// offer returns the sentence that tells how to admit a refused member or type, or "" if that cannot be done.
+func (p *Params) offer(name string, isType bool) string {
+	if p.open == nil || p.whyNot(name, isType) != "" {
+		return ""
+	}
+	if isType {
+		name = typePrefix + name
+	}
+	return fmt.Sprintf("if it is harmless, the user can admit it with this line in the profile's entry of the Mission: `allow_members: [%s]`",
+		strings.Join(append(slices.Clone(p.open.allowed), name), ", "))
+}
+
+func (p *Params) unlisted(name string) error {
+	refusal := violation(visible.Name(name), "is not listed in the grant")
+	if offer := p.offer(visible.Name(name), false); offer != "" {
+		refusal.Detail += "; " + offer
+	}
+	return refusal
+}
+
+// broken quotes its offer, since a type is a value and stays out of the log.
+func (p *Params) broken(name string, v Value, fault string) error {
+	refusal := violation(name, fault)
+	if p.open != nil && v.Kind == String && slices.Contains(p.open.types, name) {
+		refusal.Quote = p.offer(v.Text, true)
+	}
+	return refusal
+}
