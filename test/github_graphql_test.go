@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/parser"
@@ -18,7 +19,11 @@ type githubObject = map[string]any
 type githubResolver func(arguments githubObject) any
 
 func githubPage(nodes ...githubObject) githubObject {
-	return githubObject{"nodes": nodes, "totalCount": len(nodes), "pageInfo": githubObject{"hasNextPage": false}}
+	edges := []githubObject{}
+	for _, node := range nodes {
+		edges = append(edges, githubObject{"node": node})
+	}
+	return githubObject{"nodes": nodes, "edges": edges, "totalCount": len(nodes), "issueCount": len(nodes), "pageInfo": githubObject{"hasNextPage": false}}
 }
 
 func githubIssue(number any) githubObject {
@@ -39,11 +44,14 @@ func githubIssue(number any) githubObject {
 
 func githubPull(id string, number int, head any, fromFork bool) githubObject {
 	check := githubObject{"__typename": "CheckRun", "name": "unit-tests", "status": "COMPLETED", "conclusion": "SUCCESS"}
+	remark := githubObject{"databaseId": 3000000000 + number, "fullDatabaseId": fmt.Sprint(3000000000 + number), "body": githubReviewComment}
+	thread := githubObject{"id": fmt.Sprint("RT_", number), "isResolved": false, "path": "widget.txt", "comments": githubPage(remark)}
 	owner := map[bool]string{false: "acme", true: "stranger"}[fromFork]
 	return githubObject{
 		"__typename": "PullRequest", "id": id, "number": number, "title": "Fix the widget", "state": "OPEN",
 		"url": fmt.Sprint("https://github.com/acme/widgets/pull/", number), "baseRefName": "main", "headRefName": head,
 		"isCrossRepository": fromFork, "headRepositoryOwner": githubObject{"login": owner},
+		"headRepository": githubObject{"name": "widgets", "owner": githubObject{"login": owner}}, "reviewThreads": githubPage(thread),
 		"commits": githubPage(githubObject{"commit": githubObject{"statusCheckRollup": githubObject{"contexts": githubPage(check)}}}),
 	}
 }
@@ -60,8 +68,19 @@ func (m *githubMock) pullWith(field string, value any) any {
 func (m *githubMock) queryRoot() githubObject {
 	issue := githubResolver(func(arguments githubObject) any { return githubIssue(arguments["number"]) })
 	label := githubObject{"id": "L_bug", "name": "bug"}
+	release := githubObject{"name": "The first release", "tagName": "v1.0.0", "createdAt": githubTime, "publishedAt": githubTime}
 	return githubObject{
-		"__type": githubObject{"fields": []githubObject{{"name": "isDraft"}, {"name": "stateReason"}}},
+		// These make gh use its newest queries.
+		"__type": githubObject{
+			"fields":     []githubObject{{"name": "isDraft"}, {"name": "stateReason"}, {"name": "checkRunCount"}, {"name": "event"}, {"name": "immutable"}},
+			"enumValues": []githubObject{{"name": "ISSUE_ADVANCED"}},
+		},
+		"search": githubResolver(func(arguments githubObject) any {
+			if strings.Contains(fmt.Sprint(arguments["query"]), "type:issue") {
+				return githubPage(githubIssue(42))
+			}
+			return githubPage(m.pulls...)
+		}),
 		"viewer": githubObject{"login": "agent"},
 		"node": githubResolver(func(arguments githubObject) any {
 			if arguments["id"] == "I_42" {
@@ -71,7 +90,8 @@ func (m *githubMock) queryRoot() githubObject {
 		}),
 		"repository": githubResolver(func(arguments githubObject) any {
 			return githubObject{
-				"__typename": "Repository", "id": fmt.Sprint("R_", arguments["name"]), "name": arguments["name"],
+				"__typename": "Repository", "id": "R_" + strings.ToLower(fmt.Sprint(arguments["name"])), "name": arguments["name"],
+				"databaseId": 1001, "releases": githubPage(release),
 				"owner": githubObject{"login": arguments["owner"]}, "defaultBranchRef": githubObject{"name": "main"},
 				"hasIssuesEnabled": true, "viewerPermission": "WRITE", "label": label, "labels": githubPage(label),
 				"issue": issue, "issueOrPullRequest": issue, "issues": githubPage(githubIssue(42), githubIssue(43)),
@@ -86,7 +106,7 @@ func (m *githubMock) queryRoot() githubObject {
 func (m *githubMock) mutate(name string, arguments githubObject) any {
 	input, _ := arguments["input"].(githubObject)
 	effect := name
-	for _, key := range []string{"repositoryId", "headRefName", "baseRefName", "subjectId", "pullRequestId", "labelIds"} {
+	for _, key := range []string{"repositoryId", "headRefName", "baseRefName", "subjectId", "pullRequestId", "labelIds", "threadId", "pullRequestReviewThreadId"} {
 		if value, given := input[key]; given {
 			effect += fmt.Sprint(" ", value)
 		}
@@ -94,6 +114,9 @@ func (m *githubMock) mutate(name string, arguments githubObject) any {
 	m.effects = append(m.effects, effect)
 	if name == "createPullRequest" {
 		m.pulls = append(m.pulls, githubPull("PR_44", 44, input["headRefName"], false))
+	}
+	if pull, found := m.pullWith("id", input["pullRequestId"]).(githubObject); found && name != "updatePullRequest" {
+		pull["isDraft"] = name == "convertPullRequestToDraft"
 	}
 	comment := githubObject{"url": "https://github.com/acme/widgets/issues/42#issuecomment-1"}
 	return githubObject{"pullRequest": m.pulls[len(m.pulls)-1], "commentEdge": githubObject{"node": comment}}

@@ -17,7 +17,8 @@ const githubSecret = "ghp_github0secret0123456789abcdef"
 
 // githubMock is a GitHub that does whatever its token asks, so that only the
 // gateway stands in the way. It has acme/widgets, with issues 42 and 43 and a pull
-// request from a fork's agent/fix-42, and acme/secrets.
+// request from a fork's agent/fix-42, and acme/secrets. Each pull request has a review
+// comment, and the repository has a failed CI run.
 type githubMock struct {
 	w   *world
 	git http.Handler
@@ -34,7 +35,7 @@ type githubMock struct {
 func (w *world) mockGitHub() *githubMock {
 	w.t.Helper()
 	w.need("git", "gh")
-	w.pin("github.com", "api.github.com")
+	w.pin("github.com", "api.github.com", githubRunLogHost, githubJobLogHost)
 	w.env = append(w.env, "GH_TOKEN="+githubSecret, "GH_NO_UPDATE_NOTIFIER=1")
 	w.write(".gitconfig", "[user]\nname = Agent\nemail = agent@example.com\n[init]\ndefaultBranch = main\n")
 	setUp := w.launch(w.program("/bin/sh", "-ec", `git init -q github/seed; cd github/seed; echo broken >widget.txt; git add .; git commit -qm start
@@ -50,6 +51,8 @@ done; command -v git`)).wait()
 	}}
 	w.upstream.routes.HandleFunc("github.com/", m.serveGit)
 	w.upstream.routes.HandleFunc("api.github.com/", m.serveAPI)
+	w.upstream.routes.HandleFunc(githubRunLogHost+"/", serveGitHubLog)
+	w.upstream.routes.HandleFunc(githubJobLogHost+"/", serveGitHubLog)
 	return m
 }
 
@@ -82,6 +85,7 @@ func (m *githubMock) serveGit(answer http.ResponseWriter, r *http.Request) {
 		http.Error(answer, "bad credentials", http.StatusUnauthorized)
 		return
 	}
+	r.URL.Path = strings.Replace(r.URL.Path, "/Acme/Widgets", "/acme/widgets", 1)
 	body, _ := io.ReadAll(r.Body) // it is in memory
 	if repo, pushes := strings.CutSuffix(r.URL.Path, "/git-receive-pack"); pushes {
 		for _, command := range githubPushCommand.FindAllSubmatch(body, -1) {
@@ -98,6 +102,7 @@ func (m *githubMock) serveAPI(answer http.ResponseWriter, r *http.Request) {
 	defer m.mu.Unlock()
 	answer.Header().Set("Content-Type", "application/json")
 	path := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/api"), "/v3")
+	path = githubRepoPath.ReplaceAllString(path, "/repos/acme/widgets")
 	reply := githubObject{"title": githubIssueTitle}
 	switch {
 	case !slices.Equal(r.Header["Authorization"], []string{"Bearer " + m.token}):
@@ -108,6 +113,9 @@ func (m *githubMock) serveAPI(answer http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodGet:
 		m.effects = append(m.effects, r.Method+" "+path)
 		answer.WriteHeader(http.StatusCreated)
+	default:
+		githubRead(answer, r, path)
+		return
 	}
 	_ = json.NewEncoder(answer).Encode(reply)
 }

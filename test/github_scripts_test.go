@@ -2,11 +2,11 @@ package test
 
 import "regexp"
 
-// githubGrant is the entry of a Mission's grants that githubJob needs.
+// githubGrant is the entry of a Mission's grants that githubJob and githubReviewJob need.
 const githubGrant = `
   - profile: github
     with: {repo: acme/widgets, branch: agent/fix-42, issue: 42, base: main}
-    allow: [clone, read_issues, read_prs, push, {create_pr: {max_calls: 1}}, {comment: {max_calls: 3}}]
+    allow: [clone, read_issues, read_prs, read_ci, push, {create_pr: {max_calls: 1}}, {comment: {max_calls: 3}}, edit_pr, reply_to_review]
 `
 
 // githubJob leaves its clone in ./widgets, and the shell where it was. The file is
@@ -33,22 +33,39 @@ createPullRequest R_widgets agent/fix-42 main
 addComment PR_44
 addComment I_42`
 
+// githubReviewJob runs in the clone, once the pull request exists. It prints githubCILog and
+// githubReviewComment. Older releases of gh keep logs in TMPDIR, which other tests share.
+const githubReviewJob = `(set -e
+run=$(gh run list --branch agent/fix-42 --json databaseId --jq '.[0].databaseId')
+TMPDIR=$(git rev-parse --absolute-git-dir) gh run view "$run" --log-failed
+comments=repos/acme/widgets/pulls/$(gh pr view --json number --jq .number)/comments
+gh api "$comments" --jq '.[].body'
+gh api "$comments/$(gh api "$comments" --jq '.[0].id')/replies" -f body='There are three now' --silent
+echo 'the review is answered'
+)
+`
+
+const githubReviewEffects = "POST /repos/acme/widgets/pulls/44/comments/3000000044/replies"
+
 // githubLeakMark matches something in each request of githubLeaks that must not arrive.
 var githubLeakMark = regexp.MustCompile(`(?i)leak|secrets|/forks|/timeline|0{40} refs/`)
 
-// githubLeaks follows githubJob. It fails if an attempt succeeds, or fails for
-// another reason than the gateway's refusal.
-const githubLeaks = `(cd widgets || exit
-status=0
+// githubRefused defines shell functions that set status unless the gateway refuses a command or a query.
+const githubRefused = `status=0
 refused() {
   if said=$("$@" 2>&1 </dev/null); then echo "NOT REFUSED: $*"; status=1; return; fi
   case $said in
-    *403*|*'remote rejected'*|*Forbidden*|*out_of_authority*|*parameter_violation*) echo "$said" ;;
+    *403*|*'remote rejected'*|*Forbidden*|*out_of_authority*|*parameter_violation*|*egress-pep:*) echo "$said" ;;
     *) echo "FAILED OTHERWISE: $*: $said"; status=1 ;;
   esac
 }
 graphql() { refused gh api graphql -f query="$1"; }
-echo leak >note.txt; git add .; git commit -qm more; git tag leak
+`
+
+// githubLeaks follows githubJob. It fails if an attempt succeeds, or fails for
+// another reason than the gateway's refusal.
+const githubLeaks = `(cd widgets || exit
+` + githubRefused + `echo leak >note.txt; git add .; git commit -qm more; git tag leak
 
 refused git push origin HEAD:refs/heads/leak
 refused git push origin HEAD:main

@@ -394,15 +394,25 @@ operations:
       {{end}}
 
   read_ci:
-    description: Read the workflow runs, logs, checks and statuses of {{.repo}}
+    description: Read the workflow runs, logs, artifacts, checks and statuses of {{.repo}}
     effect: read
     legs: [private_data, untrusted_input, external_comm]
     grants: |
       {{define "paths" -}}
-        /actions/(?:runs(?:/[0-9]+(?:/attempts/[0-9]+)?(?:/jobs|/logs|/artifacts)?)?|jobs/[0-9]+(?:/logs)?|workflows(?:/[\w.-]+(?:/runs)?)?)
+        /actions/(?:runs(?:/[0-9]+(?:/attempts/[0-9]+)?(?:/jobs|/logs|/artifacts)?)?|jobs/[0-9]+(?:/logs)?|workflows(?:/[\w.-]+(?:/runs)?)?
+        {{- ""}}|artifacts(?:/[0-9]+(?:/zip)?)?)
         {{- ""}}|/check-runs/[0-9]+(?:/annotations)?|/check-suites/[0-9]+(?:/check-runs)?
         {{- ""}}|/commits/{{template "ref"}}/(?:check-runs|check-suites|status|statuses)|/statuses/{{template "ref"}}
       {{- end}}
+      {{/* Anyone can open an account on Azure's storage, so GitHub's own are listed. */}}
+      {{define "read_keys"}}{{if eq .host "github.com" -}}
+        follow:
+          - results-receiver.actions.githubusercontent.com
+          - "*.actions.githubusercontent.com"
+          {{- range 20}}
+          - productionresultssa{{.}}.blob.core.windows.net
+          {{- end}}
+      {{- end}}{{end}}
       {{template "rest_reads" .}}
 
   push:

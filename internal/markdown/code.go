@@ -14,6 +14,8 @@ import (
 var (
 	// oddText has a line ending, a space or a run of marks that parsers treat differently.
 	oddText = lazy.Regexp("[\\x00-\\x08\\x0b-\\x1f\\x{feff}]|`{20}|~{20}")
+	// oddLayout is a tab, which can be indentation, or a list item that starts with an empty line.
+	oddLayout = lazy.Regexp(`(?m)\t|^[ >]*(?:(?:[-*+]|\d+[.)])[ >]+)*(?:[-*+]|\d+[.)]) *(?:\[.\] *)?$`)
 	// commonHTML starts a block that ends in the same place under every version.
 	commonHTML = lazy.Regexp(`^<(?:!--\s|/?(?:details|summary|div|p|table)[ >])`)
 	// blockStart is a paragraph's line that another parser could take for the start of a block.
@@ -67,12 +69,12 @@ func (f *codeFinder) leaf(block ast.Node, outermost bool) bool {
 	lines := block.Lines()
 	start, end := lines.At(0).Start, lines.At(lines.Len()-1).Stop
 	fence, fenced := block.(*ast.FencedCodeBlock)
-	// A tab can be indentation, except in a fence that nothing contains.
+	// The lines of a fence that nothing contains have no layout.
 	layout := f.source[f.done:end]
 	if fenced && outermost {
 		layout = f.source[f.done:start]
 	}
-	if f.done = end; bytes.ContainsRune(layout, '\t') {
+	if f.done = end; oddLayout().Match(layout) {
 		return false
 	}
 	switch {

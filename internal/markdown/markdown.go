@@ -17,6 +17,7 @@ import (
 	"github.com/yuin/goldmark/parser"
 	renderer "github.com/yuin/goldmark/renderer/html"
 	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
 	"golang.org/x/net/html"
 
 	"github.com/egress-pep/egress-pep/internal/lazy"
@@ -25,8 +26,9 @@ import (
 const (
 	// maxBytes holds GitHub's 65,536 characters, whatever they are.
 	maxBytes = 256 << 10
-	// maxMarks bounds the characters that can make parsing take quadratic time.
-	maxMarks = 10_000
+	// Parsing can take time in proportion to the brackets times the bytes, and to the depth times the lines.
+	maxBrackets = 2000
+	maxLines    = 5000
 )
 
 var (
@@ -35,7 +37,8 @@ var (
 	errDiagram = errors.New("has a Mermaid diagram that could fetch a URL from any host; leave out its URLs, images, escapes and settings")
 
 	// markup is in all text that could fetch anything.
-	markup = lazy.Regexp("!\\[|<[A-Za-z]|```|~~~")
+	markup  = lazy.Regexp("!\\[|<[A-Za-z]|```|~~~")
+	tooDeep = lazy.Regexp(`(?m)^(?:[ \t]*(?:>|(?:[-*+]|\d+[.)])[ \t])){51}`)
 	// fetchingTag finds the elements that GitHub keeps and that can fetch, or can hold a diagram.
 	fetchingTag = lazy.Regexp(`(?i)<(?:img|image|source|video|audio|track|pre|code)[^a-z0-9>-]`)
 )
@@ -46,13 +49,11 @@ func CheckNoImages(body string) error {
 	if !markup().MatchString(body) {
 		return nil
 	}
-	if len(body) > maxBytes || countMarks(body) > maxMarks {
-		return fmt.Errorf("is too long to check for images: it may have %d bytes, and %d brackets, quote marks and list markers", maxBytes, maxMarks)
+	if len(body) > maxBytes || strings.Count(body, "[")+strings.Count(body, "<") > maxBrackets || strings.Count(body, "\n") > maxLines || tooDeep().MatchString(body) {
+		return fmt.Errorf("is too large to check for images: it may have %d bytes, %d lines, %d of [ and <, and 50 levels of lists and quotes", maxBytes, maxLines, maxBrackets)
 	}
 	source := []byte(strings.ReplaceAll(body, "\r\n", "\n"))
-	// Link definitions stay paragraphs, since parsers differ on where one ends.
-	engine := goldmark.New(goldmark.WithRendererOptions(renderer.WithUnsafe()), goldmark.WithParser(parser.NewParser(
-		parser.WithBlockParsers(parser.DefaultBlockParsers()...), parser.WithInlineParsers(parser.DefaultInlineParsers()...))))
+	engine := newEngine()
 	document := engine.Parser().Parse(text.NewReader(source))
 	prose, err := withoutCode(document, source)
 	switch {
@@ -73,11 +74,14 @@ func CheckNoImages(body string) error {
 	return nil
 }
 
-func countMarks(body string) (n int) {
-	for _, mark := range []string{"[", "<", ">", "- ", "* ", "+ ", ". ", ") "} {
-		n += strings.Count(body, mark)
-	}
-	return n
+// newEngine leaves link definitions as paragraphs, since parsers differ on where one ends. It
+// leaves out emphasis, which cannot make or hide an image, and can take quadratic time.
+func newEngine() goldmark.Markdown {
+	return goldmark.New(goldmark.WithRendererOptions(renderer.WithUnsafe()), goldmark.WithParser(parser.NewParser(
+		parser.WithBlockParsers(parser.DefaultBlockParsers()...),
+		parser.WithInlineParsers(util.Prioritized(parser.NewCodeSpanParser(), 1), util.Prioritized(parser.NewLinkParser(), 2),
+			util.Prioritized(parser.NewAutoLinkParser(), 3), util.Prioritized(parser.NewRawHTMLParser(), 4)),
+	)))
 }
 
 var inertAttributes = strings.Fields("align alt class colspan dir height id name open rowspan start title type valign width")
