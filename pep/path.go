@@ -30,6 +30,9 @@ func (g *Gateway) handle(x *exchange) error {
 	if err := x.identify(); err != nil {
 		return err
 	}
+	if server := dialInside(x); server != nil {
+		return g.relayInside(x, server)
+	}
 	if x.request.Method == http.MethodConnect {
 		return g.openTunnel(x)
 	}

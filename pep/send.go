@@ -54,7 +54,7 @@ func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custo
 		return nil, err
 	}
 	key := poolKey{
-		settings: x.settings, session: x.session, certificate: credential.Certificate(), exactHost: permit.ExactHost,
+		settings: x.settings, session: x.session, certificate: credential.Certificate(), exactHost: x.settings.isExact(x.session, permit),
 		singleUse: permit.Write() && !preventReplay(out),
 	}
 	x.progress()

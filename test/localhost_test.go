@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -77,6 +78,14 @@ func TestOnlyTheApproversGrantReachesTheHost(t *testing.T) {
 	reply := served.get("http://localhost:" + port)
 	equal(t, reply.String(), reply.Reason, "resource_policy")
 	w.upstream.expect(0)
+}
+
+func TestARedirectDoesNotOpenTheHost(t *testing.T) {
+	w, port := newHostWorld(t)
+	origin := "http://localhost:" + port
+	w.upstream.routes.Handle("/start", http.RedirectHandler(origin+"/private", http.StatusFound))
+	w.expect(0, w.confine(accepted+"grants: [{url: '"+origin+"/start', follow: ['"+origin+"']}]", "curl", "-sSL", origin+"/start"), "resource_policy")
+	w.upstream.expect(1)
 }
 
 func TestNoGrantReachesAGatewayOrAConsole(t *testing.T) {

@@ -47,6 +47,7 @@ func TestEnvironmentIsRewritten(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := environment(ClientEnv("http://198.18.0.1:3128", env["SSL_CERT_FILE"]))
+	want["NO_PROXY"], want["no_proxy"] = loopbackHosts+ownHosts(), loopbackHosts+ownHosts()
 	want["CHAT"], want["OTHER"], want["KEPT_TOKEN"], want["NEW"] = "placeholder", "second", "mine", "a=b"
 	if !slices.Equal(env.entries(), want.entries()) {
 		t.Errorf("got %q\nwant %q", env.entries(), want.entries())
