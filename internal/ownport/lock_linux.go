@@ -1,6 +1,10 @@
 package ownport
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 func hold(stateDir string, port uint16) error {
 	// The descriptor is never closed: the lock goes with it.
@@ -8,7 +12,11 @@ func hold(stateDir string, port uint16) error {
 	if err != nil {
 		return err
 	}
-	return unix.FcntlFlock(uintptr(dir), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: int64(port), Len: 1})
+	err = unix.FcntlFlock(uintptr(dir), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: int64(port), Len: 1})
+	if errors.Is(err, unix.EINVAL) {
+		return nil // an emulated kernel may lack these locks, and then Held refuses every port
+	}
+	return err
 }
 
 // Held reports whether a process, this one included, holds the port. It also reports
