@@ -156,7 +156,15 @@ func (s *stack) remove() {
 	if s.t.Failed() {
 		s.t.Log(attemptTool(s.command("--profile", "fleet", "logs", "--no-color", "--tail", "40")))
 	}
-	s.run("--profile", "fleet", "down", "--volumes", "--rmi", "local", "--timeout", "1")
+	s.run("--profile", "fleet", "down", "--volumes", "--timeout", "1")
+	// One at a time. Several of these name one image, and "down --rmi" removes them all at
+	// once, which can fail with "unrecognized image ID" (docker/compose#9763).
+	for _, service := range []string{"gateway", "fleet-1", "fleet-2", "ca", "mock"} {
+		// Compose 1 joins the two with "_", and later versions with "-".
+		if image := s.docker("images", "--format", "{{.Repository}}", s.name+"?"+service); image != "" {
+			s.docker("rmi", image)
+		}
+	}
 }
 
 func (s *stack) container(service string) string {
