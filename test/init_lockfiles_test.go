@@ -1,6 +1,10 @@
 package test
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
 
 func TestInitFindsLockfilesInSubfolders(t *testing.T) {
 	w := packagesWorld(t)
@@ -19,4 +23,17 @@ func TestInitFindsLockfilesInSubfolders(t *testing.T) {
 		w.cli("mission", "test", "project/mission.yaml", w.write("cases.yaml",
 			"version: 1\ncases: [{url: '"+packagesNPM+"/"+name+"', expect: permit}, {url: '"+packagesNPM+"/unlocked', expect: deny}]"))
 	}
+}
+
+func TestInitLeavesOutWhatWouldNotFit(t *testing.T) {
+	w := managersWorld(t, "")
+	for project := range 8 {
+		var sums strings.Builder
+		for module := range 1000 {
+			fmt.Fprintf(&sums, "code.test/project-%d/%s/module-%d v1.0.0 h1:x=\n", project, strings.Repeat("long", 6), module)
+		}
+		w.write(fmt.Sprintf("project/%d/go.sum", project), sums.String())
+	}
+	contains(t, w.initMission(0, "").stderr, "7/go.sum: the packages would not fit")
+	w.cli("mission", "check", "project/mission.yaml")
 }

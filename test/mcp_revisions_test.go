@@ -1,9 +1,13 @@
 package test
 
 import (
+	"context"
+	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 func mcpMessage(method, params string) string {
@@ -80,4 +84,41 @@ func TestMCPListsThatAreNotGrantedAreEmpty(t *testing.T) {
 	a.post(mcpURL, mcpMessage("tasks/list", ""), asJSON)
 	a.post(mcpURL, `{"jsonrpc":"2.0","id":1,"method":"prompts/list"}`, asJSON)
 	w.upstream.expect(2)
+}
+
+func TestMCPCurrentRevisionWithOfficialSDK(t *testing.T) {
+	w := newWorld(t)
+	w.pin("mcp.test")
+	server := mcp.NewServer(&mcp.Implementation{Name: "docs", Version: "1"}, nil)
+	server.AddPrompt(&mcp.Prompt{Name: "hidden"}, nil)
+	const schema = `{"type": "object", "properties": {"query": {"type": "string", "x-mcp-header": "Query"}}}`
+	server.AddTool(&mcp.Tool{Name: "search_docs", InputSchema: json.RawMessage(schema)}, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		if call.Params.RequestState == "" {
+			return &mcp.CallToolResult{RequestState: "asked", InputRequests: mcp.InputRequestMap{"sure": &mcp.ElicitParams{Message: "Sure?"}}}, nil
+		}
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: call.Params.RequestState}}}, nil
+	})
+	w.upstream.routes.Handle("mcp.test/mcp", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
+		&mcp.StreamableHTTPOptions{Stateless: true, DisableLocalhostProtection: true}))
+	w.write("capabilities/docs.yaml", "tools: [{name: mcp.docs.search_docs, capabilities: [external_comm]}]")
+	w.configure("capabilities_dir", "capabilities")
+	_, _, a := w.served(accepted + "grants:" + mcpGrant)
+
+	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ClientOptions{
+		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: "accept"}, nil
+		},
+	})
+	session, err := client.Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: mcpURL, HTTPClient: a.client}, nil)
+	must(t, err)
+	defer func() { _ = session.Close() }()
+	prompts, err := session.ListPrompts(t.Context(), nil)
+	must(t, err)
+	equal(t, "prompts", len(prompts.Prompts), 0)
+	_, err = session.ListTools(t.Context(), nil)
+	must(t, err)
+	_, err = session.CallTool(t.Context(), &mcp.CallToolParams{Name: "search_docs", Arguments: map[string]string{"project": "widgets", "query": "Grüße"}})
+	must(t, err)
+	contains(t, w.upstream.last().body, `"requestState":"asked"`, `"inputResponses"`)
+	contains(t, w.upstream.last().header.Get("Mcp-Param-Query"), "=?base64?")
 }

@@ -100,7 +100,8 @@ func (w *world) mockRegistries() {
 func (w *world) servePackages(files map[string][]byte) {
 	for address, content := range files {
 		pattern := strings.TrimPrefix(address, "https://")
-		w.pin(pattern[:strings.Index(pattern, "/")])
+		host, _, _ := strings.Cut(pattern, "/")
+		w.pin(host)
 		w.upstream.routes.HandleFunc(pattern, func(answer http.ResponseWriter, _ *http.Request) { _, _ = answer.Write(content) })
 	}
 }

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/lockfile"
+	"github.com/egress-pep/egress-pep/internal/regularfile"
 )
 
 const (
@@ -55,6 +57,8 @@ var withoutProfile = [][2]string{
 	{"conan.lock", "Conan"}, {"vcpkg.json", "vcpkg"}, {"flake.lock", "Nix"}, {"renv.lock", "CRAN"}, {"stack.yaml.lock", "Hackage"},
 	{"cabal.project.freeze", "Hackage"}, {"MODULE.bazel", "Bazel"}, {".terraform.lock.hcl", "Terraform"},
 }
+
+var registrySetting = lazy.Regexp(`(?im)^[^#;\n]*registry(server)?"?[\s=:]+["']?http`)
 
 // search is what a project's folders say about its packages.
 type search struct {
@@ -133,6 +137,11 @@ func (s *search) consider(path string, mode fs.FileMode) (manifests []Lockfile) 
 	for _, other := range withoutProfile {
 		if hasName(path, other[0]) {
 			s.skip(path, "there is no profile for "+other[1]+"; grant its registry's URLs by hand")
+		}
+	}
+	if mode.IsRegular() && hasName(path, ".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml") {
+		if text, _ := regularfile.Read(path, maxSettingsBytes); registrySetting().Match(text) {
+			s.skip(path, "the repository has no say over registries; if it names another than yours, add an npm profile for that by hand")
 		}
 	}
 	for _, e := range ecosystems {

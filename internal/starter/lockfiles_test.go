@@ -38,6 +38,7 @@ func TestLockfilesAreFoundInSubfolders(t *testing.T) {
 		"web/node_modules/a/package-lock.json": sampleNPM, "vendor/a/go.sum": sampleSum, "api/testdata/go.sum": sampleSum,
 		".cache/go.sum": sampleSum, "python/pyvenv.cfg": "", "python/lib/requirements.txt": "a==1",
 		"docs/requirements.txt": "unpinned", "site/package.json": "{}", "rust/Cargo.lock": "", "java/pom.xml": "",
+		"site/.npmrc": "@acme:registry=https://bad.test\n", "web/.npmrc": "# registry=https://bad.test\nfund=false\n",
 	})
 	outside := projectWith(t, map[string]string{"go.sum": sampleSum})
 	for link, target := range map[string]string{"linked": outside, "docs/go.sum": filepath.Join(outside, "go.sum")} {
@@ -55,7 +56,7 @@ func TestLockfilesAreFoundInSubfolders(t *testing.T) {
 	}
 	lines := searchProject(root).skippedLines()
 	want := []string{"docs/go.sum: it is a link", "docs/requirements.txt: line 1 is not pinned", "java/pom.xml: there is no profile for Maven",
-		"rust/Cargo.lock: there is no profile for Cargo", "site/package.json: there is no lockfile"}
+		"rust/Cargo.lock: there is no profile for Cargo", "site/.npmrc: the repository has no say", "site/package.json: there is no lockfile"}
 	if len(lines) != len(want) {
 		t.Fatalf("skipped %q, want %q", lines, want)
 	}
