@@ -10,9 +10,15 @@ import (
 	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
-// minEchoBytes is the length from which a text that occurs in both a request and its
-// Location is taken for a copy, and not for chance.
-const minEchoBytes = 6
+const (
+	// minEchoBytes is the length from which a text that occurs in both a request and its
+	// Location is taken for a copy, and not for chance.
+	minEchoBytes = 6
+	// These bound the comparison, of which an agent may have written both sides.
+	maxLocationBytes = 16 << 10
+	maxChosenBytes   = 128 << 10
+	maxBucketBytes   = 256
+)
 
 var (
 	// shortPairs is a query with no room for a URL, however that is encoded.
@@ -24,8 +30,9 @@ var (
 // from one whose destination the service chose.
 type Choices struct {
 	grant *Grant
-	// unchecked is set for a body or a long query that no rule looked at.
-	unchecked bool
+	// unchecked is set for a body or a long query that no rule looked at, and for more values than are compared.
+	unchecked  bool
+	valueBytes int
 	// texts must not name the Location's host or first segment, which on shared storage is the bucket.
 	texts []string
 	// lead is the request's own first segment, which a mirror of the service repeats.
@@ -84,6 +91,10 @@ func (c *Choices) addURL(u URL) {
 }
 
 func (c *Choices) addValue(v Value) {
+	if c.valueBytes += 1 + v.Size; c.valueBytes > maxChosenBytes {
+		c.unchecked = true
+		return
+	}
 	c.texts = append(c.texts, v.Text)
 	for _, item := range v.Items {
 		c.addValue(item)
@@ -99,10 +110,10 @@ func (c *Choices) addValue(v Value) {
 // reaches nobody new.
 func (c *Choices) Steer(location URL) bool {
 	entry, found := c.grant.followed(location)
-	if !found || c.unchecked {
+	whole := plainText(location.String())
+	if !found || c.unchecked || len(whole) > maxLocationBytes {
 		return true
 	}
-	whole := plainText(location.String())
 	if slices.ContainsFunc(c.private, func(text string) bool {
 		return len(text) >= minEchoBytes && strings.Contains(whole, plainText(text))
 	}) {
@@ -112,6 +123,7 @@ func (c *Choices) Steer(location URL) bool {
 	labels := strings.TrimSuffix(host, string(entry.Host.host))
 	if fixed := entry.path.segments[literal]; len(fixed) == 0 || fixed[0] == anySegment {
 		bucket = plainText(location.path.segments[lax][0])
+		bucket = bucket[:min(len(bucket), maxBucketBytes)]
 	}
 	namesHost := func(word string) bool { return strings.Contains(word, host) || forms(word, labels) }
 	return slices.ContainsFunc(wordsOf(c.lead), namesHost) ||

@@ -83,6 +83,8 @@ func (p *Params) whyNot(name string, isType bool) string {
 	switch {
 	case !memberName().MatchString(name):
 		return "it is neither a top-level member's name nor type=NAME"
+	case isType && len(p.open.types) == 0:
+		return "this API has no types of block"
 	case p.open.never.MatchString(looseName(name)):
 		return "it could let the service reach another host, keep data, or get round the profile's rules"
 	case !isType && slices.ContainsFunc(p.order, func(listed string) bool {

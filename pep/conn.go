@@ -33,6 +33,8 @@ type clientConn struct {
 	// address, which serves only as the name on a certificate for a client without SNI.
 	tunnel     mission.Origin
 	believedAt mission.Host
+	// unasked is the refusal of a tunnel to an ungranted host, until a request comes through it.
+	unasked atomic.Pointer[mission.Refusal]
 
 	// atHead is set while a request's head is awaited, and headBytes counts from then.
 	// largeHead is the share that a large one is counted in.
@@ -127,6 +129,10 @@ func (c *clientConn) Close() error {
 	c.follow(nil)
 	_ = c.count(nil) // it fails only to take
 	c.bindMu.Unlock()
+	if refusal := c.unasked.Swap(nil); refusal != nil {
+		// The caller may hold a lock that recording needs.
+		go c.gateway.refuseUnasked(c, refusal)
+	}
 	return c.closeSocket()
 }
 
@@ -185,6 +191,7 @@ func (c *clientConn) cut() {
 
 func (c *clientConn) beginRequest() (end func()) {
 	c.endHead()
+	c.unasked.Store(nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.requests++

@@ -124,7 +124,8 @@ func (c *socksClient) open(x *exchange, request socks.Request, left func()) (nex
 		next, err = c.gateway.routeUnnamed(x, to)
 	default:
 		c.conn.tunnel = to
-		next, err = func() { c.gateway.intercept(c.conn) }, x.evaluation.Reach()
+		ungranted := x.session.Ungranted(to)
+		next, err = func() { c.conn.unasked.Store(ungranted); c.gateway.intercept(c.conn) }, x.evaluation.Reach()
 	}
 	if err != nil {
 		return nil, err

@@ -44,6 +44,7 @@ func (g *Gateway) openTunnel(x *exchange) error {
 func (g *Gateway) enterTunnel(x *exchange) {
 	outer := x.conn
 	inner := &clientConn{Conn: outer.Conn, gateway: g, unread: x.early, claim: x.claim, advertise: outer.advertise, tunnel: x.asked}
+	inner.unasked.Store(x.session.Ungranted(x.target.Origin))
 	outer.handOver(inner)
 	if _, err := io.WriteString(inner, tunnelEstablished); err != nil {
 		_ = inner.Close()

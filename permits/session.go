@@ -164,6 +164,14 @@ func (s *Session) reaches(host mission.Host, port uint16) bool {
 		!slices.ContainsFunc(s.lineage, func(l link) bool { return !l.spec.Reaches(host, port) })
 }
 
+// Ungranted returns the refusal of a host and port that no grant covers, or nil.
+func (s *Session) Ungranted(to mission.Origin) *mission.Refusal {
+	if s.reaches(to.Host, to.Port) {
+		return nil
+	}
+	return mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers %s:%d", to.Host, to.Port)
+}
+
 // Explains reports on_ungranted: explain. The nearest Mission that has the key decides,
 // since neither value lets anything out.
 func (s *Session) Explains() bool {

@@ -171,6 +171,9 @@ func (c *Config) CheckCredentials(file string, spec *mission.Spec) error {
 			failure.Remedy = `define a credential for this host in the config, or write credential: "" in the profile's entry if the server needs none`
 		case err != nil:
 			failure.Problem, failure.Remedy, _ = strings.Cut(err.Error(), "; ")
+			if grant.Operation != nil {
+				failure.Remedy += `, or give the profile's entry another credential, or credential: "" for none`
+			}
 		default:
 			continue
 		}
