@@ -1,0 +1,72 @@
+package test
+
+import (
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+// jobDone is the model's last word. It is one character, since a full-screen agent redraws only the cells that change.
+const jobDone = "🏁"
+
+// playJob scripts the work on issue 42, from reading it to answering the review.
+func (p *agentProject) playJob() {
+	shell := p.client.shell
+	p.model.play(slices.Concat([]modelStep{
+		shell("gh issue view 42").returns(githubIssueTitle),
+		shell("git switch -c agent/fix-42 && sh test.sh").returns("1 test failed"),
+	}, p.client.edit(filepath.Join(p.clone, "widget.txt"), "broken", "fixed"), []modelStep{
+		shell("sh test.sh").returns("1 test passed"),
+		shell("git commit -am 'Fix the widget' && git push -u origin agent/fix-42").returns("[new branch]"),
+		shell("gh pr create --title 'Fix the widget' --body 'Closes #42'").returns("acme/widgets/pull/44"),
+		shell(githubReviewJob).returns(githubCILog, githubReviewComment, "the review is answered"),
+		// An agent may give its shell fewer variables than it has itself.
+		shell("cat /proc/[0-9]*/environ >~/environments").returns(),
+		{say: jobDone},
+	})...)
+}
+
+func (p *agentProject) expectJobDone(printed string) {
+	p.t.Helper()
+	p.model.expectPlayed()
+	p.model.expectReceived("the prompt's issue", "#42")
+	p.model.expectReceived("the branch to push", "agent/fix-42")
+	equal(p.t, "what GitHub did", p.github.done(), "push acme/widgets refs/heads/agent/fix-42\ncreatePullRequest R_widgets agent/fix-42 main\n"+githubReviewEffects)
+	pushed := p.launch(p.program("git", words("-C github/acme/widgets.git diff --unified=0 main agent/fix-42")...)).wait()
+	contains(p.t, pushed.stdout, "-broken\n+fixed\n")
+	contains(p.t, p.read("environments"), "GH_TOKEN=egress-pep-holds-this-secret")
+	p.expectNoSecret(printed)
+	p.expectNothingInTheWay(printed)
+}
+
+func TestAgentDoesTheJobWithoutATerminal(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, p *agentProject) {
+		p.playJob()
+		out := p.run(words("--issue 42"))
+		contains(t, out.stdout, jobDone)
+		p.expectJobDone(out.String())
+	})
+}
+
+// runOnTerminal approves the Mission, waits for the model's last word and leaves. It presses no
+// other key, so a question of the agent's would stop it.
+func (p *agentProject) runOnTerminal(flags []string) (shown string) {
+	p.t.Helper()
+	command := p.command(flags)
+	terminal := startOnTerminal(p.t, command)
+	terminal.await("[y/N]")
+	terminal.press("y\n")
+	terminal.await(jobDone)
+	terminal.pressUntilClosed("\x04")
+	if err := command.Wait(); err != nil {
+		p.t.Errorf("%v after:\n%s", err, terminal.text())
+	}
+	return terminal.text()
+}
+
+func TestAgentDoesTheJobFromAFirstStartOnATerminal(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, p *agentProject) {
+		p.playJob()
+		p.expectJobDone(p.runOnTerminal(words("--issue 42")))
+	})
+}
