@@ -33,11 +33,20 @@ type Operation struct {
 	OnlyTools   []string        `json:"only_tools,omitzero"`
 	Wire        json.RawMessage `json:"wire,omitempty"`
 
+	// Login is LoginBearer or LoginRefresh on a grant for the agent's own login.
+	Login string `json:"login,omitempty"`
+
 	Answer   *Answer       `json:"answer,omitempty"`
 	Refusals []RefusalForm `json:"refusals,omitempty"`
 
 	path *regexp.Regexp
 }
+
+// How a request carries the agent's own login: as a bearer token, or as an OAuth refresh token.
+const (
+	LoginBearer  = "bearer"
+	LoginRefresh = "refresh"
+)
 
 // plain stands in for the Operation of a grant that no profile made.
 var plain = Operation{TokenBudget: Unlimited}

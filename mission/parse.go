@@ -255,6 +255,8 @@ func (g *Grant) validate() error {
 		return errors.New("the grant both answers and refuses every request; remove answer, or give the refusal an at")
 	case g.Details().refusesAll():
 		return nil
+	case g.Details().Login != "" && (g.Credential != "" || !g.URL.Host.Exact() || g.URL.Scheme != "https"):
+		return errors.New(`an agent's own login goes to one https host, with no other credential; name the host, and write credential: ""`)
 	case g.URL.Host.Any() && g.Credential != "":
 		return errors.New("a credential cannot go to every host; name the host in url, or remove credential")
 	case g.Params == nil && slices.ContainsFunc(g.Methods, func(m string) bool { return !IsReadMethod(m) }):

@@ -96,6 +96,7 @@ func (o *Operation) fields(patterns *regexps) yamlfile.Fields {
 		"repository":   yamlfile.Into(&o.Repository, text),
 		"token_budget": limitInto(&o.TokenBudget, yamlfile.Node.Count),
 		"only_tools":   yamlfile.ListInto(&o.OnlyTools, text),
+		"login":        yamlfile.Into(&o.Login, yamlfile.OneOf(LoginBearer, LoginRefresh)),
 		"answer":       yamlfile.Into(&o.Answer, readAnswer),
 		"refusals":     o.readRefusals,
 		"wire":         yamlfile.Into(&o.Wire, yamlfile.Node.JSON),

@@ -20,6 +20,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/config"
 	"github.com/egress-pep/egress-pep/internal/limit"
+	"github.com/egress-pep/egress-pep/internal/login"
 	"github.com/egress-pep/egress-pep/internal/notify"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
@@ -39,6 +40,8 @@ type Options struct {
 	// HostPorts lets a root Mission's grant for localhost reach that port of this machine,
 	// without upstream.allow_private. It is for a gateway that serves one sandbox.
 	HostPorts bool
+	// Login holds the digests of an agent's own login. Only this module can set it.
+	Login *login.Pins
 	// OnVerdict hears how each request and DNS query ended. It must not block.
 	OnVerdict func(permits.Verdict)
 }

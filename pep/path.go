@@ -50,6 +50,9 @@ func (g *Gateway) handle(x *exchange) error {
 	if permit.Answer != nil {
 		return x.answer(permit)
 	}
+	if err := passLogin(g.options.Login, permit, x.request.Header); err != nil {
+		return err
+	}
 	credential, err := g.prepare(x, permit.Credential, permit.Grant)
 	if err != nil {
 		return err
@@ -68,6 +71,11 @@ func (g *Gateway) handle(x *exchange) error {
 	}
 	if err := x.inspect(permit, response); err != nil {
 		return err
+	}
+	if permit.Grant.Details().Login == mission.LoginRefresh {
+		if err := g.options.Login.Follow(response); err != nil {
+			return err
+		}
 	}
 	if err := permit.Redirected(x.ctx, response.StatusCode, response.Header["Location"]); err != nil {
 		return err
@@ -97,11 +105,14 @@ func (g *Gateway) readAction(x *exchange) (action permits.Action, err error) {
 		return action, err
 	}
 	action = permits.Action{Method: x.head.method, URL: x.target, Header: x.head.header, Trailer: trailer, Body: body}
-	x.body, x.credentialed = body, len(coverage.Credentials) > 0
-	if ours := coverage.Credentials; len(ours) > 0 {
+	x.body, x.credentialed = body, len(coverage.Credentials) > 0 || coverage.OwnLogin()
+	if ours := coverage.Credentials; x.credentialed {
 		x.settings.vault.StripFields(ours, action.Header)
 		x.settings.vault.StripFields(ours, action.Trailer)
 		action.URL.Query = x.settings.vault.StripQuery(ours, x.target.Host, x.target.Query, coverage.Lists)
+	}
+	if err := g.options.Login.CheckAbsent(action.URL.Query, action.Header); err != nil {
+		return action, err
 	}
 	action.Ask = func(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error) {
 		return g.lookUp(ctx, x, grant, question)

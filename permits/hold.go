@@ -46,6 +46,9 @@ func (e *Evaluation) approvalConcern() (string, error) {
 // hold waits for a person to approve the request, and narrows it to the headers
 // that they were shown.
 func (e *Evaluation) hold(ctx context.Context, why string) (err error) {
+	if e.rootGrant().Details().Login == mission.LoginRefresh {
+		return mission.Refuse(mission.PolicyDenied, "the refresh of a login cannot wait for a person, since its token would be stored").At("approval")
+	}
 	// Nobody is asked about a request that could not be sent anyway.
 	if _, err := e.affordable(e.point.store.Reader); err != nil {
 		return err

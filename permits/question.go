@@ -61,6 +61,9 @@ func (e *Evaluation) question() ([]byte, error) {
 // cannot show them all.
 func (e *Evaluation) shownValues() map[string][]string {
 	params, details := e.rootParams, e.rootGrant().Details()
+	if details.Login == mission.LoginRefresh {
+		return nil
+	}
 	if details.Wire == nil {
 		if e.action.Body.Size > maxShownBody {
 			return nil

@@ -58,6 +58,8 @@ type job struct {
 	approved *mission.Spec
 	// quiet picks the refusals that the summary leaves out.
 	quiet func(permits.Verdict) bool
+	// drafted is set when there is no Mission file for the user to edit.
+	drafted bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -103,7 +105,7 @@ func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, e
 		return exit, err
 	}
 	defer func() { err = errors.Join(err, endWatch()) }()
-	err = a.withGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
+	err = a.withGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		created, err := gateway.Authority().Create(ctx, j.proposal)
 		if err != nil {
 			return err
@@ -117,7 +119,7 @@ func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, e
 		a.notef("warning: %s was replaced during the run, so the command could read it; keep it in a directory of its own, which is hidden whole", path)
 	}
 	if err == nil && !f.quiet {
-		a.printSummary(tally.summary(c.ending, c.killed, c.removedEnv))
+		a.printSummary(tally.summary(c.ending, c.killed, c.removedEnv), j.drafted)
 	}
 	return exit, err
 }

@@ -100,7 +100,7 @@ func (t *tally) summary(ending mission.Record, killed bool, removedEnv []string)
 }
 
 // printSummary writes to standard error, since standard output is the command's.
-func (a *app) printSummary(s runSummary) {
+func (a *app) printSummary(s runSummary, drafted bool) {
 	if a.json {
 		_ = writeJSON(a.stderr, s, "") // there is nowhere left to report a failure
 		return
@@ -122,6 +122,12 @@ func (a *app) printSummary(s runSummary) {
 	}
 	if len(s.Requests) > maxPrintedRows {
 		fmt.Fprintf(a.stderr, "  and more: egress-pep audit show --mission %s\n", s.Mission.ID)
+	}
+	if drafted && slices.ContainsFunc(s.Requests, func(row tallyRow) bool { return strings.Contains(row.Detail, "allow_members") }) {
+		fmt.Fprintln(a.stderr, "  to add that line to the drafted Mission, start again with --allow-member NAME")
+	}
+	if drafted && s.Refused > 0 {
+		fmt.Fprintln(a.stderr, "  to allow more, add --allow URL, or edit what --draft prints and give it with --mission")
 	}
 	if len(s.RemovedEnv) > 0 {
 		fmt.Fprintf(a.stderr, "  variables kept from the command (--env NAME passes one): %s\n", visible.Short(strings.Join(s.RemovedEnv, " ")))

@@ -7,6 +7,7 @@ with:
   base_url:
     description: The same API elsewhere, up to but without /v1, as in ANTHROPIC_BASE_URL
     matches: 'https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
+  login: {description: 'key, or own for the agent''s subscription under egress-pep agent', default: key, matches: 'key|own'}
 credentials:
   anthropic: {hosts: [api.anthropic.com], env: ANTHROPIC_API_KEY, header: X-Api-Key, format: '{secret}'}
 credential: anthropic
@@ -21,8 +22,12 @@ define: |
   {{define "model"}}{{if .models}}one_of: {{json .models}}{{else}}content: true, excludes: '(?i):online|@preset/|perplexity/'{{end}}{{end}}
   {{define "client tool"}}{matches: 'custom|(bash|text_editor|memory|computer|computer_toolset|browser_toolset)_[0-9]{8}', optional: true}{{end}}
 
+  {{/* The merge key makes this fit at any depth. */}}
+  {{define "login"}}<<: { {{- if eq .login "own"}}credential: "", login: bearer{{end -}} }{{end}}
+
   {{define "base"}}
-    {{- if not .base_url}}https://{{.host}}
+    {{- if and (eq .login "own") (or .base_url (ne .host "api.anthropic.com"))}}{{fail "a subscription's login goes to Anthropic alone; remove base_url and host, or use a key"}}
+    {{- else if not .base_url}}https://{{.host}}
     {{- else if ne .host "api.anthropic.com"}}{{fail "host and base_url both say where the API is; keep base_url alone"}}
     {{- else if hasSuffix (trimSuffix .base_url "/") "/v1"}}{{fail "base_url ends before the API's version, as in Anthropic's SDKs; remove /v1"}}
     {{- else}}{{trimSuffix .base_url "/"}}{{end}}
@@ -47,6 +52,7 @@ define: |
 
   {{define "request"}}
     methods: POST
+    {{template "login" .}}
     dotted_keys: true
     refusals:
       # On this answer, Claude Code sends whole conversations from then on.
@@ -102,10 +108,28 @@ operations:
       {{- range split "models models/*" " "}}
       - url: {{template "base" $}}/v1/{{.}}
         methods: GET
+        {{template "login" $}}
         params:
           {{- range split "beta limit after_id before_id lifecycle lifecycle[]" " "}}
           {{json .}}: {content: true, max_bytes: 200, optional: true}
           {{- end}}
+      {{- end}}
+  refresh_login:
+    description: Refresh the agent's own Claude login
+    effect: read
+    legs: [external_comm]
+    with_any: [inference]
+    grants: |
+      {{- if eq .login "own"}}
+      - url: https://platform.claude.com/v1/oauth/token
+        methods: POST
+        credential: ""
+        login: refresh
+        params:
+          grant_type: refresh_token
+          refresh_token: {content: true, max_bytes: 8KB}
+          client_id: {content: true, max_bytes: 100}
+          scope: {content: true, max_bytes: 500, optional: true}
       {{- end}}
   hello:
     description: Answer the probes by which Claude Code tests its connection

@@ -7,6 +7,7 @@ with:
   base_url:
     description: The same API elsewhere, with its /v1, as in OPENAI_BASE_URL
     matches: 'https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
+  login: {description: 'key, or own for the agent''s subscription under egress-pep agent', default: key, matches: 'key|own'}
 credentials:
   openai: {hosts: [api.openai.com], env: OPENAI_API_KEY}
 credential: openai
@@ -22,8 +23,13 @@ define: |
   {{define "inline"}}{prefix: 'data:', optional: true}{{end}}
   {{define "never"}}'.*(mcp|container|thread|web|search|fetch|url|callback|upload|fileid|vectorstore|skill|plugin|connector|codeinterpreter|imagegeneration|itemreference|previousresponse|conversation|apikey|apibase|extrabody|extraheaders).*|files?|images?|background|models|fallbacks|preset|prompt|input|messages|datasources|shellcall(output)?'{{end}}
 
+  {{/* The merge key makes this fit at any depth. */}}
+  {{define "login"}}<<: { {{- if eq .login "own"}}credential: "", login: bearer{{end -}} }{{end}}
+
   {{define "base"}}
-    {{- if not .base_url}}https://{{.host}}/v1
+    {{- if and (eq .login "own") (or .base_url (ne .host "api.openai.com"))}}{{fail "a subscription's login goes to OpenAI alone; remove base_url and host, or use a key"}}
+    {{- else if eq .login "own"}}https://chatgpt.com/backend-api/codex
+    {{- else if not .base_url}}https://{{.host}}/v1
     {{- else if ne .host "api.openai.com"}}{{fail "host and base_url both say where the API is; keep base_url alone"}}
     {{- else}}{{trimSuffix .base_url "/"}}{{end}}
   {{- end}}
@@ -36,6 +42,7 @@ define: |
 
   {{define "inference"}}
     methods: POST
+    {{template "login" .}}
     dotted_keys: true
     refusals: [{at: '*', body: '{"error": {"type": "invalid_request_error", "message": "{detail}"}}'}]
     {{- if .token_budget}}
@@ -117,8 +124,10 @@ operations:
       {{- end}}
       - url: {{template "base" .}}/responses
         {{template "no websocket"}}
+      {{- if eq .login "key"}}
       - url: {{template "base" .}}/chat/completions
         {{template "chat" .}}
+      {{- end}}
   list_models:
     description: List the models
     effect: read
@@ -127,6 +136,24 @@ operations:
       {{- range split "models models/*" " "}}
       - url: {{template "base" $}}/{{.}}
         methods: GET
+        {{template "login" $}}
         params:
           client_version: {content: true, max_bytes: 200, optional: true}
+      {{- end}}
+  refresh_login:
+    description: Refresh the agent's own ChatGPT login
+    effect: read
+    legs: [external_comm]
+    with_any: [inference]
+    grants: |
+      {{- if eq .login "own"}}
+      - url: https://auth.openai.com/oauth/token
+        methods: POST
+        credential: ""
+        login: refresh
+        params:
+          grant_type: refresh_token
+          refresh_token: {content: true, max_bytes: 8KB}
+          client_id: {content: true, max_bytes: 100}
+          scope: {content: true, max_bytes: 500, optional: true}
       {{- end}}

@@ -37,7 +37,10 @@ func Terms(spec *mission.Spec, origin string) []Term {
 		if end < 0 {
 			end = len(rest)
 		}
-		terms = append(terms, operationTerm(rest[:end], origin))
+		// What the gateway answers by itself sends nothing, so it needs no approval.
+		if slices.ContainsFunc(rest[:end], func(g *mission.Grant) bool { return g.Details().Answer == nil }) {
+			terms = append(terms, operationTerm(rest[:end], origin))
+		}
 		for _, grant := range rest[:end] {
 			for _, entry := range grant.Details().Locked {
 				if key := keyOf(grant.Name, entry); !seen[key] {
@@ -67,7 +70,10 @@ func operationTerm(grants []*mission.Grant, origin string) Term {
 	}
 	first := grants[0]
 	if first.MaxCalls != mission.Unlimited {
-		notes = append(notes, "at most "+visible.Count(int64(first.MaxCalls), "time"))
+		notes = append(notes, "at most "+visible.Count(int64(first.MaxCalls), "call"))
+	}
+	if first.Details().Login != "" {
+		notes = append(notes, "with your login, which the agent holds")
 	}
 	term := Term{key: keyOf(rules...), Text: strings.Join(first.Methods, " or ") + " " + first.URL.String()}
 	if first.Operation != nil {
