@@ -38,6 +38,8 @@ func describeOperation(grants []*Grant) []string {
 		line := g.endpoint()
 		if g.Operation.Locked != nil {
 			line += ", for what the lockfile lists"
+		} else if g.Operation.LFSAction {
+			line += ", only as an LFS batch answer directs"
 		} else if g.Operation.Path != "" {
 			line += ", for the profile's paths only"
 		}

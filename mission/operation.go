@@ -32,6 +32,8 @@ type Operation struct {
 	TokenBudget Limit           `json:"token_budget"`
 	OnlyTools   []string        `json:"only_tools,omitzero"`
 	Wire        json.RawMessage `json:"wire,omitempty"`
+	LFSBatch    bool            `json:"lfs_batch,omitempty"`
+	LFSAction   bool            `json:"lfs_action,omitempty"`
 
 	// Login is LoginBearer or LoginRefresh on a grant for the agent's own login.
 	Login string `json:"login,omitempty"`

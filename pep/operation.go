@@ -63,6 +63,11 @@ func (x *exchange) inspect(permit *permits.Permit, response *http.Response) erro
 			return err
 		}
 	}
+	if permit.Grant.Details().LFSBatch && response.StatusCode == http.StatusOK {
+		if err := x.readLFSBatch(permit, response); err != nil {
+			return err
+		}
+	}
 	if permit.Metered && response.StatusCode != http.StatusSwitchingProtocols {
 		x.tokens = &meter.Tokens{}
 		response.Body = struct {
@@ -73,12 +78,15 @@ func (x *exchange) inspect(permit *permits.Permit, response *http.Response) erro
 	return nil
 }
 
-// refuseInGitsWords answers git so that it prints the reason, which it hides in a
+// refuseInGitsWords answers git and git-lfs so that they print the reason, which they hide in a
 // problem document. It reports false for any other client.
 func (x *exchange) refuseInGitsWords(status int, message string) bool {
 	path := x.target.Path()
 	body, kind := []byte(message+"\n"), "text/plain; charset=utf-8"
 	switch {
+	case strings.HasPrefix(x.request.UserAgent(), "git-lfs/") && status != http.StatusProxyAuthRequired:
+		writeJSON(x, status, "application/vnd.git-lfs+json", map[string]string{"message": message})
+		return true
 	case !strings.HasPrefix(x.request.UserAgent(), "git/") || status == http.StatusProxyAuthRequired:
 		return false
 	case strings.HasSuffix(path, "/git-receive-pack") && x.body.Size > 0:

@@ -25,7 +25,7 @@ import (
 // send makes the upstream request from the permit alone, and follows no redirect.
 func (g *Gateway) send(x *exchange, permit *permits.Permit, credential *custody.Injection) (*http.Response, error) {
 	x.write = permit.Write()
-	x.scrubber = x.settings.vault.Scrubber(x.target.Host, credential, x.credentialed, permit.Metered || permit.KeepsTool != nil)
+	x.scrubber = x.settings.vault.Scrubber(x.target.Host, credential, x.credentialed, permit.Metered || permit.KeepsTool != nil || permit.Grant.Details().LFSBatch)
 	response, err := g.attempt(x, permit, credential)
 	if err != nil || !credential.Observe(response) {
 		return response, err

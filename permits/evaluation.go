@@ -297,6 +297,12 @@ func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) erro
 	if grant.Params == nil && e.action.isWrite() {
 		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", e.method, visible.Quote(grant.Name))
 	}
+	// A batch answer is opened under the name of the root's grant.
+	if grant.Details().LFSAction && slices.Contains(e.candidates[len(e.candidates)-1], grant) {
+		if err := checkLFSAction(e.session, grant, e.action, time.Now()); err != nil {
+			return err
+		}
+	}
 	if !grant.Params.Ruled() && grant.Details().Wire == nil {
 		return nil
 	}

@@ -36,6 +36,9 @@ shows 'Fix the widget' gh pr status
 shows 'Fix the widget' gh pr list --search 'widget in:title' --author @me --label 'good first issue' --label bug
 shows 'Fix the widget' gh pr list --head agent/fix-42
 shows unit-tests gh pr checks
+fields() { gh "$1" view --json 2>&1 | sed -n 's/^  //p' | paste -sd,; }
+shows reviewDecision gh pr view --json "$(fields pr)"
+shows reactionGroups gh issue view 42 --json "$(fields issue)"
 shows '' gh pr diff
 shows 'Fix the widget' gh run list --workflow ci.yml
 shows 'A sprocket is missing' gh run view 9001

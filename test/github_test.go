@@ -123,8 +123,10 @@ func TestGitHubEnterpriseWithAnApp(t *testing.T) {
 
 	file := githubTainted + strings.Replace(githubGrant, "base: main", "host: git.test", 1)
 	script := "export GH_HOST=git.test GH_ENTERPRISE_TOKEN=none\n" + strings.ReplaceAll(githubJob, "github.com", "git.test")
-	w.expect(0, w.confine(file, "sh", "-ec", script+"gh api repos/acme/widgets/issues/42"), " 0 refused")
-	equal(t, "effects", github.done(), githubJobEffects)
+	w.expect(0, w.confine(file, "sh", "-ec", script+`gh auth status
+gh api --paginate repos/acme/widgets/issues/42/comments
+gh api repos/acme/widgets/pulls/44/comments/3000000044/replies -f body=Done`), "The last page", " 0 refused")
+	equal(t, "effects", github.done(), githubJobEffects+"\n"+githubReviewEffects)
 	var mints []string
 	for _, a := range w.upstream.all() {
 		if strings.HasSuffix(a.uri, "/access_tokens") {

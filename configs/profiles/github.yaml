@@ -15,7 +15,8 @@ define: |
   {{define "api"}}{{if eq .host "github.com"}}https://api.github.com{{else}}https://{{.host}}/api/v3{{end}}{{end}}
   {{define "api_path"}}{{if ne .host "github.com"}}/api/v3{{end}}{{end}}
   {{define "graphql_path"}}{{if ne .host "github.com"}}/api{{end}}/graphql{{end}}
-  {{define "repo_path"}}{{template "api_path" .}}/repos/(?i:{{regexp .repo}}){{end}}
+  {{/* A grant's url names the repository. Its path does not, so that a Mission's entries share their patterns. */}}
+  {{define "repo_path"}}{{template "api_path" .}}/repos/[^/]+/[^/]+{{end}}
   {{define "owner"}}{{index (split .repo "/") 0}}{{end}}
   {{define "name"}}{{index (split .repo "/") 1}}{{end}}
   {{define "repository"}}repository(owner: "{{template "owner" .}}", name: "{{template "name" .}}"){{end}}
@@ -31,7 +32,29 @@ define: |
     {{template "of_repo" .}}
   {{- end}}
 
-  {{define "git_path"}}/(?i:{{regexp .repo}})(?:\.git)?{{end}}
+  {{define "lfs_batch" -}}
+  - url: https://{{.host}}/{{.repo}}.git/info/lfs/objects/batch
+    path: '{{template "git_path" ".git"}}/info/lfs/objects/batch'
+    methods: POST
+    lfs_batch: true
+    refusals: {at: params.operation, expected: true}
+    {{template "as_git" .}}
+    params:
+      operation: {{if eq .operation "clone"}}download{{else}}upload{{end}}
+      objects.oid: {matches: '[0-9a-f]{64}', content: true}
+      objects.size: {min: 0, content: true}
+      ref.name: {{template "short"}}
+      transfers: {{template "short"}}
+      hash_algo: {one_of: [sha256], optional: true}
+  {{- end}}
+
+  {{/* The storage holds every repository's objects, so these grants cover what a batch answer named. */}}
+  {{define "lfs_action" -}}
+    lfs_action: true
+    credential: ""
+  {{- end}}
+
+  {{define "git_path"}}/[^/]+/[^/]+{{regexp .}}{{end}}
 
   {{/* Each of these rules admits one name, in any case of its ASCII letters. */}}
   {{define "one_name"}}excludes: '[^ -~]', content: true{{end}}
@@ -54,6 +77,7 @@ define: |
   {{/* gh asks for a repository, a search or both. GitHub requires both arguments of the first,
        and the wire format requires the second's query. */}}
   {{define "in_repo_or_search" -}}
+    refusals: {at: params.search, expected: true}
     params:
       repository.owner: { {{template "owner_rule" .}}, optional: true }
       repository.name: { {{template "name_rule" .}}, optional: true }
@@ -72,6 +96,7 @@ define: |
   {{define "short"}}{content: true, max_bytes: 255, optional: true}{{end}}
 
   {{define "rest_search" -}}
+    refusals: {at: params, expected: true}
     repository: {{json .repo}}
     params:
       q: { {{template "search_rule" .}} }
@@ -87,7 +112,7 @@ define: |
     repository: {{json .repo}}
     wire:
       format: rest
-      path: '/repositories/(?P<repository>[^/]+)(?:/.*)?'
+      path: '{{template "api_path" .}}/repositories/(?P<repository>[^/]+)(?:/.*)?'
       lookups_at: {{template "graphql_path" .}}
       ids:
         repository:
@@ -288,14 +313,20 @@ operations:
     grants: |
       {{range $suffix := split ".git," ","}}
       - url: https://{{$.host}}/{{$.repo}}{{$suffix}}/info/refs
-        path: '{{template "git_path" $}}/info/refs'
+        path: '{{template "git_path" $suffix}}/info/refs'
         params: {service: git-upload-pack}
         {{template "as_git" $}}
       - url: https://{{$.host}}/{{$.repo}}{{$suffix}}/git-upload-pack
-        path: '{{template "git_path" $}}/git-upload-pack'
+        path: '{{template "git_path" $suffix}}/git-upload-pack'
         methods: POST
         params: content
         {{template "as_git" $}}
+      {{end}}
+      {{template "lfs_batch" .}}
+      {{if eq .host "github.com"}}
+      - url: https://github-cloud.githubusercontent.com/**
+        methods: GET
+        {{template "lfs_action"}}
       {{end}}
       {{define "paths" -}}
         /(?:contents|readme)(?:/.*)?|/commits(?:/[^:%/]+)?|/compare/{{template "ref"}}|/branches(?:/{{template "ref"}})?
@@ -303,6 +334,7 @@ operations:
         {{- ""}}|/git/(?:blobs|commits|tags|trees|ref|refs|matching-refs)/{{template "ref"}}|/releases(?:/[0-9]+(?:/assets)?|/latest|/tags/.+)?
       {{- end}}
       {{define "read_keys" -}}
+        refusals: {at: params, expected: true}
         params:
           ref: {excludes: '[:%]', content: true, max_bytes: 255, optional: true}
           sha: {excludes: '[:%]', content: true, max_bytes: 255, optional: true}
@@ -424,13 +456,31 @@ operations:
     grants: |
       {{range $suffix := split ".git," ","}}
       - url: https://{{$.host}}/{{$.repo}}{{$suffix}}/git-receive-pack
-        path: '{{template "git_path" $}}/git-receive-pack'
+        path: '{{template "git_path" $suffix}}/git-receive-pack'
         methods: POST
         params:
           ref: {{json (print "refs/heads/" $.branch)}}
           action: {one_of: [create, update]}
         wire: {format: git-receive-pack}
         {{template "as_git" $}}
+      {{end}}
+
+  push_lfs:
+    description: Upload Git LFS objects to {{.repo}}
+    effect: write
+    legs: [external_comm]
+    named: true
+    grants: |
+      {{template "lfs_batch" .}}
+      {{if eq .host "github.com"}}
+      - url: https://github-cloud.s3.amazonaws.com/**
+        methods: PUT
+        params: content
+        {{template "lfs_action"}}
+      - url: https://lfs.github.com/**
+        methods: POST
+        params: content
+        {{template "lfs_action"}}
       {{end}}
 
   create_pr:
@@ -633,12 +683,12 @@ operations:
     grants: |
       {{range $suffix := split ".git," ","}}
       - url: https://{{$.host}}/{{$.repo}}{{$suffix}}/info/refs
-        path: '{{template "git_path" $}}/info/refs'
+        path: '{{template "git_path" $suffix}}/info/refs'
         params: {service: git-receive-pack}
         {{template "as_git" $}}
       {{end}}
       - url: https://{{.host}}/{{.repo}}.git/info/lfs/locks/verify
-        path: '{{template "git_path" .}}/info/lfs/locks/verify'
+        path: '{{template "git_path" ".git"}}/info/lfs/locks/verify'
         methods: POST
         params: {ref.name: {{template "short"}}, cursor: {{template "short"}}, limit: {{template "count"}}}
         {{template "as_git" .}}

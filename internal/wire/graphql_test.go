@@ -145,6 +145,28 @@ func TestIDsComeFromLookups(t *testing.T) {
 	})
 }
 
+func TestNearestNamesAFieldThatNoViewHas(t *testing.T) {
+	formats := []Format{
+		compile(t, `{"format":"graphql","fields":{"query":"shop:Shop","Shop":"orders:Order","Order":"id"}}`),
+		compile(t, `{"format":"graphql","fields":{"query":"shop:Shop","Shop":"id name city"}}`),
+	}
+	for query, want := range map[string]string{
+		`{shop{id name safe}}`:              `1 out_of_authority: no grant allows the field "shop.safe"`,
+		`{shop{orders{id safe}}}`:           `0 out_of_authority: no grant allows the field "shop.orders.safe"`,
+		`{shop{id name city orders{safe}}}`: `0 out_of_authority: no grant allows the field "shop.orders.safe"`,
+		`{shop{id name city orders{id}}}`:   `1 out_of_authority: no one grant allows the field "shop.orders" together`,
+		`{shop{id}`:                         `0 <nil>`,
+	} {
+		refusals := make([]error, len(formats))
+		for i, format := range formats {
+			_, refusals[i] = format.Read(t.Context(), graphQLRequest(query, ""))
+		}
+		if at, refusal := Nearest(refusals); !strings.HasPrefix(fmt.Sprintf("%d %v", at, refusal), want) {
+			t.Errorf("%s: got %d %v", query, at, refusal)
+		}
+	}
+}
+
 func TestBadConfigs(t *testing.T) {
 	const withIDs = `{"format":"graphql","fields":{"query":"a"},"ids":`
 	for _, config := range []string{
@@ -156,6 +178,10 @@ func TestBadConfigs(t *testing.T) {
 		withIDs + `{"a.id":[{"name":"n","query":"{a}"}]}}`,
 		withIDs + `{"a.id":[{"name":"n","query":"{a}","path":"a","changes":"yes"}]}}`,
 		withIDs + `{"a.id":[{"name":"n","query":"{a}","path":"a","were":{}}]}}`,
+		withIDs + `{"a.id":[{"name":"n","query":"{a}","path":"a.id","where":{"b.c":"d"}}]}}`,
+		`{"format":"graphql","fields":{"query":"a"},"markdown":["b.text"]}`, `{"format":"rest","searches":{"q":[]}}`,
+		`{"format":"rest","path":"/(?P<id>.*)"}`, `{"format":"rest","path":"("}`,
+		`{"format":"rest","ids":{"id":[{"name":"n","query":"{a}","path":"a"}]}}`,
 	} {
 		if _, err := Compile([]byte(config)); err == nil {
 			t.Errorf("%s was accepted", config)

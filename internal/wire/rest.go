@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,10 +37,11 @@ func compileREST(config []byte) (Format, error) {
 	if len(keys.IDs) > 0 && !strings.HasPrefix(keys.LookupsAt, "/") {
 		return nil, errors.New("wire.ids needs wire.lookups_at, the path of the host's GraphQL endpoint")
 	}
-	f, err := &rest{}, error(nil)
-	if f.path, err = regexp.Compile(`(?:` + keys.Path + `)\z`); err != nil {
+	path, err := regexp.Compile(`\A(?:` + cmp.Or(keys.Path, ".*") + `)\z`)
+	if err != nil {
 		return nil, fmt.Errorf("wire.path: %w", err)
 	}
+	f := &rest{path: path}
 	for _, group := range slices.DeleteFunc(slices.Clone(f.path.SubexpNames()), func(name string) bool { return name == "" }) {
 		lookups, err := newLookups(keys.IDs[group])
 		if err != nil {
