@@ -40,6 +40,8 @@ func serveMessages(w *world, model *scriptedModel) {
 			streamEvents(out, messagesEvents(request.Model, reply)...)
 		}
 	})
+	// The key's organization has set no policy for Claude Code.
+	w.upstream.routes.HandleFunc("GET api.anthropic.com/api/claude_code/", http.NotFound)
 	w.upstream.routes.HandleFunc("POST "+messagesURL+"/count_tokens", func(out http.ResponseWriter, _ *http.Request) {
 		sendJSON(out, `{"input_tokens":100}`)
 	})

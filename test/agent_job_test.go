@@ -13,7 +13,7 @@ const jobDone = "🏁"
 func (p *agentProject) playJob() {
 	shell := p.client.shell
 	p.model.play(slices.Concat([]modelStep{
-		shell("gh issue view 42").returns(githubIssueTitle),
+		shell("gh issue view 42; gh issue view 42 --comments").returns(githubIssueTitle, "The second page"),
 		shell("git switch -c agent/fix-42 && sh test.sh").returns("1 test failed"),
 	}, p.client.edit(filepath.Join(p.clone, "widget.txt"), "broken", "fixed"), []modelStep{
 		shell("sh test.sh").returns("1 test passed"),
@@ -68,5 +68,17 @@ func TestAgentDoesTheJobFromAFirstStartOnATerminal(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, p *agentProject) {
 		p.playJob()
 		p.expectJobDone(p.runOnTerminal(words("--issue 42")))
+	})
+}
+
+// An agent whose own permission prompts are on has other first-start questions, and sends other requests.
+func TestAgentStartsWithNoArguments(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, p *agentProject) {
+		p.client.unattended = nil
+		p.model.play(modelStep{say: jobDone})
+		p.expectNothingInTheWay(p.runOnTerminal(words("--issue 42")))
+		if p.client.preset == "claude" {
+			p.model.expectReceived("a request in auto mode", `"safeguards":`)
+		}
 	})
 }

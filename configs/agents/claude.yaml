@@ -34,8 +34,10 @@ settings:
       # Whoever passes --dangerously-skip-permissions has already decided.
       skipDangerousModePermissionPrompt: true
 
+# If it cannot read its organization's policy, it warns, applies none, and does not start in auto mode.
 providers:
   - profile: anthropic
+    allow: [inference, list_models, read_policy]
     key_env: ANTHROPIC_API_KEY
     base_url: {env: ANTHROPIC_BASE_URL, default: https://api.anthropic.com}
     settings:
@@ -43,6 +45,7 @@ providers:
         # It knows an approved key by its last 20 characters, and the key that it sees is the placeholder.
         set: {customApiKeyResponses: {approved: [ep-holds-this-secret]}}
   - profile: anthropic
+    allow: [inference, list_models, read_policy]
     own_login:
       env: CLAUDE_CODE_OAUTH_TOKEN
       from: ${user_dir}/.credentials.json

@@ -131,6 +131,17 @@ operations:
           client_id: {content: true, max_bytes: 100}
           scope: {content: true, max_bytes: 500, optional: true}
       {{- end}}
+  read_policy:
+    description: Read the settings and limits that your organization has set for Claude Code
+    effect: read
+    legs: [external_comm]
+    grants: |
+      {{- range split "settings policy_limits" " "}}
+      - url: {{template "base" $}}/api/claude_code/{{.}}
+        methods: GET
+        {{template "login" $}}
+        params: {}
+      {{- end}}
   hello:
     description: Answer the probes by which Claude Code tests its connection
     effect: read

@@ -52,6 +52,8 @@ type seededFile struct{ file, from string }
 // Provider is one way in which the agent can reach a model.
 type Provider struct {
 	Profile string
+	// allow lists the draft's operations, if those are not the profile's default.
+	allow []string
 	// KeyEnv is where the agent looks for a key, and so finds the placeholder.
 	KeyEnv string
 	// baseURLEnv moves the API away from defaultBaseURL.
@@ -161,6 +163,7 @@ func readProvider(n yamlfile.Node) (*Provider, error) {
 	p, variable := &Provider{}, yamlfile.Parsed(parseVariableName)
 	err := n.Decode(p.setup.fields(yamlfile.Fields{
 		"profile":   yamlfile.Into(&p.Profile, yamlfile.Node.Text),
+		"allow":     yamlfile.ListInto(&p.allow, yamlfile.Node.Text),
 		"key_env":   yamlfile.Into(&p.KeyEnv, variable),
 		"own_login": yamlfile.Into(&p.ownLogin, readLoginSource),
 		"base_url": yamlfile.Section(yamlfile.Fields{

@@ -57,6 +57,10 @@ func (p *Preset) ModelToDraft(c Choice, checkKey func(profile string) error) (st
 		if model.BaseURL == provider.defaultBaseURL {
 			model.BaseURL = ""
 		}
+		if model.BaseURL == "" {
+			// Another server has the API for inference alone.
+			model.Allow = provider.allow
+		}
 		if model.OwnLogin || model.Local() {
 			return model, nil
 		}

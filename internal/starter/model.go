@@ -15,6 +15,8 @@ type Model struct {
 	// BaseURL is "" for the provider's own.
 	BaseURL  string
 	OwnLogin bool
+	// Allow is empty for the profile's default operations.
+	Allow []string
 	// Members are admitted beside those that the profile knows.
 	Members []string
 }
@@ -44,6 +46,9 @@ func (m Model) entry() entry {
 		return entry{profile: "anthropic", gaps: []string{"choose anthropic, openai or gemini, and set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"}}
 	}
 	out := entry{profile: m.Profile, withoutCredential: m.Local(), members: m.Members}
+	if len(m.Allow) > 0 {
+		out.allow = list(m.Allow)
+	}
 	if m.BaseURL != "" {
 		out.with = append(out.with, input{"base_url", scalar(strings.TrimRight(m.BaseURL, "/"))})
 	}
