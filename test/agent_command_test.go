@@ -11,14 +11,14 @@ import (
 )
 
 // standInWorld has a clone's origin and keys, and a shell script in the place of each agent.
-// The script prints its arguments, and then runs the variable STEPS.
+// The script prints its arguments, and then runs ~/steps.
 func standInWorld(t *testing.T) *world {
 	w := newWorld(t)
 	w.needSandbox("git", "curl")
 	w.initRepository("https://github.com/acme/widgets.git")
 	w.mockModels()
 	for _, name := range words("claude codex gemini opencode") {
-		w.write("bin/"+name, "#!/bin/sh\nprintf 'started with'; printf ' [%.12s]' \"$@\"; echo; eval \"$STEPS\"\n")
+		w.write("bin/"+name, "#!/bin/sh\nprintf 'started with'; printf ' [%.12s]' \"$@\"; echo; . ~/steps\n")
 	}
 	w.env[0] = "PATH=" + filepath.Join(w.dir, "bin") + ":" + w.env[0][len("PATH="):]
 	w.env = append(w.env, "GH_TOKEN="+githubSecret)
@@ -29,7 +29,8 @@ func standInWorld(t *testing.T) *world {
 func (w *world) agentSteps(status int, flags, steps string, pieces ...string) outcome {
 	w.t.Helper()
 	command := w.program(binary(w.t), words("agent "+flags)...)
-	command.Dir, command.Env = filepath.Join(w.dir, "project"), append(command.Env[:len(command.Env):len(command.Env)], "STEPS="+steps)
+	command.Dir = filepath.Join(w.dir, "project")
+	w.write("steps", steps)
 	out := w.launch(command).wait()
 	if out.status != status {
 		w.t.Fatalf("agent %s: want status %d, got %s", flags, status, out)
@@ -42,6 +43,7 @@ func (w *world) agentSteps(status int, flags, steps string, pieces ...string) ou
 func (w *world) answerAgent(flags, answer string) string {
 	w.t.Helper()
 	command := w.program(binary(w.t), words("agent "+flags)...)
+	w.write("steps", "")
 	command.Dir, command.SysProcAttr.Setctty = filepath.Join(w.dir, "project"), true
 	terminal, err := pty.StartWithAttrs(command, nil, command.SysProcAttr)
 	must(w.t, err)

@@ -44,7 +44,7 @@ type runSummary struct {
 
 // tally counts what a run's gateway decided.
 type tally struct {
-	// quiet, if set, picks refusals that are not counted.
+	// quiet, if set, picks ungranted requests that are not counted.
 	quiet func(permits.Verdict) bool
 
 	mu                 sync.Mutex
@@ -61,7 +61,7 @@ func (t *tally) add(v permits.Verdict) {
 	if v.Permitted && v.Method == "DNS" {
 		return
 	}
-	if !v.Permitted && t.quiet != nil && t.quiet(v) {
+	if t.quiet != nil && v.Refusal != nil && v.Refusal.Reason == mission.OutOfAuthority && t.quiet(v) {
 		return
 	}
 	t.mu.Lock()

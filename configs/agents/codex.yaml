@@ -48,8 +48,8 @@ providers:
       dates: [last_refresh]
     settings:
       - file: config.toml
-        # A compressed body cannot be judged.
-        set: {features: {enable_request_compression: false}}
+        # A compressed body cannot be judged, and hosted apps act on other services.
+        set: {features: {enable_request_compression: false, apps: false}}
 
 quiet:
   - https://chatgpt.com/backend-api/

@@ -140,6 +140,19 @@ operations:
         params:
           client_version: {content: true, max_bytes: 200, optional: true}
       {{- end}}
+  # Codex sends no prompt until it has read the account.
+  read_account:
+    description: Read the plan, usage and managed settings of the agent's own ChatGPT account
+    effect: read
+    legs: [external_comm]
+    with_any: [inference]
+    grants: |
+      {{- if eq .login "own"}}{{range split "accounts/check usage config/bundle" " "}}
+      - url: https://chatgpt.com/backend-api/wham/{{.}}
+        methods: GET
+        {{template "login" $}}
+        params: {}
+      {{- end}}{{end}}
   refresh_login:
     description: Refresh the agent's own ChatGPT login
     effect: read
@@ -155,5 +168,6 @@ operations:
           grant_type: refresh_token
           refresh_token: {content: true, max_bytes: 8KB}
           client_id: {content: true, max_bytes: 100}
+          refresh_reason: {content: true, max_bytes: 100, optional: true}
           scope: {content: true, max_bytes: 500, optional: true}
       {{- end}}
