@@ -35,15 +35,15 @@ type Choices struct {
 	valueBytes int
 	// texts must not name the Location's host or first segment, which on shared storage is the bucket.
 	texts []string
-	// lead is the request's own first segment, which a mirror of the service repeats.
-	lead string
+	// path is the request's, which a mirror of the service repeats, and lead its first segment if that was free.
+	path, lead string
 	// private must occur nowhere in the Location.
 	private []string
 }
 
 // Choices gathers them from a request that the grant allowed. params are those that its rules read.
 func (g *Grant) Choices(u URL, header map[string][]string, params []Param, hasBody bool) *Choices {
-	c := &Choices{grant: g}
+	c := &Choices{grant: g, path: u.Path()}
 	c.addURL(u)
 	if g.Params.Ruled() {
 		for _, param := range params {
@@ -62,7 +62,10 @@ func (g *Grant) Choices(u URL, header map[string][]string, params []Param, hasBo
 		}
 	}
 	for name, values := range header {
-		c.texts = append(c.texts, values...)
+		// That of pip, say, is full of ordinary words which also occur in the names of buckets.
+		if name != "User-Agent" {
+			c.texts = append(c.texts, values...)
+		}
 		// A signed URL often states the type and caching of its response.
 		if name != "Accept" && name != "Content-Type" && name != "Cache-Control" {
 			c.private = append(c.private, values...)
@@ -121,7 +124,7 @@ func (c *Choices) Steer(location URL) bool {
 	}
 	host, bucket := string(location.Host), ""
 	labels := strings.TrimSuffix(host, string(entry.Host.host))
-	if fixed := entry.path.segments[literal]; len(fixed) == 0 || fixed[0] == anySegment {
+	if fixed := entry.path.segments[literal]; (len(fixed) == 0 || fixed[0] == anySegment) && location.Path() != c.path {
 		bucket = plainText(location.path.segments[lax][0])
 		bucket = bucket[:min(len(bucket), maxBucketBytes)]
 	}

@@ -21,6 +21,8 @@ func TestWhichLocationsTheAgentMayHaveChosen(t *testing.T) {
 		{wide, "/files/a.zip", "", "https://cdn.test/files/a.zip?sig=x", false},
 		{wide, "/golang.org/x/text/@v/v1.0.0.zip", "", "https://cdn.test/proxy-prod/golang.org/x/text/@v/v1.0.0.zip", false},
 		{wide, "/assets/1?page=2", "Accept: application/octet-stream", "https://cdn.test/b/1?type=application%2Foctet-stream", false},
+		{wide, "/lodash/-/lodash-4.tgz", "Pacote-Pkg-Id: registry:lodash@4", "https://cdn.test/lodash/-/lodash-4.tgz", false},
+		{wide, "/simple/a.whl", `User-Agent: pip/25 {"python":"3.13"}`, "https://cdn.test/python-files/a.whl", false},
 		{ruled, "/get?format=zip&name=report", "", "https://cdn.test/zip/report", false},
 		{"url: 'https://a.test/**', follow: 'cdn.test/mine/**'", "/go/mine/data", "", theirs, false},
 
@@ -39,6 +41,7 @@ func TestWhichLocationsTheAgentMayHaveChosen(t *testing.T) {
 		{wide, "/t/stranger", "", "https://tenant-stranger.eu.blob.test/x", true},
 		{wide, "/go", "Referer: " + theirs, theirs, true},
 		{wide, "/go", "Forwarded: host=mine.blob.test", "https://mine.blob.test/x", true},
+		{wide, "/go", "User-Agent: " + theirs, theirs, true},
 		{wide, "/go", "Cookie: next=/mine/data", theirs, true},
 		{wide, "/go", "X-Note: private", "https://cdn.test/theirs/x?note=private", true},
 		{ruled, "/get?format=zip&name=mine/data", "", theirs, true},
