@@ -85,6 +85,7 @@ func describe(grants []*Grant) (lines []string) {
 	add(g.Credential != "", "sent with the credential "+visible.Quote(g.Credential)+", which the agent never sees")
 	follow := describeFollow(grants)
 	add(follow != "", follow)
+	add(g.Details().Login != "", "sent with the agent's own login, which the agent holds")
 	add(g.MaxCalls != Unlimited, "at most "+visible.Count(int64(g.MaxCalls), "call"))
 	add(g.AlwaysApproved, "each request waits for a person's approval")
 	add(g.Presented, "each request must present a permit from the harness")

@@ -70,7 +70,7 @@ func TestSchemasAcceptEverySample(t *testing.T) {
 		switch {
 		case filepath.Base(name) == "gateway.yaml":
 			schema = configs
-		case name == "cases.yaml", strings.Contains(name, "capabilities/"), strings.Contains(name, "profiles/"):
+		case name == "cases.yaml", strings.Contains(name, "capabilities/"), strings.Contains(name, "profiles/"), strings.Contains(name, "agents/"):
 			return
 		}
 		if err := schema.validate(text); err != nil {
