@@ -88,6 +88,14 @@ func TestARedirectDoesNotOpenTheHost(t *testing.T) {
 	w.upstream.expect(1)
 }
 
+func TestAProfileReachesALocalModel(t *testing.T) {
+	w, port := newHostWorld(t)
+	base := "http://localhost:" + port + "/v1"
+	w.expect(0, w.confine(accepted+"grants: [{profile: openai, credential: '', with: {base_url: '"+base+"'}}]",
+		"curl", "-sS", base+"/chat/completions", "--json", `{"model": "llama", "messages": [{"role": "user", "content": "hi"}]}`), "1 permitted, 0 refused")
+	equal(t, "path", w.upstream.last().uri, "/v1/chat/completions")
+}
+
 func TestNoGrantReachesAGatewayOrAConsole(t *testing.T) {
 	w, _ := newHostWorld(t)
 	var ports, flags []string
