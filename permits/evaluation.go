@@ -87,8 +87,8 @@ func (e *Evaluation) Identify(claim Claim, target mission.URL) (_ *Session, err 
 // Reach decides whether a tunnel to the target may open. That sends nothing:
 // each request inside is evaluated on its own.
 func (e *Evaluation) Reach() error {
-	if !e.session.reaches(e.url.Host, e.url.Port) && !e.session.Explains() {
-		return mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers %s:%d", e.url.Host, e.url.Port)
+	if refusal := e.session.Ungranted(e.url.Origin); refusal != nil && !e.session.Explains() {
+		return refusal
 	}
 	return nil
 }
