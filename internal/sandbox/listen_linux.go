@@ -115,10 +115,10 @@ func openSocket(kind socketKind, at netip.AddrPort) (int, error) {
 	if at.Addr().Is6() {
 		family = unix.AF_INET6
 	}
-	switch {
-	case kind == socketUnbound:
+	switch kind {
+	case socketUnbound:
 		return unix.Socket(family, socketType|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	case kind == socketDatagram:
+	case socketDatagram:
 		socketType = unix.SOCK_DGRAM
 	}
 	fd, err := unix.Socket(family, socketType|unix.SOCK_CLOEXEC, 0)
