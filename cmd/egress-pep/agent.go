@@ -108,7 +108,7 @@ func (a *app) runAgent(ctx context.Context, f *agentFlags, name string, args []s
 		return exit, err
 	}
 	exit, err = a.run(ctx, &f.runFlags, job{
-		proposal: file.Proposal, argv: launch.Command, layout: launch.Layout, login: launch.Pins,
+		proposal: file.Proposal, argv: launch.Command, layout: launch.Layout, login: launch.Pins, namesAddr: sandbox.UnreservedAddr,
 		placeholders: keyVariables(start.Provider, file.spec), approved: file.spec, drafted: f.missionFile == "",
 		quiet: func(v permits.Verdict) bool { return start.Preset.Quiet(v.Destination, v.Path) },
 	})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -58,6 +59,8 @@ type job struct {
 	approved *mission.Spec
 	// quiet picks the refusals that the summary leaves out.
 	quiet func(permits.Verdict) bool
+	// namesAddr is what names resolve to, if not sandbox.GatewayAddr.
+	namesAddr netip.Addr
 	// drafted is set when there is no Mission file for the user to edit.
 	drafted bool
 }
@@ -95,7 +98,7 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 
 func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, err error) {
 	tally := newTally(j.quiet)
-	c := confinement{app: a, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
+	c := confinement{app: a, namesAddr: cmp.Or(j.namesAddr, sandbox.GatewayAddr), served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
 	if c.published, err = a.openPublications(f.publish); err != nil {
 		return exit, err
 	}
@@ -132,6 +135,7 @@ type confinement struct {
 	gateway   *pep.Gateway
 	box       *sandbox.Sandbox
 	missionID string
+	namesAddr netip.Addr
 	served    map[uint16]bool
 	published publications
 	hostPorts hostPorts
@@ -206,7 +210,7 @@ func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (s
 }
 
 func (c *confinement) listeners() pep.Listeners {
-	return pep.Listeners{Sandbox: c.missionID, Advertise: netip.AddrPortFrom(sandbox.GatewayAddr, sandbox.ProxyPort).String()}
+	return pep.Listeners{Sandbox: c.missionID, DNSAnswer: c.namesAddr, Advertise: netip.AddrPortFrom(sandbox.GatewayAddr, sandbox.ProxyPort).String()}
 }
 
 func (c *confinement) serveProxyAndDNS() error {
@@ -249,7 +253,7 @@ func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) e
 		}
 		c.served[port] = true
 		// After a replacement, the command may have the port. The proxy still works.
-		if listener, err := c.box.Listen(port); err != nil {
+		if listener, err := c.box.ListenAt(netip.AddrPortFrom(c.namesAddr, port)); err != nil {
 			c.notef("port %d is open through the proxy variables only: %s", port, visible.Message(err.Error()))
 		} else {
 			l.Transparent = append(l.Transparent, listener)

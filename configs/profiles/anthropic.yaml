@@ -114,14 +114,13 @@ operations:
           {{json .}}: {content: true, max_bytes: 200, optional: true}
           {{- end}}
       {{- end}}
-  # Without these, an organisation's policy would not reach Claude Code.
   read_account:
-    description: Read the plan, usage and managed settings of the agent's own Claude account
+    description: Read the plan and usage of the agent's own Claude account
     effect: read
     legs: [external_comm]
     with_any: [inference]
     grants: |
-      {{- if eq .login "own"}}{{range split "oauth/profile oauth/usage claude_code/settings claude_code/policy_limits" " "}}
+      {{- if eq .login "own"}}{{range split "oauth/profile oauth/usage" " "}}
       - url: https://api.anthropic.com/api/{{.}}
         methods: GET
         {{template "login" $}}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 
@@ -27,15 +28,17 @@ func raiseLoopback() error {
 	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, device); err != nil {
 		return fmt.Errorf("bring loopback up: %w", err)
 	}
-	if err := setAlias(fd, unix.SIOCSIFADDR, GatewayAddr.AsSlice()); err != nil {
-		return err
-	}
-	return setAlias(fd, unix.SIOCSIFNETMASK, net.CIDRMask(gatewayPrefixBits, 32))
+	return cmp.Or(
+		setAlias(fd, "lo:gateway", unix.SIOCSIFADDR, GatewayAddr.AsSlice()),
+		setAlias(fd, "lo:gateway", unix.SIOCSIFNETMASK, net.CIDRMask(gatewayPrefixBits, 32)),
+		setAlias(fd, "lo:names", unix.SIOCSIFADDR, UnreservedAddr.AsSlice()),
+		setAlias(fd, "lo:names", unix.SIOCSIFNETMASK, net.CIDRMask(32, 32)),
+	)
 }
 
-// setAlias configures a second address on lo, leaving 127.0.0.1 in place.
-func setAlias(fd int, operation uint, value []byte) error {
-	alias, err := unix.NewIfreq("lo:gateway")
+// setAlias configures another address on lo, leaving 127.0.0.1 in place.
+func setAlias(fd int, name string, operation uint, value []byte) error {
+	alias, err := unix.NewIfreq(name)
 	if err != nil {
 		return err
 	}

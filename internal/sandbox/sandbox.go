@@ -19,6 +19,10 @@ import (
 // the proxy on [ProxyPort]. The rest of its /16 is routed to loopback too.
 var GatewayAddr = netip.AddrFrom4([4]byte{198, 18, 0, 1})
 
+// UnreservedAddr is a second address of the gateway, on loopback too, for names to resolve to. Agents'
+// fetch tools turn down a name whose address is reserved, as GatewayAddr is. No packet for it leaves the sandbox.
+var UnreservedAddr = netip.AddrFrom4([4]byte{11, 255, 255, 1})
+
 // HostRange is the part of that /16 in which hosts get addresses of their own.
 var HostRange = netip.MustParsePrefix("198.18.64.0/18")
 

@@ -95,7 +95,10 @@ func (e ecosystem) entry(use *registryUse, missionDir string) entry {
 	out.with = append([]input{{e.urlInput, scalar(use.url)}}, use.more...)
 	var paths []string
 	for _, path := range use.paths {
-		paths = append(paths, relativeTo(missionDir, path))
+		if missionDir != "" {
+			path = relativeTo(resolved(missionDir), path)
+		}
+		paths = append(paths, path)
 	}
 	if releases := yarnReleases(use.paths); len(releases) > 0 {
 		out.with = append(out.with, input{"yarn_release", oneOrList(releases)})

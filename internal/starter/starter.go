@@ -5,7 +5,6 @@
 package starter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +22,7 @@ type Options struct {
 	// Dir is the working directory.
 	Dir string
 	// MissionDir is where the file will be, to which lockfiles' paths are relative.
+	// Without it, they are absolute.
 	MissionDir string
 	Issue      uint
 	Branch     string
@@ -87,7 +87,7 @@ func Compose(ctx context.Context, options Options) (Draft, error) {
 	if len(options.Channels) > 0 {
 		entries = append(entries, entry{profile: "slack", with: []input{{"channels", list(options.Channels)}}})
 	}
-	packages, skipped := packageEntries(ctx, clients, dir, resolved(cmp.Or(options.MissionDir, dir)))
+	packages, skipped := packageEntries(ctx, clients, dir, options.MissionDir)
 	if noGitHub != nil {
 		skipped = append([]string{"the repository's server: " + noGitHub.Error()}, skipped...)
 	}
