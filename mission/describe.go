@@ -36,11 +36,12 @@ func describeOperation(grants []*Grant) []string {
 	lines := []string{grants[0].Name + ": " + visible.Line(operation.Description)}
 	for _, g := range grants {
 		line := g.endpoint()
-		if g.Operation.Locked != nil {
+		switch {
+		case g.Operation.Locked != nil:
 			line += ", for what the lockfile lists"
-		} else if g.Operation.LFSAction {
+		case g.Operation.LFSAction:
 			line += ", only as an LFS batch answer directs"
-		} else if g.Operation.Path != "" {
+		case g.Operation.Path != "":
 			line += ", for the profile's paths only"
 		}
 		if g.Operation.Answer != nil {

@@ -21,7 +21,9 @@ const lfsLifetime = 15 * time.Minute
 // has no signature, so with another Authorization it would be somebody else's request.
 func lfsDigest(family, grant, method string, target mission.URL, header map[string][]string) string {
 	signed := maps.Clone(header)
-	maps.DeleteFunc(signed, func(name string, _ []string) bool { return name != "Authorization" && !strings.HasPrefix(name, "X-Amz-") })
+	maps.DeleteFunc(signed, func(name string, _ []string) bool {
+		return name != "Authorization" && !strings.HasPrefix(name, "X-Amz-")
+	})
 	return evidence.DigestBytes(fmt.Appendf(nil, "%s lfs %q %s %s %q", family, grant, method, target, signed))
 }
 

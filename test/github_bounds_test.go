@@ -160,3 +160,11 @@ func TestGitHubPullRequestSearchFindsNoIssues(t *testing.T) {
 	w.upstream.expect(0)
 	passes(t, a.get(search+"+is:pr"))
 }
+
+func TestGitHubChildReadsUnderItsParent(t *testing.T) {
+	w := newWorld(t)
+	w.mockGitHub()
+	_, _, a := w.served("delegation: {max_depth: 1}\n" + githubTainted + githubGrant)
+	child := a.spawn(accepted + "grants: {profile: github, with: {repo: acme/widgets}, allow: [clone, read_prs, read_ci]}")
+	equal(t, "the child's state", child.State, "active")
+}
