@@ -46,15 +46,6 @@ func (g *Gateway) serveHostPort(conn *clientConn) {
 	}
 }
 
-// isExact is permit.ExactHost, less a redirect to the host's localhost. A redirect passes
-// under a grant that was made for it, which is not among the approver's.
-func (s *settings) isExact(session *permits.Session, permit *permits.Permit) bool {
-	if s.options.HostPorts && permit.Action.URL.Host.IsLocalhost() && !slices.Contains(session.RootSpec().Grants, permit.Grant) {
-		return false
-	}
-	return permit.ExactHost
-}
-
 // connect picks the dialer's way. exactHost says that the request passed under a grant
 // of the root Mission for this very host, and so not under a wildcard or a redirect.
 func (s *settings) connect(ctx context.Context, session *permits.Session, to mission.Origin, exactHost bool) (net.Conn, error) {

@@ -54,7 +54,7 @@ func (g *Gateway) attempt(x *exchange, permit *permits.Permit, credential *custo
 		return nil, err
 	}
 	key := poolKey{
-		settings: x.settings, session: x.session, certificate: credential.Certificate(), exactHost: x.settings.isExact(x.session, permit),
+		settings: x.settings, session: x.session, certificate: credential.Certificate(), exactHost: permit.ExactHost,
 		singleUse: permit.Write() && !preventReplay(out),
 	}
 	x.progress()
