@@ -26,6 +26,6 @@ func IssuePrompt(issue uint, branch string) string {
 	if branch == "" {
 		branch = "that you may push"
 	}
-	return fmt.Sprintf("Fix issue %d of this repository. Read it with `gh issue view %[1]d --comments`. Make the change on the branch %s, "+
+	return fmt.Sprintf("Fix issue %d of this repository. Read it with `gh issue view %[1]d --json title,body,comments`. Make the change on the branch %s, "+
 		"run the tests, push the branch and open a pull request. Then fix any checks that fail, and answer any review comments.", issue, branch)
 }
