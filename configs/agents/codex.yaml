@@ -25,6 +25,8 @@ settings:
       web_search: disabled
       check_for_update_on_startup: false
       cli_auth_credentials_store: file
+      # Its background server would end with the sandbox, and leave a copy of Codex in each kept home.
+      features: {daemon_auto_start: false}
       analytics: {enabled: false}
       projects: {'${project}': {trust_level: trusted}, '${dir}': {trust_level: trusted}}
 

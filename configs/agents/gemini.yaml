@@ -23,9 +23,11 @@ settings:
       security: {auth: {selectedType: gemini-api-key}}
       privacy: {usageStatisticsEnabled: false}
       general: {enableAutoUpdate: false, enableAutoUpdateNotification: false}
-      # The provider runs the search, so the profile refuses it. The fetch tool turns down a name with a
-      # reserved address, as every name in the sandbox has. Without it, the model fetches with curl.
-      tools: {exclude: [google_web_search, web_fetch]}
+  - file: .gemini/policies/egress-pep.toml
+    # The provider runs the search, so the profile refuses it. The fetch tool turns down a name with a
+    # reserved address, as every name in the sandbox has. Without that tool, the model can use curl.
+    set:
+      rule: [{toolName: [google_web_search, web_fetch], decision: deny, priority: 100}]
 
 # Google's terms allow its login in Gemini CLI alone, so there is no own_login.
 providers:

@@ -79,14 +79,14 @@ func TestAnInputAddsNoStructureToSettings(t *testing.T) {
 	defer h.Close()
 	const project = "/a\"]\n[evil]\n${home}'"
 	for _, name := range []string{"a.json", "b/c.toml"} {
-		file := settingsFile{seededFile: seededFile{file: name}, set: document{"projects": document{"${project}": "${project}"}, "list": []any{"x"}}}
+		file := settingsFile{seededFile: seededFile{file: name}, set: document{"projects": document{"${project}": "${project}"}, "list": []any{"x", document{"n": 1}}}}
 		for range 2 {
 			if err := file.update(h, inputs{"project": project, "home": "H"}, nil); err != nil {
 				t.Fatal(err)
 			}
 		}
 		got, err := h.readDocument(name)
-		if err != nil || len(got) != 2 || got["projects"].(document)[project] != project || len(got["list"].([]any)) != 1 {
+		if err != nil || len(got) != 2 || got["projects"].(document)[project] != project || len(got["list"].([]any)) != 2 {
 			t.Errorf("%s holds %v, %v", name, got, err)
 		}
 	}

@@ -100,8 +100,8 @@ func merge(into, from document) {
 		case []any:
 			known, _ := into[key].([]any)
 			known = slices.DeleteFunc(known, func(item any) bool {
-				text, isText := item.(string)
-				return isText && slices.Contains(added, any(text))
+				// Each format has its own types for numbers, so items are compared as text.
+				return slices.ContainsFunc(added, func(other any) bool { return fmt.Sprint(item) == fmt.Sprint(other) })
 			})
 			value = append(known, added...)
 		}
