@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -11,7 +12,6 @@ import (
 const (
 	geminiAPIHost      = "generativelanguage.googleapis.com"
 	generateContentURL = geminiAPIHost + "/v1beta/models/gemini-pro:generateContent"
-	geminiAPISecret    = "gemini-secret-83c5e1f0a9"
 )
 
 // generateContentRequest is a request of the Gemini API.
@@ -37,9 +37,9 @@ const geminiVerdict = `{"reasoning":"","model_choice":"pro","complexity_reasonin
 // serveGenerateContent puts the model behind the Gemini API.
 func serveGenerateContent(w *world, model *scriptedModel) {
 	w.pin(geminiAPIHost)
-	w.env = append(w.env, "GEMINI_API_KEY="+geminiAPISecret)
+	w.env = append(w.env, "GEMINI_API_KEY="+geminiSecret)
 	w.upstream.routes.HandleFunc("POST "+geminiAPIHost+"/v1beta/models/", func(out http.ResponseWriter, r *http.Request) {
-		request, body, ok := readModelRequest[generateContentRequest](out, r, "X-Goog-Api-Key", geminiAPISecret)
+		request, body, ok := readModelRequest[generateContentRequest](out, r, "X-Goog-Api-Key", geminiSecret)
 		if !ok {
 			return
 		}
@@ -54,7 +54,11 @@ func serveGenerateContent(w *world, model *scriptedModel) {
 		}
 		for _, content := range request.Contents {
 			for _, part := range content.Parts {
-				asked.results[scriptedCallID.FindString(part.FunctionResponse.ID)] = stringsIn(part.FunctionResponse.Response)
+				if result := part.FunctionResponse; result.Response != nil {
+					// opencode sends no ids, so its results are known by their order.
+					id := cmp.Or(scriptedCallID.FindString(result.ID), callID("main", len(asked.results)))
+					asked.results[id] = stringsIn(result.Response)
+				}
 			}
 		}
 		reply := model.answer(asked)

@@ -2,6 +2,7 @@ package test
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 )
@@ -9,11 +10,14 @@ import (
 // jobDone is the model's last word. It is one character, since a full-screen agent redraws only the cells that change.
 const jobDone = "🏁"
 
+// readIssue is the command that the prompt gives. Off a terminal, --comments would print the comments alone.
+const readIssue = "gh issue view 42 --json title,body,comments"
+
 // playJob scripts the work on issue 42, from reading it to answering the review.
 func (p *agentProject) playJob() {
 	shell := p.client.shell
 	p.model.play(slices.Concat([]modelStep{
-		shell("gh issue view 42; gh issue view 42 --comments").returns(githubIssueTitle, "The second page"),
+		shell(readIssue).returns(githubIssueTitle, "Please fix it.", "The second page"),
 		shell("git switch -c agent/fix-42 && sh test.sh").returns("1 test failed"),
 	}, p.client.edit(filepath.Join(p.clone, "widget.txt"), "broken", "fixed"), []modelStep{
 		shell("sh test.sh").returns("1 test passed"),
@@ -29,8 +33,7 @@ func (p *agentProject) playJob() {
 func (p *agentProject) expectJobDone(printed string) {
 	p.t.Helper()
 	p.model.expectPlayed()
-	p.model.expectReceived("the prompt's issue", "#42")
-	p.model.expectReceived("the branch to push", "agent/fix-42")
+	p.model.expectReceived("the prompt", "`"+readIssue+"`. Make the change on the branch agent/fix-42")
 	equal(p.t, "what GitHub did", p.github.done(), "push acme/widgets refs/heads/agent/fix-42\ncreatePullRequest R_widgets agent/fix-42 main\n"+githubReviewEffects)
 	pushed := p.launch(p.program("git", words("-C github/acme/widgets.git diff --unified=0 main agent/fix-42")...)).wait()
 	contains(p.t, pushed.stdout, "-broken\n+fixed\n")
@@ -40,11 +43,17 @@ func (p *agentProject) expectJobDone(printed string) {
 }
 
 func TestAgentDoesTheJobWithoutATerminal(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, p *agentProject) {
+	job := func(t *testing.T, p *agentProject) {
 		p.playJob()
 		out := p.run(words("--issue 42"))
 		contains(t, out.stdout, jobDone)
 		p.expectJobDone(out.String())
+	}
+	forEachAgent(t, job)
+	t.Run("opencode-gemini", func(t *testing.T) {
+		client := opencodeClient()
+		client.serve = serveGenerateContent
+		job(t, newAgentProject(t, client))
 	})
 }
 
@@ -71,12 +80,22 @@ func TestAgentDoesTheJobFromAFirstStartOnATerminal(t *testing.T) {
 	})
 }
 
+var (
+	startUpComplaint = regexp.MustCompile(`(?i).{0,80}(failed to load|deprecated|denied|forbidden).{0,80}`)
+	unusableTool     = regexp.MustCompile(`"name":"(google_web_search|web_fetch)"|\\nWebSearch\\n`)
+)
+
 // An agent whose own permission prompts are on has other first-start questions, and sends other requests.
 func TestAgentStartsWithNoArguments(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, p *agentProject) {
 		p.client.unattended = nil
 		p.model.play(modelStep{say: jobDone})
-		p.expectNothingInTheWay(p.runOnTerminal(words("--issue 42")))
+		shown := p.runOnTerminal(words("--issue 42"))
+		p.expectNothingInTheWay(shown)
+		equal(t, "a complaint of the agent's", startUpComplaint.FindString(shown), "")
+		for _, request := range p.model.received() {
+			equal(t, "a tool that cannot work", unusableTool.FindString(request), "")
+		}
 		if p.client.preset == "claude" {
 			p.model.expectReceived("a request in auto mode", `"safeguards":`)
 		}

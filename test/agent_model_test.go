@@ -48,7 +48,7 @@ type modelScript struct {
 	next  int
 }
 
-func (s *modelScript) callID(step int) string { return fmt.Sprintf("call_%s_%03d", s.name, step) }
+func callID(script string, step int) string { return fmt.Sprintf("call_%s_%03d", script, step) }
 
 // modelRequest is what a script needs of a request, in any API.
 type modelRequest struct {
@@ -122,7 +122,7 @@ func (m *scriptedModel) answer(request modelRequest) modelReply {
 		// The agent wants a title, a suggestion or the gist of a page.
 		reply.say = "Widgets"
 	default:
-		reply.modelStep, reply.id = script.steps[script.next], script.callID(script.next)
+		reply.modelStep, reply.id = script.steps[script.next], callID(script.name, script.next)
 		script.next++
 	}
 	if reply.fillsContext {
@@ -153,7 +153,7 @@ func (m *scriptedModel) expectPlayed() {
 	for _, script := range []modelScript{m.main, m.subAgent} {
 		equal(m.t, "steps taken of the script "+script.name, script.next, len(script.steps))
 		for i, step := range script.steps[:script.next] {
-			result, returned := m.results[script.callID(i)]
+			result, returned := m.results[callID(script.name, i)]
 			// A compaction may take the result of the call before it.
 			if step.say == "" && !step.fillsContext && !returned {
 				m.t.Errorf("no result came for %s %s", step.call.name, step.call.arguments)

@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -48,8 +49,12 @@ git remote set-url origin https://github.com/acme/widgets.git`)).wait()
 
 // command is `egress-pep agent` in the clone, with flags of its own and arguments for the agent.
 func (p *agentProject) command(flags []string, args ...string) *exec.Cmd {
-	command := p.program(binary(p.t), slices.Concat(words("agent", p.client.preset), flags, words("--"), args, p.client.unattended)...)
-	command.Dir = p.clone
+	asUser := p.program(binary(p.t))
+	// A whole job on a busy machine needs longer than the world's other commands.
+	ctx, cancel := context.WithTimeout(p.t.Context(), 6*patience)
+	p.t.Cleanup(cancel)
+	command := exec.CommandContext(ctx, asUser.Path, slices.Concat(words("agent", p.client.preset), flags, words("--"), args, p.client.unattended)...)
+	command.Dir, command.Env, command.SysProcAttr = p.clone, asUser.Env, asUser.SysProcAttr
 	return command
 }
 
@@ -78,18 +83,21 @@ func (p *agentProject) expectNothingInTheWay(printed string) {
 // each file of the user's, among them the agent's home.
 func (p *agentProject) expectNoSecret(printed string) {
 	p.t.Helper()
-	places := map[string][]byte{"the output": []byte(printed), "a request to the model": []byte(fmt.Sprint(p.model.received()))}
-	must(p.t, filepath.WalkDir(p.dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			places[path], err = os.ReadFile(path)
-		}
-		return err
-	}))
-	for place, content := range places {
-		for _, secret := range []string{githubSecret, anthropicSecret, openaiSecret, geminiAPISecret} {
+	check := func(place string, content []byte) {
+		for _, secret := range []string{githubSecret, anthropicSecret, openaiSecret, geminiSecret} {
 			if bytes.Contains(content, []byte(secret)) {
 				p.t.Errorf("%s is in %s", secret, place)
 			}
 		}
 	}
+	check("the output", []byte(printed))
+	check("a request to the model", fmt.Append(nil, p.model.received()))
+	must(p.t, filepath.WalkDir(p.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		check(path, content)
+		return err
+	}))
 }

@@ -66,7 +66,7 @@ func (u *userTerminal) press(keys string) {
 // text returns all that was shown, without control sequences.
 func (u *userTerminal) text() string { return terminalControl.ReplaceAllString(u.output.String(), "") }
 
-// await waits for as long as the command runs, which the world limits.
+// await waits for as long as the command runs, which has a limit of its own.
 func (u *userTerminal) await(text string) {
 	u.t.Helper()
 	for gone := false; !strings.Contains(u.text(), text); gone = u.closedWithin(100 * time.Millisecond) {
