@@ -133,6 +133,9 @@ func (s *Spec) mostSpecific(method string, u URL, how reading) []*Grant {
 		}
 	}
 	slices.Sort(places)
+	if slices.ContainsFunc(places, func(place int) bool { return s.Grants[place].Operation == nil && s.Grants[place].URL.Host.Exact() }) {
+		places = slices.DeleteFunc(places, func(place int) bool { return s.Grants[place].Details().Fallback })
+	}
 	var best []*Grant
 	for _, place := range places {
 		grant, order := s.Grants[place], 1

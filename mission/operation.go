@@ -23,6 +23,7 @@ type Operation struct {
 	Locked     []string `json:"locked,omitzero"`
 	DottedKeys bool     `json:"dotted_keys,omitempty"`
 	IgnoreCase bool     `json:"ignore_case,omitempty"`
+	Fallback   bool     `json:"fallback,omitempty"`
 
 	Drop []string `json:"drop,omitempty"`
 	Set  []Param  `json:"set,omitempty"`

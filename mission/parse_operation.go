@@ -90,6 +90,7 @@ func (o *Operation) fields(patterns *regexps) yamlfile.Fields {
 		},
 		"dotted_keys":  yamlfile.Into(&o.DottedKeys, yamlfile.Node.Bool),
 		"ignore_case":  yamlfile.Into(&o.IgnoreCase, yamlfile.Node.Bool),
+		"fallback":     yamlfile.Into(&o.Fallback, yamlfile.Node.Bool),
 		"lfs_batch":    yamlfile.Into(&o.LFSBatch, yamlfile.Node.Bool),
 		"lfs_action":   yamlfile.Into(&o.LFSAction, yamlfile.Node.Bool),
 		"drop":         yamlfile.ListInto(&o.Drop, text),

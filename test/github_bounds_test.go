@@ -106,6 +106,16 @@ func TestGitHubOlderOperationsGainNoWrite(t *testing.T) {
 	github.expectOnlyLookups()
 }
 
+func TestGitHubLeavesSearchesToTheUsersBroaderGrant(t *testing.T) {
+	w := newWorld(t)
+	w.mockGitHub()
+	_, _, a := w.served(githubTainted + githubGrant + "  - {url: '" + githubAPI + "', credential: github}")
+	for _, path := range []string{"/search/issues?q=org:acme", "/repositories/999/issues"} {
+		a.get(githubAPI + path)
+		equal(t, "the last request", w.upstream.last().uri, path)
+	}
+}
+
 func TestGitHubReadsStayInTheRepository(t *testing.T) {
 	w := newWorld(t)
 	github := w.mockGitHub()

@@ -96,6 +96,7 @@ define: |
   {{define "short"}}{content: true, max_bytes: 255, optional: true}{{end}}
 
   {{define "rest_search" -}}
+    fallback: true
     refusals: {at: params, expected: true}
     repository: {{json .repo}}
     params:
@@ -109,6 +110,7 @@ define: |
   {{/* The Link header names later pages by the repository's number. */}}
   {{define "by_number" -}}
   - url: {{template "api" .}}/repositories/*/**
+    fallback: true
     repository: {{json .repo}}
     wire:
       format: rest
