@@ -92,10 +92,10 @@ func fittedAnswer(e *Evaluation) *mission.Answer {
 	return e.answer.To(params)
 }
 
-// ask makes a profile's own lookup, which holds nothing of the agent's.
+// ask makes a profile's own lookup. It holds nothing of the agent's but, at most, the id that is recorded.
 func (e *Evaluation) ask(ctx context.Context, grant *mission.Grant, question []byte) ([]byte, error) {
 	lookup := event(evidence.TypeEgress, e.missionID(), evidence.Egress{
-		Mission: e.session.ref, ChannelClass: "lookup", Destination: e.audience(), Outcome: "permitted",
+		Mission: e.session.ref, ChannelClass: "lookup", Destination: e.audience(), Outcome: "permitted", AskedID: wire.AskedID(question),
 		Emitter: evidence.Emitter{ID: e.point.self.ID, Role: "egress"}, OccurredAt: time.Now().UTC(),
 	})
 	e.logged(lookup.Members)

@@ -30,6 +30,7 @@ func githubIssue(number any) githubObject {
 	return githubObject{
 		"__typename": "Issue", "id": fmt.Sprint("I_", number), "number": number, "title": githubIssueTitle, "body": "Please fix it.",
 		"state": "OPEN", "author": githubObject{"login": "stranger"}, "url": fmt.Sprint("https://github.com/acme/widgets/issues/", number),
+		"repository": githubObject{"id": "R_widgets"},
 		// A second page makes gh ask for the issue by its id.
 		"comments": githubResolver(func(arguments githubObject) any {
 			if arguments["after"] != nil {
@@ -50,6 +51,7 @@ func githubPull(id string, number int, head any, fromFork bool) githubObject {
 	return githubObject{
 		"__typename": "PullRequest", "id": id, "number": number, "title": "Fix the widget", "state": "OPEN",
 		"url": fmt.Sprint("https://github.com/acme/widgets/pull/", number), "baseRefName": "main", "headRefName": head,
+		"repository": githubObject{"id": "R_widgets"}, "comments": githubIssue(number)["comments"],
 		"isCrossRepository": fromFork, "headRepositoryOwner": githubObject{"login": owner},
 		"headRepository": githubObject{"name": "widgets", "owner": githubObject{"login": owner}}, "reviewThreads": githubPage(thread),
 		"commits": githubPage(githubObject{"commit": githubObject{"statusCheckRollup": githubObject{"contexts": githubPage(check)}}}),
@@ -83,8 +85,17 @@ func (m *githubMock) queryRoot() githubObject {
 		}),
 		"viewer": githubObject{"login": "agent"},
 		"node": githubResolver(func(arguments githubObject) any {
-			if arguments["id"] == "I_42" {
+			switch arguments["id"] {
+			case "I_42":
 				return githubIssue(42)
+			case "I_43", "MDU6SXNzdWU0Mw==":
+				return githubIssue(43)
+			case "I_elsewhere":
+				return githubObject{"__typename": "Issue", "repository": githubObject{"id": "R_secrets"}}
+			case "PR_elsewhere":
+				return githubObject{"__typename": "PullRequest", "repository": githubObject{"id": "R_secrets"}}
+			case "I_discussion":
+				return githubObject{"__typename": "Discussion", "repository": githubObject{"id": "R_widgets"}}
 			}
 			return m.pullWith("id", arguments["id"])
 		}),

@@ -172,6 +172,7 @@ type Egress struct {
 	Mission       *MissionRef    `json:"mission,omitempty"`
 	ChannelClass  string         `json:"channel_class"`
 	Destination   string         `json:"destination"`
+	AskedID       string         `json:"asked_id,omitempty"`
 	Outcome       string         `json:"outcome"`
 	RefusalReason mission.Reason `json:"refusal_reason,omitempty"`
 	Emitter       Emitter        `json:"emitter"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,8 +18,13 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// lookupInterval is the least time between two askings of one lookup.
-const lookupInterval = time.Second
+const (
+	// lookupInterval is the least time between two askings of one lookup.
+	lookupInterval = time.Second
+	// These bound a lookup with a form: the id that it sends, and how many it remembers.
+	maxAskedIDBytes = 64
+	maxConfirmedIDs = 1000
+)
 
 type askFunc = func(ctx context.Context, body []byte) ([]byte, error)
 
@@ -35,12 +41,30 @@ type lookupKeys struct {
 	Path    string            `json:"path"`
 	Where   map[string]string `json:"where"`
 	Changes string            `json:"changes"`
+	Form    string            `json:"form"`
+	Equals  string            `json:"equals"`
 }
 
-// lookup is a fixed query of the profile's. Nothing of the agent's goes into it.
+// question is the body of a lookup's request.
+type question struct {
+	Query     string `json:"query"`
+	Variables struct {
+		ID string `json:"id"`
+	} `json:"variables,omitzero"`
+}
+
+// AskedID returns the agent's id in a body that was given to Request.Ask, or "".
+func AskedID(body []byte) string {
+	var q question
+	_ = json.Unmarshal(body, &q) // refresh encoded it
+	return q.Variables.ID
+}
+
+// lookup is a fixed query of the profile's. Without a form, it lists ids, and nothing of
+// the agent's goes into it. With one, it asks about the agent's id, if that has the form.
 type lookup struct {
 	lookupKeys
-	body []byte
+	form *regexp.Regexp
 	// turn is held while asking. It is a channel so that a waiter can give up.
 	turn chan struct{}
 	// lastAsked is guarded by turn.
@@ -72,11 +96,13 @@ func newLookups(all []lookupKeys) (lookups []*lookup, err error) {
 		if c, err := parseDocument(keys.Query); err != nil || c.operation.Operation != ast.Query {
 			return nil, fmt.Errorf("the lookup %q is not one GraphQL query", keys.Name)
 		}
-		body, err := json.Marshal(map[string]string{"query": keys.Query})
-		if err != nil {
-			return nil, err
+		l := &lookup{lookupKeys: keys, turn: make(chan struct{}, 1)}
+		if keys.Form != "" || keys.Equals != "" {
+			l.form, err = regexp.Compile(`\A(?:` + keys.Form + `)\z`)
+			if err != nil || keys.Form == "" || keys.Equals == "" || keys.Where != nil || keys.Changes != "" {
+				return nil, errors.New("a lookup about one id needs both equals and a regular expression as form, and takes no where or changes")
+			}
 		}
-		l := &lookup{lookupKeys: keys, body: body, turn: make(chan struct{}, 1)}
 		l.latest.Store(&findings{})
 		lookups = append(lookups, l)
 	}
@@ -106,7 +132,7 @@ func (b boundID) find(ctx context.Context, ask askFunc, id string) (name, fault 
 		return "", "is an id that only the service can confirm, and nothing is sent here", nil
 	}
 	for _, l := range b.lookups {
-		if err := l.refresh(ctx, ask, arrived); err != nil {
+		if err := l.refresh(ctx, ask, arrived, id); err != nil {
 			return "", "", err
 		}
 		if l.holds(id) {
@@ -120,14 +146,26 @@ func (l *lookup) holds(id string) bool { return slices.Contains(l.latest.Load().
 
 // refresh makes the findings no older than since. It waits out the interval rather
 // than refuse, because the id may be that of something made a moment ago.
-func (l *lookup) refresh(ctx context.Context, ask askFunc, since time.Time) error {
+func (l *lookup) refresh(ctx context.Context, ask askFunc, since time.Time, id string) error {
+	q := question{Query: l.Query}
+	if l.form != nil {
+		if len(id) > maxAskedIDBytes || !l.form.MatchString(id) {
+			return nil
+		}
+		q.Variables.ID = id
+	}
+	body, err := json.Marshal(q)
+	if err != nil {
+		return err
+	}
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if latest := l.latest.Load(); latest.asked.After(since) || (len(latest.ids) > 0 && l.Changes != "true") {
+	latest := l.latest.Load()
+	if l.holds(id) || (l.form == nil && (latest.asked.After(since) || (len(latest.ids) > 0 && l.Changes != "true"))) {
 		return nil
 	}
 	select {
@@ -136,7 +174,7 @@ func (l *lookup) refresh(ctx context.Context, ask askFunc, since time.Time) erro
 		return ctx.Err()
 	}
 	l.lastAsked = time.Now()
-	answer, err := ask(ctx, l.body)
+	answer, err := ask(ctx, body)
 	if err != nil {
 		return err
 	}
@@ -147,7 +185,12 @@ func (l *lookup) refresh(ctx context.Context, ask askFunc, since time.Time) erro
 		return mission.Refuse(mission.ChannelFailure, "the service gave no data when asked for the id of %s", l.Name).
 			WithStatus(http.StatusBadGateway)
 	}
-	l.latest.Store(&findings{asked: l.lastAsked, ids: l.collect(data, strings.Split(l.Path, "."), 0)})
+	found := l.collect(data, strings.Split(l.Path, "."), 0)
+	if l.form == nil {
+		l.latest.Store(&findings{asked: l.lastAsked, ids: found})
+	} else if len(found) > 0 && slices.Equal(found, l.collect(data, strings.Split(l.Equals, "."), 0)) {
+		l.latest.Store(&findings{ids: append([]string{id}, latest.ids[:min(len(latest.ids), maxConfirmedIDs-1)]...)})
+	}
 	return nil
 }
 
