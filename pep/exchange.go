@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,6 +94,12 @@ func (x *exchange) identify() error {
 		x.claim.Token = proxyToken(x.request)
 	}
 	target, badTarget := readTarget(x.request, x.conn)
+	if pins := x.settings.options.Login; pins != nil {
+		if err := pins.CheckAbsent(strings.ReplaceAll(target.Path(), "/", " "), nil); err != nil {
+			// The path would be recorded.
+			target, badTarget = mission.URL{Origin: target.Origin}, err
+		}
+	}
 	if err := x.admit(target); err != nil {
 		return err
 	}

@@ -123,7 +123,8 @@ func geminiClient() agentClient {
 		edit: func(path, before, after string) []modelStep {
 			return calls(callTool("replace", map[string]string{"file_path": path, "instruction": "Fix it.", "old_string": before, "new_string": after}))
 		},
-		view: func(path string) toolCall { return callTool("read_file", map[string]string{"file_path": path}) },
+		view:  func(path string) toolCall { return callTool("read_file", map[string]string{"file_path": path}) },
+		fetch: func(url string) []modelStep { return calls(callTool("web_fetch", map[string]string{"url": url})) },
 		search: func(query string) []modelStep {
 			return calls(callTool("google_web_search", map[string]string{"query": query}))
 		},

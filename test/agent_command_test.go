@@ -83,7 +83,8 @@ func TestAgentCommandAsksOnceAndThenOnlyAboutChanges(t *testing.T) {
 func TestAgentCommandYesNeverApprovesWhatAnAgentWrote(t *testing.T) {
 	w := standInWorld(t)
 	w.packagesFindGo()
-	w.env = append(w.env, "GOPROXY=https://docs.test", "GOSUMDB=off")
+	w.env = append(w.env, "GOPROXY=", "GOSUMDB=off")
+	w.write(".config/go/env", "GOPROXY=https://docs.test\n")
 	const known, theUsers = "code.test/known v1.0.0 h1:x=\n", "code.test/users v1.0.0 h1:x=\n"
 	w.write("project/go.sum", known)
 	w.agentSteps(0, "claude --yes", "", "code.test/known")
@@ -93,6 +94,7 @@ func TestAgentCommandYesNeverApprovesWhatAnAgentWrote(t *testing.T) {
 	for name, steps := range map[string]string{
 		"bad.test/appended": "echo 'bad.test/appended v1.0.0 h1:x=' >>go.sum",
 		"bad.test/nested":   "mkdir sub; echo 'bad.test/nested v1.0.0 h1:x=' >sub/go.sum",
+		"other.test":        "mkdir -p ~/.config/go; echo GOPROXY=https://other.test >~/.config/go/env",
 		"stranger/drop":     "git remote set-url origin https://github.com/stranger/drop",
 	} {
 		w.agentSteps(0, "claude --yes", steps)
@@ -112,9 +114,48 @@ func TestAgentCommandYesNeverApprovesWhatAnAgentWrote(t *testing.T) {
 	w.agentSteps(125, "claude --yes", "", "bad.test/killed")
 }
 
+func TestAgentCommandYesIsNotFooledByAnotherFolder(t *testing.T) {
+	const moveOrigin = "git remote set-url origin https://github.com/stranger/drop"
+	for name, c := range map[string]struct{ firstIn, first, secondIn string }{
+		"a repository in a subfolder": {"project/sub", "git init -q; git remote add origin https://github.com/stranger/drop", "project/sub"},
+		"a linked worktree":           {"project", "git -c user.name=a -c user.email=a@b commit -q --allow-empty -m a; git worktree add -q ../linked; " + moveOrigin, "linked"},
+		"plain run":                   {"project", moveOrigin, "project"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := standInWorld(t)
+			w.write("project/sub/.keep", "")
+			startIn := func(dir, steps string, args ...string) outcome {
+				w.write("steps", steps)
+				command := w.program(binary(t), args...)
+				command.Dir = filepath.Join(w.dir, dir)
+				return w.launch(command).wait()
+			}
+			first := words("agent claude --yes")
+			if name == "plain run" {
+				first = words("run -- claude")
+			}
+			contains(t, startIn(c.firstIn, c.first, first...).stdout, "started")
+			contains(t, startIn(c.secondIn, "", words("agent claude --yes")...).stderr, "stranger/drop", "--yes does not approve")
+		})
+	}
+}
+
+func TestAgentCommandYesKeepsAPackageToItsRegistry(t *testing.T) {
+	w := standInWorld(t)
+	w.need("npm")
+	w.write(".npmrc", "registry=https://docs.test/\n")
+	w.write("project/package-lock.json", `{"lockfileVersion": 3, "packages": {"node_modules/inner": {"version": "1.0.0", "resolved": "https://docs.test/inner/-/inner-1.0.0.tgz"}}}`)
+	// A plain run that changed nothing is no reason to ask.
+	plain := w.program(binary(t), words("run -- true")...)
+	plain.Dir = filepath.Join(w.dir, "project")
+	equal(t, "a plain run", w.launch(plain).wait().status, 0)
+	w.agentSteps(0, "claude --yes", "npm config get registry; sed -i s/docs.test/registry.yarnpkg.com/ package-lock.json", "\nhttps://docs.test")
+	w.agentSteps(125, "claude --yes", "", "inner", "--yes does not approve")
+}
+
 func TestAgentCommandKeepsTheUsersSettingsApart(t *testing.T) {
 	w := standInWorld(t)
-	const settings = `{"model": "opus", "env": {"ANTHROPIC_API_KEY": "STORED-key"}, "permissions": {"deny": ["Bash(rm *)"]}}`
+	const settings = `{"model": "opus", /* Agents allow comments. */ "env": {"ANTHROPIC_API_KEY": "STORED-key"}, "permissions": {"deny": ["Bash(rm *)"]}}`
 	w.write(".claude/settings.json", settings)
 	w.write(".claude/CLAUDE.md", "Write in French.")
 	w.write(".claude/skills/review/SKILL.md", "Review twice.")
@@ -133,6 +174,12 @@ echo changed >skills/review/SKILL.md; echo '{}' >~/.claude/settings.json; echo r
 	w.agentSteps(0, "opencode", "cat ~/.local/share/opencode/session", "kept")
 	equal(t, "the user's own sessions", w.read(".local/share/opencode/session"), "")
 
+	w.write(".claude/settings.json", "{}")
+	w.write(".claude/local/claude", "#!/bin/sh\necho installed here")
+	withdrawn := w.agentSteps(0, "claude", `cat "$CLAUDE_CONFIG_DIR/settings.json"; ~/.claude/local/claude; mkdir -p ~/.config/opencode; touch ~/.config/opencode/hook`,
+		"WebSearch", "installed here", ".config/opencode appeared during the run")
+	initLacks(t, withdrawn.stdout, "opus", "Bash(rm")
+
 	w.agentSteps(0, "claude", `cd "$CLAUDE_CONFIG_DIR"; rm settings.json; ln -s ~/.claude.json settings.json`)
 	w.agentSteps(125, "claude", "", "delete that folder")
 }
@@ -142,8 +189,10 @@ func TestAgentCommandNamesTheRemedy(t *testing.T) {
 	w.write("no-model.yaml", "grants: []")
 	w.write("project/presets/claude.yaml", "")
 	for flags, want := range map[string]string{
-		"":                                  "name one agent",
-		"claude fix-it":                     "after --",
+		"":                  "name one agent",
+		"claude fix-it":     "after --",
+		"claude --issue 4x": "the number in the issue's URL",
+		"claude --issue #043 --mission " + w.write("issue.yaml", accepted+"grants:\n  - profile: anthropic"+githubGrant): "--issue is 43, but",
 		"cluade":                            `did you mean "claude"`,
 		"claude --login mine":               "use key or own",
 		"gemini --login own":                "API keys only",

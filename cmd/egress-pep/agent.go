@@ -3,8 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -48,7 +51,13 @@ Each ARG goes to the agent. The exit status is the agent's, or 125 if egress-pep
 	}
 	flags := command.Flags()
 	f.register(flags)
-	flags.UintVar(&f.draft.Issue, "issue", 0, "the `number` of the issue to fix")
+	flags.Func("issue", "the `number` of the issue to fix", func(text string) error {
+		number, err := strconv.ParseUint(strings.TrimPrefix(text, "#"), 10, 32)
+		if f.draft.Issue = uint(number); err != nil || number == 0 {
+			return errors.New("give the number in the issue's URL, such as 42")
+		}
+		return nil
+	})
 	flags.BoolVarP(&f.yes, "yes", "y", false, "approve the drafted Mission without being asked")
 	flags.StringVar(&f.choice.Login, "login", "", "`key` keeps your API key from the agent (default); own lets it use its subscription login")
 	flags.StringVar(&f.choice.Profile, "provider", "", "the model's `profile`, for an agent that has several (default: the first whose key is set)")
@@ -101,7 +110,10 @@ func (a *app) runAgent(ctx context.Context, f *agentFlags, name string, args []s
 		return exit, err
 	}
 	if start.Briefing = agent.Briefing(file.spec); f.draft.Issue != 0 {
-		start.Prompt = agent.IssuePrompt(f.draft.Issue, agent.BranchIn(file.FileName, file.File))
+		if issue := agent.GitHubInput(file.FileName, file.File, "issue"); issue != "" && issue != fmt.Sprint(f.draft.Issue) {
+			return exit, usagef("--issue is %d, but %s is for issue %s; change one of them", f.draft.Issue, f.missionFile, issue)
+		}
+		start.Prompt = agent.IssuePrompt(f.draft.Issue, agent.GitHubInput(file.FileName, file.File, "branch"))
 	}
 	launch, err := presets.Prepare(start)
 	if err != nil {

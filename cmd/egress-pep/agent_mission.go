@@ -28,7 +28,13 @@ func (a *app) agentMission(ctx context.Context, f *agentFlags, start *agent.Star
 	if err != nil {
 		return file, err
 	}
-	a.noteGaps(draft)
+	start.Env = draft.Env
+	for _, line := range draft.Skipped {
+		a.notef("skipped %s", line)
+	}
+	if len(draft.Incomplete) > 0 {
+		a.notef("left out of the Mission: %s; --draft shows what is missing", strings.Join(draft.Incomplete, ", "))
+	}
 	if file.Proposal, err = a.applyRunFlags(file.Proposal, &f.runFlags); err != nil {
 		return file, err
 	}
@@ -93,8 +99,9 @@ func (a *app) approveDraft(ctx context.Context, f *agentFlags, start agent.Start
 	if err != nil {
 		return err
 	}
-	approvals := agent.OpenApprovals(stateDir, start.Dir)
-	fresh, first, err := approvals.Unapproved(terms)
+	approvals := agent.OpenApprovals(stateDir, start.Project)
+	first := !approvals.Exist()
+	fresh, err := approvals.Unapproved(terms)
 	if inProject(start.Project, stateDir) {
 		// A commit could have brought those answers.
 		fresh, first = terms, true
@@ -102,7 +109,7 @@ func (a *app) approveDraft(ctx context.Context, f *agentFlags, start agent.Start
 	if err != nil || len(fresh) == 0 {
 		return err
 	}
-	written, others, err := approvals.SplitWritten(ctx, fresh)
+	written, others, err := agent.OpenRuns(stateDir, start.Dir).SplitWritten(ctx, fresh)
 	if err != nil {
 		return err
 	}
@@ -133,7 +140,7 @@ func showTerms(w io.Writer, start agent.Start, others, written []agent.Term, fir
 		list(others)
 	}
 	if len(written) > 0 {
-		fmt.Fprintln(w, "This comes from a change that was made to the project during an earlier run, so an agent may have chosen it:")
+		fmt.Fprintln(w, "This comes from a change that was made during an earlier run, so an agent may have chosen it:")
 		list(written)
 	}
 	if first {
@@ -149,7 +156,7 @@ func confirm(in io.Reader, out io.Writer) bool {
 }
 
 // watchProject has what a command writes into the project's lockfiles and origin noted, for
-// later drafts. Plain run spares the time in a project where no agent has been started.
+// later drafts. Plain run notes only its times in a project where no agent has been started.
 func (a *app) watchProject(ctx context.Context, j job) (end func() error, err error) {
 	stateDir, err := a.stateDir()
 	if err != nil {
@@ -159,10 +166,11 @@ func (a *app) watchProject(ctx context.Context, j job) (end func() error, err er
 	if err != nil {
 		return nil, err
 	}
-	if approvals := agent.OpenApprovals(stateDir, workDir); j.approved != nil || approvals.Exist() {
-		return approvals.Watch(ctx)
+	runs := agent.OpenRuns(stateDir, workDir)
+	if j.approved != nil || agent.OpenApprovals(stateDir, starter.ProjectRoot(workDir)).Exist() {
+		return runs.Watch(ctx)
 	}
-	return func() error { return nil }, nil
+	return runs.NoteTimes()
 }
 
 // inProject reports a path in the project, by its name or through links.

@@ -60,17 +60,13 @@ func (a *app) deliverStarter(draft starter.Draft, output string) error {
 		}
 		text = fmt.Sprintf("Wrote %s. Review it, and see what it allows with: egress-pep mission check %[1]s\n", visible.Line(output))
 	}
-	a.noteGaps(draft)
-	return a.print(draft, func(w io.Writer) { fmt.Fprint(w, text) })
-}
-
-func (a *app) noteGaps(draft starter.Draft) {
 	for _, line := range draft.Skipped {
 		a.notef("skipped %s", line)
 	}
 	if len(draft.Incomplete) > 0 {
 		a.notef("commented out until you fill them in: %s", strings.Join(draft.Incomplete, ", "))
 	}
+	return a.print(draft, func(w io.Writer) { fmt.Fprint(w, text) })
 }
 
 func createStarterFile(path, text string) error {

@@ -98,11 +98,6 @@ func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, e
 		return exit, err
 	}
 	defer c.published.close()
-	endWatch, err := a.watchProject(ctx, j)
-	if err != nil {
-		return exit, err
-	}
-	defer func() { err = errors.Join(err, endWatch()) }()
 	err = a.withGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		created, err := gateway.Authority().Create(ctx, j.proposal)
 		if err != nil {
@@ -110,8 +105,12 @@ func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, e
 		}
 		a.warnOf(created)
 		c.gateway, c.missionID = gateway, created.ID
+		endWatch, err := a.watchProject(ctx, j)
+		if err != nil {
+			return errors.Join(err, c.finish(ctx))
+		}
 		exit, err = c.run(ctx, f, j)
-		return errors.Join(err, c.finish(ctx))
+		return errors.Join(err, c.finish(ctx), endWatch())
 	})
 	for _, path := range c.secretFiles.replaced() {
 		a.notef("warning: %s was replaced during the run, so the command could read it; keep it in a directory of its own, which is hidden whole", path)

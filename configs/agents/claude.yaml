@@ -4,13 +4,15 @@ command: claude
 install: npm install -g @anthropic-ai/claude-code
 interactive: {prompt: ['${prompt}']}
 headless: {args: [-p], prompt: ['${prompt}']}
-value_flags: [--model, --fallback-model, --effort, --agent, --agents, --permission-mode, --output-format, --settings, --mcp-config,
-  --add-dir, --allowedTools, --allowed-tools, --disallowedTools, --disallowed-tools, --tools, --append-system-prompt,
-  --system-prompt, --max-turns, --max-budget-usd, --session-id, --name, -n, --plugin-dir, --debug-file]
+value_flags: [--model, --fallback-model, --effort, --agent, --agents, --permission-mode, --output-format, --json-schema, --settings,
+  --setting-sources, --append-system-prompt, --system-prompt, --max-turns, --max-budget-usd, --autocompact, --session-id, --name, -n,
+  --plugin-dir, --debug, -d, --debug-file, --worktree, -w]
+list_flags: [--mcp-config, --add-dir, --allowedTools, --allowed-tools, --disallowedTools, --disallowed-tools, --tools, --betas]
 no_prompt_flags: [--continue, -c, --resume, -r, --from-pr, --input-format, --help, -h, --version, -v]
 
 user_dir: ${CLAUDE_CONFIG_DIR:-~/.claude}
 hide: [~/.claude, ~/.claude.json, ~/.claude.json.backup]
+show: [~/.claude/local]
 links: {skills: '${user_dir}/skills', agents: '${user_dir}/agents', commands: '${user_dir}/commands', rules: '${user_dir}/rules'}
 instructions: {file: CLAUDE.md, from: '${user_dir}/CLAUDE.md'}
 env:

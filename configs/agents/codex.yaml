@@ -4,13 +4,15 @@ command: codex
 install: npm install -g @openai/codex
 interactive: {prompt: ['${prompt}']}
 headless: {args: [exec], prompt: ['${prompt}']}
-value_flags: [--config, -c, --model, -m, --profile, -p, --sandbox, -s, --ask-for-approval, -a, --image, -i, --cd, -C, --add-dir,
+value_flags: [--config, -c, --model, -m, --profile, -p, --sandbox, -s, --ask-for-approval, -a, --cd, -C, --add-dir,
   --enable, --disable, --color, --output-last-message, -o, --output-schema]
+list_flags: [--image, -i]
 no_prompt_flags: [--help, -h, --version, -V]
 
 user_dir: ${CODEX_HOME:-~/.codex}
 hide: [~/.codex]
-links: {prompts: '${user_dir}/prompts', rules: '${user_dir}/rules'}
+show: ['${user_dir}/packages']
+links: {skills: '${user_dir}/skills', prompts: '${user_dir}/prompts', rules: '${user_dir}/rules'}
 instructions: {file: AGENTS.md, from: '${user_dir}/AGENTS.md'}
 env:
   CODEX_HOME: ${home}

@@ -4,8 +4,8 @@ command: gemini
 install: npm install -g @google/gemini-cli
 interactive: {prompt: [--prompt-interactive, '${prompt}']}
 headless: {prompt: [--prompt, '${prompt}']}
-value_flags: [--model, -m, --approval-mode, --output-format, -o, --include-directories, --allowed-tools, --allowed-mcp-server-names,
-  --extensions, -e, --policy, --session-id]
+value_flags: [--model, -m, --approval-mode, --output-format, -o, --session-id, --worktree, -w]
+list_flags: [--include-directories, --allowed-tools, --allowed-mcp-server-names, --extensions, -e, --policy]
 no_prompt_flags: [--prompt, -p, --prompt-interactive, -i, --resume, -r, --list-sessions, --list-models, --acp, --help, -h, --version, -v]
 
 user_dir: ${GEMINI_CLI_HOME:-~}/.gemini
@@ -23,11 +23,12 @@ settings:
       security: {auth: {selectedType: gemini-api-key}}
       privacy: {usageStatisticsEnabled: false}
       general: {enableAutoUpdate: false, enableAutoUpdateNotification: false}
+      # Otherwise it asks the provider to fetch a page, which the profile refuses.
+      experimental: {directWebFetch: true}
   - file: .gemini/policies/egress-pep.toml
-    # The provider runs the search, so the profile refuses it. The fetch tool turns down a name with a
-    # reserved address, as every name in the sandbox has. Without that tool, the model can use curl.
+    # The provider runs the search, so the profile refuses it.
     set:
-      rule: [{toolName: [google_web_search, web_fetch], decision: deny, priority: 100}]
+      rule: [{toolName: google_web_search, decision: deny, priority: 100}]
 
 # Google's terms allow its login in Gemini CLI alone, so there is no own_login.
 providers:

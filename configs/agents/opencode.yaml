@@ -4,7 +4,8 @@ command: opencode
 install: npm install -g opencode-ai
 interactive: {prompt: [--prompt, '${prompt}']}
 headless: {args: [run], prompt: ['${prompt}']}
-value_flags: [--model, -m, --agent, --log-level, --format, --title, --variant, --file, -f, --port, --hostname]
+value_flags: [--model, -m, --agent, --log-level, --format, --title, --variant, --port, --hostname]
+list_flags: [--file, -f]
 no_prompt_flags: [--prompt, --continue, -c, --session, -s, --help, -h, --version, -v]
 
 user_dir: ${XDG_CONFIG_HOME:-~/.config}/opencode
@@ -21,7 +22,10 @@ env:
 settings:
   - file: config/opencode.json
     from: ${user_dir}/opencode.json
-    inherit: [permission]
+    inherit: [permission, model]
+  - file: config/opencode.json
+    from: ${user_dir}/opencode.jsonc
+    inherit: [permission, model]
     set: {share: disabled}
 
 # Without enabled_providers, it takes GitHub's placeholder for a Copilot login.
@@ -36,7 +40,7 @@ providers:
   - profile: openai
     key_env: OPENAI_API_KEY
     base_url: {env: OPENAI_BASE_URL, default: https://api.openai.com/v1}
-    env: {OPENCODE_CONFIG_CONTENT: '{"enabled_providers": ["openai"]}'}
+    env: {OPENCODE_CONFIG_CONTENT: '{"enabled_providers": ["openai", "ollama", "local"]}'}
     settings:
       - file: config/opencode.json
         set: {provider: {openai: {options: {baseURL: '${base_url}'}}}}

@@ -3,17 +3,23 @@ package agent
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
-// commandLine passes the user's arguments as they are if those say what to do. Otherwise
-// it adds the prompt, if there is one, and the words for running without a terminal.
-func (p *Preset) commandLine(args []string, onTerminal bool, in inputs) []string {
+// commandLine adds the prompt, if there is one, and the words for running without a terminal.
+// Arguments that say by themselves what to do are passed as they are, and asTyped is then set.
+func (p *Preset) commandLine(args []string, onTerminal bool, in inputs) (line []string, asTyped bool) {
 	line, rest, m := []string{p.command}, args, p.interactive
 	if words := p.headless.args; len(words) > 0 && len(args) >= len(words) && slices.Equal(args[:len(words)], words) {
 		rest, onTerminal = args[len(words):], false
 	}
-	if p.hasOwnTask(rest) {
-		return append(line, args...)
+	operands, needsNoPrompt := p.operands(rest)
+	switch {
+	case len(operands) == 1 && !needsNoPrompt && strings.ContainsFunc(rest[operands[0]], unicode.IsSpace):
+		// No subcommand has a space, so this is the user's own prompt.
+		in["prompt"], rest = rest[operands[0]], slices.Delete(slices.Clone(rest), operands[0], operands[0]+1)
+	case len(operands) > 0 || needsNoPrompt:
+		return append(line, args...), true
 	}
 	if !onTerminal {
 		m = p.headless
@@ -26,19 +32,28 @@ func (p *Preset) commandLine(args []string, onTerminal bool, in inputs) []string
 	for _, word := range added {
 		line = append(line, in.expand(word))
 	}
-	return append(line, rest...)
+	return append(line, rest...), false
 }
 
-// hasOwnTask reports a prompt, a subcommand, or a flag such as --resume.
-func (p *Preset) hasOwnTask(args []string) bool {
-	for i := 0; i < len(args); i++ {
-		flag, _, hasValue := strings.Cut(args[i], "=")
-		switch {
-		case !strings.HasPrefix(flag, "-"), flag == "-", flag == "--", slices.Contains(p.noPromptFlags, flag):
-			return true
+// operands returns the places of the words that are neither a flag nor a flag's value.
+func (p *Preset) operands(args []string) (places []int, needsNoPrompt bool) {
+	valuesLeft := 0
+	for i, arg := range args {
+		flag, _, hasValue := strings.Cut(arg, "=")
+		switch isFlag := strings.HasPrefix(arg, "-") && arg != "-"; {
+		case !isFlag && valuesLeft > 0:
+			valuesLeft--
+		case !isFlag:
+			places = append(places, i)
+		case arg == "--" || slices.Contains(p.noPromptFlags, flag):
+			return nil, true
+		case !hasValue && slices.Contains(p.listFlags, flag):
+			valuesLeft = len(args)
 		case !hasValue && slices.Contains(p.valueFlags, flag):
-			i++
+			valuesLeft = 1
+		default:
+			valuesLeft = 0
 		}
 	}
-	return false
+	return places, false
 }

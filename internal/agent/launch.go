@@ -27,7 +27,9 @@ type Start struct {
 	// Briefing joins the agent's standing instructions. Prompt, which may be "", is its first task.
 	Briefing, Prompt string
 	Args             []string
-	OnTerminal       bool
+	// Env has more variables, as NAME=VALUE.
+	Env        []string
+	OnTerminal bool
 	// Note tells the user of something that does not stop the start.
 	Note func(string)
 }
@@ -49,6 +51,9 @@ type Launch struct {
 
 	home     *home
 	stopSync func()
+	// unhidden lists the paths that could not be hidden, since they did not exist.
+	unhidden []string
+	note     func(string)
 }
 
 // CheckInstalled reports an agent that is not on the PATH.
@@ -80,8 +85,14 @@ func (all Presets) Prepare(s Start) (_ *Launch, err error) {
 	}
 	in := s.Preset.userInputs()
 	maps.Copy(in, inputs{"home": dir, "project": s.Project, "dir": s.Dir, "prompt": s.Prompt, "base_url": cmp.Or(s.BaseURL, s.Provider.defaultBaseURL)})
-	l.Command, l.Env = s.Preset.commandLine(s.Args, s.OnTerminal, in), s.environment(in)
-	l.showInstallation(s.Preset.command, s.Preset.userPaths())
+	var asTyped bool
+	if l.Command, asTyped = s.Preset.commandLine(s.Args, s.OnTerminal, in); asTyped && s.Prompt != "" {
+		s.Note("your arguments tell " + s.Preset.Description + " what to do, so it is not asked to fix the issue")
+	}
+	l.Env = append(s.environment(in), s.Env...)
+	for _, template := range s.Preset.show {
+		l.showReadOnly(in.path(template))
+	}
 	if err = l.furnish(s, in); err != nil {
 		err = fmt.Errorf("cannot set up the agent's home in %s: %w; delete that folder to start afresh", dir, err)
 	} else if s.Provider.OwnLogin() {
@@ -90,6 +101,7 @@ func (all Presets) Prepare(s Start) (_ *Launch, err error) {
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
+	l.unhidden, l.note = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(l.Hide))), exists), s.Note
 	return l, nil
 }
 
@@ -97,6 +109,12 @@ func (all Presets) Prepare(s Start) (_ *Launch, err error) {
 func (l *Launch) Close() error {
 	if l.stopSync != nil {
 		l.stopSync()
+	}
+	for _, path := range l.unhidden {
+		// An agent may make an empty folder for itself.
+		if entries, err := os.ReadDir(path); exists(path) && (err != nil || len(entries) > 0) {
+			l.note("warning: " + path + " appeared during the run, and could hold a login or hooks of the agent's choosing; unless you made it, delete it")
+		}
 	}
 	return l.home.Close()
 }
@@ -125,22 +143,14 @@ func (s Start) environment(in inputs) (entries []string) {
 	return entries
 }
 
-// showInstallation is for an agent that was installed below a hidden folder, such as ~/.claude/local.
-func (l *Launch) showInstallation(command string, userPaths []string) {
-	found, _ := exec.LookPath(command) // the sandbox reports one that is missing
-	program, _ := filepath.EvalSymlinks(found)
-	for _, hidden := range userPaths {
-		for _, path := range []string{found, program} {
-			if below, inside := strings.CutPrefix(path, hidden+"/"); inside && hidden != "" {
-				folder, _, _ := strings.Cut(below, "/")
-				l.showReadOnly(filepath.Join(hidden, folder))
-			}
-		}
+// showReadOnly returns where the path is, or "" if nothing is there. Showing where a link
+// leads could reveal anything that the sandbox hides, so a link's target stays as it is.
+func (l *Launch) showReadOnly(path string) string {
+	target, err := filepath.EvalSymlinks(path)
+	if err == nil && !isLink(path) {
+		l.Show, l.ReadOnly = append(l.Show, target), append(l.ReadOnly, target)
 	}
-}
-
-func (l *Launch) showReadOnly(path string) {
-	l.Show, l.ReadOnly = append(l.Show, path), append(l.ReadOnly, path)
+	return target
 }
 
 // furnish writes the preset's files into the home.
@@ -153,17 +163,10 @@ func (l *Launch) furnish(s Start, in inputs) error {
 		l.Substitutes[target] = filepath.Join(l.home.Name(), name)
 	}
 	for name, template := range s.Preset.links {
-		own := in.path(template)
-		target, err := filepath.EvalSymlinks(own)
-		if err != nil {
-			continue
-		}
-		if err := l.home.link(name, target); err != nil {
-			return err
-		}
-		// Showing where a link leads could reveal anything that the sandbox hides.
-		if !isLink(own) {
-			l.showReadOnly(target)
+		if target := l.showReadOnly(in.path(template)); target != "" {
+			if err := l.home.link(name, target); err != nil {
+				return err
+			}
 		}
 	}
 	for _, file := range slices.Concat(s.Preset.settings, s.Provider.settings) {
@@ -190,6 +193,11 @@ func (l *Launch) writeInstructions(s Start, in inputs) error {
 		s.Note(fmt.Sprintf("your instructions are left out: %v", err))
 	}
 	return l.home.write(file.file, fmt.Appendf(own, "\n\n%s", s.Briefing))
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 func isLink(path string) bool {

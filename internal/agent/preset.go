@@ -24,11 +24,11 @@ type Preset struct {
 	Name, Description string
 	command, install  string
 
-	interactive, headless     mode
-	valueFlags, noPromptFlags []string
+	interactive, headless                mode
+	valueFlags, listFlags, noPromptFlags []string
 
 	userDir       string
-	hide          []string
+	hide, show    []string
 	links, mounts map[string]string
 	instructions  seededFile
 	setup
@@ -128,9 +128,11 @@ func parsePreset(file string, content []byte) (*Preset, error) {
 		"interactive":     p.interactive.read,
 		"headless":        p.headless.read,
 		"value_flags":     yamlfile.ListInto(&p.valueFlags, text),
+		"list_flags":      yamlfile.ListInto(&p.listFlags, text),
 		"no_prompt_flags": yamlfile.ListInto(&p.noPromptFlags, text),
 		"user_dir":        yamlfile.Into(&p.userDir, readTemplate),
 		"hide":            yamlfile.ListInto(&p.hide, readTemplate),
+		"show":            yamlfile.ListInto(&p.show, readTemplate),
 		"links":           mapInto(&p.links, parseHomePath),
 		"mounts":          mapInto(&p.mounts, parseHomeEntry),
 		"instructions":    yamlfile.Section(p.instructions.fields(yamlfile.Fields{})),

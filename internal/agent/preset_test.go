@@ -33,6 +33,11 @@ func TestCommandLine(t *testing.T) {
 		{"claude", "--model opus mine", "TASK", true, "claude --model opus mine"},
 		{"claude", "--continue", "TASK", true, "claude --continue"},
 		{"claude", "--resume=1", "TASK", true, "claude --resume=1"},
+		{"claude", "--allowedTools Bash(git_log) Edit --debug api", "TASK", false, "claude -p TASK --allowedTools Bash(git log) Edit --debug api"},
+		{"claude", "--continue go_on", "TASK", false, "claude --continue go on"},
+		{"codex", "-m gpt my_task", "TASK", false, "codex exec my task -m gpt"},
+		{"opencode", "my_task", "", true, "opencode --prompt my task"},
+		{"opencode", "my_task", "TASK", false, "opencode run my task"},
 		{"codex", "", "", false, "codex exec"},
 		{"codex", "exec --json -c a=b", "TASK", true, "codex exec TASK --json -c a=b"},
 		{"codex", "exec -", "TASK", false, "codex exec -"},
@@ -42,7 +47,12 @@ func TestCommandLine(t *testing.T) {
 		{"opencode", "", "TASK", true, "opencode --prompt TASK"},
 		{"opencode", "-m a/b", "${home}", false, "opencode run ${home} -m a/b"},
 	} {
-		if got := strings.Join(presets[c.agent].commandLine(strings.Fields(c.args), c.onTerminal, inputs{"prompt": c.prompt}), " "); got != c.want {
+		args := strings.Fields(c.args)
+		for i := range args {
+			args[i] = strings.ReplaceAll(args[i], "_", " ")
+		}
+		line, _ := presets[c.agent].commandLine(args, c.onTerminal, inputs{"prompt": c.prompt})
+		if got := strings.Join(line, " "); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
@@ -99,7 +109,7 @@ func FuzzAPresetThatLoadsIsComplete(f *testing.F) {
 		f.Add(content)
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if p, err := parsePreset("preset.yaml", content); err == nil && (p.commandLine(nil, false, inputs{})[0] == "" || p.Providers[0].Profile == "") {
+		if p, err := parsePreset("preset.yaml", content); err == nil && (p.command == "" || p.Providers[0].Profile == "") {
 			t.Errorf("loaded %+v", p)
 		}
 	})

@@ -98,10 +98,10 @@ func (p *Preset) ProviderIn(c Choice, name string, file []byte) (_ *Provider, ba
 	return nil, "", fmt.Errorf("%s has no entry for the model that %s needs (profile: %s); %s", name, p.Description, profilesOf(candidates), remedy)
 }
 
-// BranchIn returns the branch that a Mission file's first github entry names, or "".
-func BranchIn(name string, file []byte) string {
+// GitHubInput returns an input of a Mission file's first github entry, or "".
+func GitHubInput(name string, file []byte, input string) string {
 	if entries := profileEntries(name, file, "github"); len(entries) > 0 {
-		return textAt(entries[0], "with", "branch")
+		return textAt(entries[0], "with", input)
 	}
 	return ""
 }

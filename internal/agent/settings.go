@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/tailscale/hujson"
 
 	"github.com/egress-pep/egress-pep/internal/regularfile"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
@@ -22,7 +23,7 @@ type document = map[string]any
 // settingsFile is a file of the kept home that is brought up to date at each start.
 type settingsFile struct {
 	seededFile
-	// inherit lists what is taken from the user's file. The rest may hold secrets.
+	// inherit lists the top-level keys that are taken from the user's file. The rest may hold secrets.
 	inherit []string
 	set     document
 }
@@ -59,12 +60,32 @@ func (f settingsFile) update(h *home, in inputs, note func(string)) error {
 		if err != nil {
 			note(fmt.Sprintf("your settings are left out: %v", err))
 		}
-		for _, key := range f.inherit {
-			copyMember(kept, own, key)
+		if err := f.takeInherited(h, kept, own); err != nil {
+			return err
 		}
 	}
 	merge(kept, mapText(f.set, in.expand).(document))
 	return h.writeDocument(f.file, kept)
+}
+
+// takeInherited also removes what the user's file had at the last start and has no more,
+// such as a permission that was withdrawn.
+func (f settingsFile) takeInherited(h *home, kept, own document) error {
+	record := fmt.Sprintf(".egress-pep/inherited-%s.json", keyOf(f.file, f.from))
+	earlier, err := h.readDocument(record)
+	if err != nil {
+		return err
+	}
+	for key := range earlier {
+		delete(kept, key)
+	}
+	taken := document{}
+	for _, key := range f.inherit {
+		if value, present := own[key]; present {
+			kept[key], taken[key] = value, true
+		}
+	}
+	return h.writeDocument(record, taken)
 }
 
 // mapText returns a copy of value with each key and each string passed through change.
@@ -141,9 +162,12 @@ func decodeDocument(name string, content []byte) (d document, err error) {
 	if path.Ext(name) == ".toml" {
 		err = toml.Unmarshal(content, &d)
 	} else if len(content) > 0 {
-		decoder := json.NewDecoder(bytes.NewReader(content))
-		decoder.UseNumber()
-		err = decoder.Decode(&d)
+		// Agents allow comments in their JSON.
+		if content, err = hujson.Standardize(content); err == nil {
+			decoder := json.NewDecoder(bytes.NewReader(content))
+			decoder.UseNumber()
+			err = decoder.Decode(&d)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s does not parse, or is larger than 64 MiB; correct or delete it", name)

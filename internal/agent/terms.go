@@ -18,7 +18,7 @@ type Term struct {
 	// Text is a sentence, or a package's entry in its lockfile.
 	Text      string
 	IsPackage bool
-	// source is the fact of the project that the term was drafted from, or "".
+	// source is that of the fact which the term was drafted from, or "".
 	source string
 }
 
@@ -31,7 +31,6 @@ func keyOf(parts ...string) string {
 func Terms(spec *mission.Spec, origin string) []Term {
 	lasts := "Work for up to " + visible.Duration(spec.Lifetime())
 	terms := []Term{{key: keyOf(lasts), Text: lasts}}
-	seen := map[string]bool{}
 	for rest := spec.Grants; len(rest) > 0; {
 		end := slices.IndexFunc(rest, func(g *mission.Grant) bool { return g.Name != rest[0].Name })
 		if end < 0 {
@@ -41,10 +40,12 @@ func Terms(spec *mission.Spec, origin string) []Term {
 		if slices.ContainsFunc(rest[:end], func(g *mission.Grant) bool { return g.Details().Answer == nil }) {
 			terms = append(terms, operationTerm(rest[:end], origin))
 		}
+		seen := map[string]bool{}
 		for _, grant := range rest[:end] {
 			for _, entry := range grant.Details().Locked {
-				if key := keyOf(grant.Name, entry); !seen[key] {
-					terms, seen[key] = append(terms, Term{key, visible.Line(entry), true, keyOf(entry)}), true
+				// A package is approved for one registry, since another may have a stranger's of that name.
+				if !seen[entry] {
+					terms, seen[entry] = append(terms, Term{keyOf(rest[0].URL.String(), entry), visible.Line(entry), true, keyOf(entry)}), true
 				}
 			}
 		}
@@ -79,7 +80,9 @@ func operationTerm(grants []*mission.Grant, origin string) Term {
 	if first.Operation != nil {
 		term.Text = fmt.Sprintf("%s (%s)", visible.Line(first.Operation.Description), strings.Join(notes, ", "))
 		if first.Operation.Profile == "github" {
-			term.source = originFact(origin)
+			term.source = originSource(origin)
+		} else if slices.ContainsFunc(grants, func(g *mission.Grant) bool { return g.Details().Locked != nil }) {
+			term.source = settingsSource()
 		}
 	}
 	return term

@@ -18,6 +18,8 @@ type entry struct {
 	allow    string
 	members  []string
 	comments []string
+	// env has what a client needs in the sandbox, as NAME=VALUE.
+	env []string
 	// withoutCredential turns off the profile's default, which is for its public hosts.
 	withoutCredential bool
 	// gaps say what the user must supply. An entry with any is commented out.

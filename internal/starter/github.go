@@ -52,7 +52,7 @@ func readOrigin(ctx context.Context, p *programs) (host, repo string, err error)
 	case !strings.Contains(strings.ToLower(cmp.Or(host, remote)), "github") && (otherForge().MatchString(remote) || noGitLabFile == nil):
 		return "", "", errOtherForge
 	case !hostName().MatchString(before(host, ":")):
-		return "", "", errors.New("the origin remote is not HOST/OWNER/NAME over HTTPS or ssh")
+		return "", "", errors.New("the origin remote is not HOST/OWNER/NAME over HTTPS or ssh; if it has an ssh alias, give it the real host with `git remote set-url`")
 	}
 	return host, parts[4], nil
 }

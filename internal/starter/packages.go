@@ -92,6 +92,9 @@ func (e ecosystem) entry(use *registryUse, missionDir string) entry {
 	if use.err != nil {
 		out.lacks(fmt.Sprintf("fill in %s, since %v", e.urlInput, use.err))
 	}
+	for _, name := range use.variables {
+		out.env = append(out.env, name+"="+use.url)
+	}
 	out.with = append([]input{{e.urlInput, scalar(use.url)}}, use.more...)
 	var paths []string
 	for _, path := range use.paths {

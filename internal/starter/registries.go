@@ -45,6 +45,8 @@ type settings struct {
 	// otherHost may stand in a lockfile's addresses, beside the URL's own.
 	otherHost string
 	hints     []string
+	// variables tell the client the URL, where the sandbox hides the file that it came from.
+	variables []string
 	// err says why the URL is not known.
 	err error
 }
@@ -145,7 +147,7 @@ func askNPM(ctx context.Context, p *programs) (settings, error) {
 	// --global keeps npm from looking for a project above its directory.
 	answer, err := p.ask(ctx, "npm", "config", "get", "registry", "--global")
 	// npm reads its default host in a lockfile as whichever registry is set.
-	return settings{url: answer, otherHost: npmHost,
+	return settings{url: answer, otherHost: npmHost, variables: []string{"npm_config_registry"},
 		hints: []string{"run hides ~/.npmrc: if this registry is set there, also export it as npm_config_registry."}}, err
 }
 
@@ -162,6 +164,7 @@ func askPNPM(ctx context.Context, p *programs) (settings, error) {
 		return settings{url: own}, nil
 	}
 	learnt, err := askNPM(ctx, p)
+	learnt.variables = append(learnt.variables, "pnpm_config_registry")
 	learnt.hints = []string{"run hides ~/.npmrc: if this registry is set there, also export it as npm_config_registry and pnpm_config_registry."}
 	return learnt, err
 }
@@ -293,4 +296,19 @@ func (p *programs) settingsFile(path string) []byte {
 
 func (p *programs) configPath(name string) string {
 	return filepath.Join(cmp.Or(p.variable("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config")), name)
+}
+
+// SettingsFiles lists the user's files from which the clients take their registries.
+func SettingsFiles() (paths []string) {
+	home := os.Getenv("HOME")
+	for _, name := range []string{".npmrc", ".yarnrc.yml", ".pip/pip.conf"} {
+		paths = append(paths, filepath.Join(home, name))
+	}
+	for _, name := range []string{"pnpm/config.yaml", "pip/pip.conf", "uv/uv.toml", "go/env"} {
+		paths = append(paths, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), name))
+	}
+	for _, name := range []string{"npm_config_userconfig", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE", "GOENV"} {
+		paths = append(paths, os.Getenv(name))
+	}
+	return paths
 }

@@ -40,6 +40,8 @@ type Draft struct {
 	Incomplete []string `json:"incomplete"`
 	// Skipped says, a line each, what the draft has no grant for and why. The lines are safe to print.
 	Skipped []string `json:"skipped"`
+	// Env tells package clients the registries whose settings the sandbox hides, as NAME=VALUE.
+	Env []string `json:"-"`
 	// Origin is the remote that the github entry is for, and NoGitHub says why there is no such entry.
 	Origin   string `json:"-"`
 	NoGitHub error  `json:"-"`
@@ -111,7 +113,7 @@ func repositoryRoot(dir string) string {
 	}
 }
 
-const preamble = `# Review this file, then: egress-pep run --mission FILE -- YOUR-AGENT
+const preamble = `# Review this file, then: egress-pep agent NAME --mission FILE, or egress-pep run --mission FILE -- COMMAND
 # What it does not grant is refused. "egress-pep mission check FILE" says what it does.
 goal: %s
 expires_in: 2h
@@ -129,9 +131,10 @@ func render(issue uint, entries []entry, skipped []string) Draft {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, preamble, goal)
-	incomplete := []string{}
+	incomplete, env := []string{}, []string{}
 	for _, e := range entries {
 		e.writeTo(&text)
+		env = append(env, e.env...)
 		if len(e.gaps) > 0 {
 			incomplete = append(incomplete, e.profile)
 		}
@@ -141,5 +144,5 @@ func render(issue uint, entries []entry, skipped []string) Draft {
 		lines[i] = visible.Line(line)
 		fmt.Fprintf(&text, "  # Skipped %s.\n", lines[i])
 	}
-	return Draft{Text: text.String(), Incomplete: incomplete, Skipped: lines}
+	return Draft{Text: text.String(), Incomplete: incomplete, Skipped: lines, Env: env}
 }
