@@ -35,15 +35,17 @@ type Choices struct {
 	valueBytes int
 	// texts must not name the Location's host or first segment, which on shared storage is the bucket.
 	texts []string
-	// path is the request's, which a mirror of the service repeats, and lead its first segment if that was free.
-	path, lead string
+	// path is the request's, which a mirror of the service repeats.
+	path string
+	// userAgent must not name the host. That of pip, say, is full of ordinary words which also occur in the names of buckets.
+	userAgent []string
 	// private must occur nowhere in the Location.
 	private []string
 }
 
 // Choices gathers them from a request that the grant allowed. params are those that its rules read.
 func (g *Grant) Choices(u URL, header map[string][]string, params []Param, hasBody bool) *Choices {
-	c := &Choices{grant: g, path: u.Path()}
+	c := &Choices{grant: g, path: u.Path(), userAgent: header["User-Agent"]}
 	c.addURL(u)
 	if g.Params.Ruled() {
 		for _, param := range params {
@@ -58,13 +60,12 @@ func (g *Grant) Choices(u URL, header map[string][]string, params []Param, hasBo
 			if !hasValue {
 				value = name
 			}
-			c.texts, c.private = append(c.texts, value), append(c.private, value)
+			c.texts, c.private = append(c.texts, name, value), append(c.private, value)
 		}
 	}
 	for name, values := range header {
-		// That of pip, say, is full of ordinary words which also occur in the names of buckets.
 		if name != "User-Agent" {
-			c.texts = append(c.texts, values...)
+			c.texts = append(append(c.texts, name), values...)
 		}
 		// A signed URL often states the type and caching of its response.
 		if name != "Accept" && name != "Content-Type" && name != "Cache-Control" {
@@ -83,11 +84,7 @@ func (c *Choices) addURL(u URL) {
 	}
 	fixed := pattern.path.segments[literal]
 	for i, segment := range u.path.segments[literal] {
-		switch {
-		case i < len(fixed) && fixed[i] != anySegment:
-		case i == 0:
-			c.lead = segment
-		default:
+		if i >= len(fixed) || fixed[i] == anySegment {
 			c.texts = append(c.texts, segment)
 		}
 	}
@@ -128,9 +125,9 @@ func (c *Choices) Steer(location URL) bool {
 		bucket = plainText(location.path.segments[lax][0])
 		bucket = bucket[:min(len(bucket), maxBucketBytes)]
 	}
-	namesHost := func(word string) bool { return strings.Contains(word, host) || forms(word, labels) }
-	return slices.ContainsFunc(wordsOf(c.lead), namesHost) ||
-		slices.ContainsFunc(wordsOf(c.texts...), func(word string) bool { return namesHost(word) || forms(word, bucket) })
+	namesHost := func(word string) bool { return strings.Contains(word, host) }
+	return slices.ContainsFunc(wordsOf(c.userAgent...), namesHost) ||
+		slices.ContainsFunc(wordsOf(c.texts...), func(word string) bool { return namesHost(word) || forms(word, labels) || forms(word, bucket) })
 }
 
 // forms reports whether a word of the agent's makes up a name, one of its labels, or a

@@ -221,6 +221,9 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 	if len(e.candidates) != len(e.session.lineage) || action.Method != e.method || action.URL.Origin != e.url.Origin || action.URL.Path() != e.url.Path() {
 		return errors.New("permits: the action is not the one that Cover was asked about")
 	}
+	if e.followed != nil {
+		action.URL = e.followed.location
+	}
 	e.action, e.url, e.write = action, action.URL, action.isWrite()
 	e.digest = action.digest()
 	// Every link is tried, so that a child cannot shield a violation from an
@@ -238,6 +241,7 @@ func (e *Evaluation) judge(ctx context.Context, action Action) (err error) {
 		return refusal
 	}
 	e.grants = grants
+	e.action.Header = withoutExtraHeaders(e.rootGrant(), action.Header)
 	// Only the approver's profile can say that a POST is a read.
 	if operation := e.rootGrant().Operation; operation != nil {
 		e.write = operation.Write && !e.probe

@@ -3,13 +3,11 @@ package permits
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
 	"github.com/egress-pep/egress-pep/internal/lazy"
 	"github.com/egress-pep/egress-pep/internal/store"
 	"github.com/egress-pep/egress-pep/mission"
@@ -19,22 +17,18 @@ const (
 	redirectLifetime = time.Minute
 	maxHops          = 5
 	maxOpenRedirects = 1024
-	// redirectRowBytes is more than a row takes beside its source.
+	// redirectRowBytes is more than a row takes beside its source and Location.
 	redirectRowBytes = 512
 )
 
 // redirect is an open Location, as one Mission may follow it.
 type redirect struct {
 	store.Redirect
-	source mission.URL
+	source, location mission.URL
 	// sources has each link's grant for the request that began the chain, and reads what
 	// that grant allows at the Location.
 	sources []*mission.Grant
 	reads   [][]*mission.Grant
-}
-
-func locationDigest(family string, location mission.URL) string {
-	return evidence.DigestBytes(fmt.Appendf(nil, "%s location %s", family, location))
 }
 
 // mayFollowTo looks at the root alone, whose follow entries hold those of its descendants.
@@ -59,6 +53,10 @@ func findRedirect(s *Session, method string, location mission.URL, now time.Time
 	if found.source, err = mission.ParseURL(row.Source); err != nil {
 		return nil, err
 	}
+	if location, err = unsealLocation(row.Family, location, row.Sealed); err != nil {
+		return nil, err
+	}
+	found.location = location
 	for i, l := range s.lineage {
 		grants, _ := l.spec.Cover(row.Method, found.source) // a refusal comes with none
 		at := slices.IndexFunc(grants, func(g *mission.Grant) bool {
@@ -93,6 +91,19 @@ func followingHeader(asked map[string][]string) map[string][]string {
 	return header
 }
 
+var ordinaryHeader = lazy.Regexp(`^(Accept(-Encoding)?|Authorization|Cache-Control|Content-.*|If-.*|Range|User-Agent|X-Github-Api-Version)$`)
+
+// withoutExtraHeaders applies to a request whose redirect may be followed. Package clients
+// describe a download in headers of their own, which could not be told from steering.
+// An API that the approver gave a credential and no profile may need its own headers.
+func withoutExtraHeaders(grant *mission.Grant, header map[string][]string) map[string][]string {
+	if grant.Follow != nil && (grant.Credential == "" || grant.Details().Path != "") {
+		header = maps.Clone(header)
+		maps.DeleteFunc(header, func(name string, _ []string) bool { return !ordinaryHeader().MatchString(name) })
+	}
+	return header
+}
+
 // choicesOf returns nil if no redirect of the request can be followed. Further down a chain,
 // all that the agent can have passed on is the first request's path.
 func choicesOf(e *Evaluation) *mission.Choices {
@@ -122,19 +133,7 @@ func (p *Permit) Redirected(ctx context.Context, status int, locations []string)
 		return nil
 	}
 	row.Digest, row.Hops, row.ExpiresAt = locationDigest(row.Family, location), row.Hops+1, now.Add(redirectLifetime)
-	e.session.meter.Logged(redirectRowBytes + len(row.Source))
+	row.Sealed = sealLocation(row.Family, location)
+	e.session.meter.Logged(redirectRowBytes + len(row.Source) + len(row.Sealed))
 	return e.point.store.Write(ctx, func(tx store.Tx) error { return tx.SaveRedirect(row, now, maxOpenRedirects) })
-}
-
-// resolveLocation returns the URL that a client asks for next.
-func resolveLocation(from mission.URL, reference string) (location mission.URL, valid bool) {
-	reference, _, _ = strings.Cut(reference, "#")
-	next, err := url.Parse(from.String())
-	if err == nil {
-		next, err = next.Parse(reference)
-	}
-	if err == nil {
-		location, err = mission.ParseURL(next.String())
-	}
-	return location, err == nil
 }

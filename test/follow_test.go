@@ -122,3 +122,60 @@ func TestCurlFollowsByEveryEntrance(t *testing.T) {
 get; get --noproxy '*'; get -x "socks5h://${HTTPS_PROXY#*://}"; get -x "socks5://${HTTPS_PROXY#*://}"`
 	w.expect(0, w.confine(accepted+"grants: ["+followNamedLogs+"]", "sh", "-c", script), "okokokok", "8 permitted, 0 refused")
 }
+
+func TestALocationIsSentAsTheServiceSpelledIt(t *testing.T) {
+	w := redirectingWorld(t)
+	w.needSandbox("curl", "node")
+	locations := [][2]string{
+		{"/b/é", "/b/%C3%A9"},
+		{"/b/x?n=a b&s=c+d", "/b/x?n=a%20b&s=c+d"},
+		{`/b/x?n=attachment; filename="a"; filename*=UTF-8''a`, `/b/x?n=attachment;%20filename="a";%20filename*=UTF-8''a`},
+		{"/b/a%2fb%7E?s=%2b%", "/b/a%2fb%7E?s=%2b%"},
+	}
+	var want, got []string
+	for i, location := range locations {
+		w.upstream.routes.HandleFunc("api.test/"+strconv.Itoa(i), func(out http.ResponseWriter, _ *http.Request) {
+			out.Header().Set("Location", "https://eu1.store.test"+location[0])
+			out.WriteHeader(http.StatusFound)
+		})
+		want = append(want, location[1], location[1])
+	}
+	const script = `for i in 0 1 2 3; do curl -sSfL https://api.test/$i; node -e "fetch('https://api.test/$i')"; done
+curl -sSf 'https://eu1.store.test/%62/a/b~?s=%2B%'`
+	w.expect(0, w.confine(accepted+"grants: ["+followNamedLogs+"]", "sh", "-ec", script), " 0 refused")
+	for _, request := range w.upstream.all() {
+		if request.host == "eu1.store.test" {
+			got = append(got, request.uri)
+		}
+	}
+	equal(t, "what the storage got", fmt.Sprint(got), fmt.Sprint(append(want, locations[3][1])))
+}
+
+func TestOnlyAnAPIWithACredentialKeepsItsOwnHeadersUnderFollow(t *testing.T) {
+	w := redirectingWorld(t)
+	g := w.serve()
+	for grant, want := range map[string]string{
+		followNamedLogs:                                   "7",
+		"{url: 'https://api.test/**'}":                    "7",
+		"{url: 'https://api.test/**', follow: docs.test}": "",
+		"{profile: npm, credential: chat, with: {registry: 'https://api.test', follow: docs.test}}": "",
+	} {
+		passes(t, g.agent(w.create(accepted+"grants: ["+grant+"]")).get("https://api.test/pad", "X-Tenant: 7", "Accept: text/plain"))
+		header := w.upstream.last().header
+		equal(t, "headers under "+grant, header.Get("Accept")+header.Get("X-Tenant"), "text/plain"+want)
+	}
+}
+
+// npm's own headers hold the word "tarball" and the package's name.
+func TestNPMFollowsToABucketNamedLikeItsDownload(t *testing.T) {
+	w := newWorld(t)
+	w.mockRegistries()
+	w.needSandbox("npm")
+	served := map[string][]byte{}
+	w.mockNPM(served, packagesNPM)
+	for path, bucket := range map[string]string{"/pad/-/pad-1.0.0.tgz": "pad", "/@acme/tool/-/tool-1.0.0.tgz": "tarballs"} {
+		w.redirectToStorage(packagesNPM+path, "https://blobs.test/"+bucket+"/1.tgz", served[packagesNPM+path])
+	}
+	const file = accepted + "grants: [{profile: npm, with: {registry: '" + packagesNPM + "', follow: blobs.test}}]"
+	w.expect(0, w.confine(file, "sh", "-ec", "cd project; npm ci --no-audit"), "added 2 packages", " 0 refused")
+}

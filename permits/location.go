@@ -1,0 +1,69 @@
+package permits
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+var (
+	unsendable = lazy.Regexp(`[^!-~]+`)
+	escape     = lazy.Regexp(`%[[:xdigit:]]{2}`)
+)
+
+// resolveLocation returns the URL that a client asks for next.
+func resolveLocation(from mission.URL, reference string) (location mission.URL, valid bool) {
+	reference, _, _ = strings.Cut(reference, "#")
+	next, err := url.Parse(from.String())
+	if err == nil {
+		next, err = next.Parse(unsendable().ReplaceAllStringFunc(reference, url.PathEscape))
+	}
+	if err == nil {
+		location, err = mission.ParseURL(next.String())
+	}
+	return location, err == nil
+}
+
+// unescaped is the same for each client's spelling of a Location. curl writes a space as "+".
+func unescaped(location mission.URL) string {
+	return strings.ReplaceAll(escape().ReplaceAllStringFunc(location.String(), func(one string) string {
+		one, _ = url.PathUnescape(one) // the pattern admits only valid ones
+		return one
+	}), "+", " ")
+}
+
+func locationDigest(family string, location mission.URL) string {
+	return evidence.DigestBytes(fmt.Appendf(nil, "%s location %s", family, unescaped(location)))
+}
+
+// locationCipher takes its key from the URL, so the store tells a signed one only to those who have it.
+func locationCipher(family string, location mission.URL) cipher.AEAD {
+	key := sha256.Sum256(fmt.Appendf(nil, "%s key %s", family, unescaped(location)))
+	block, _ := aes.NewCipher(key[:])              // the key has a valid size
+	aead, _ := cipher.NewGCMWithRandomNonce(block) // the block is AES
+	return aead
+}
+
+// sealLocation keeps the service's spelling. A signature may cover it, and the agent's could carry a message.
+func sealLocation(family string, location mission.URL) string {
+	return base64.StdEncoding.EncodeToString(locationCipher(family, location).Seal(nil, nil, []byte(location.String()), nil))
+}
+
+func unsealLocation(family string, asked mission.URL, sealed string) (mission.URL, error) {
+	text, err := base64.StdEncoding.DecodeString(sealed)
+	if err == nil {
+		text, err = locationCipher(family, asked).Open(nil, nil, text, nil)
+	}
+	if err != nil {
+		return mission.URL{}, err
+	}
+	return mission.ParseURL(string(text))
+}
