@@ -24,6 +24,9 @@ const (
 	maxFileBytes  = 32 << 20
 	maxEntries    = 150_000
 	maxEntryBytes = 1024
+	// Real lockfiles have a separator in about every 15 bytes.
+	bytesPerSeparator = 5
+	freeSeparators    = 10_000
 )
 
 // A parser returns a file's entries, in any order. The path only tells
@@ -103,6 +106,16 @@ func readBounded(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%w; give the path of a lockfile that can be read", err)
 	case len(data) > maxFileBytes:
 		return nil, fmt.Errorf("the lockfile is over %d MiB; use a smaller one", maxFileBytes>>20)
+	case countSeparators(data) > freeSeparators+len(data)/bytesPerSeparator:
+		return nil, errors.New("the lockfile has far more values than a real one of its size; generate the file again")
 	}
 	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
+}
+
+// countSeparators bounds a parser's work before it starts: in JSON, TOML and YAML, each value needs one of these.
+func countSeparators(data []byte) (count int) {
+	for _, separator := range []byte(",:=[{?-") {
+		count += bytes.Count(data, []byte{separator})
+	}
+	return count
 }

@@ -10,14 +10,17 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// maxYAMLBytes is below maxFileBytes because a tree of nodes is much larger than its text.
-const maxYAMLBytes = 16 << 20
+// YAML has lower limits, because a tree of nodes is much larger than its text.
+const (
+	maxYAMLBytes      = 16 << 20
+	maxYAMLSeparators = 1_000_000
+)
 
 // yamlDocuments returns nodes, since decoding into a map takes time that is quadratic in
 // its keys. Aliases are not followed. The command is one that writes the file again.
 func yamlDocuments(data []byte, command string) ([]*yaml.Node, error) {
-	if len(data) > maxYAMLBytes {
-		return nil, fmt.Errorf("the lockfile is over %d MiB; use a smaller one", maxYAMLBytes>>20)
+	if len(data) > maxYAMLBytes || countSeparators(data) > maxYAMLSeparators {
+		return nil, fmt.Errorf("the lockfile is over %d MiB or %d separators; use a smaller one", maxYAMLBytes>>20, maxYAMLSeparators)
 	}
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {

@@ -21,6 +21,7 @@ const (
 	// maxLockedBytes leaves room for the other grants in the 4 MiB of a Mission.
 	maxLockedBytes = 3_800_000
 	maxNamedInLine = 3
+	maxSearchBytes = 64 << 20
 )
 
 // Lockfile is a file that lists a project's packages.
@@ -74,6 +75,7 @@ type search struct {
 	entries       map[string]bool
 	lockedBytes   int
 	filesRead     int
+	bytesRead     int64
 }
 
 // searchProject goes through the repository breadth first, from both the working
@@ -139,7 +141,7 @@ func (s *search) consider(path string, mode fs.FileMode) (manifests []Lockfile) 
 			s.skip(path, "there is no profile for "+other[1]+"; grant its registry's URLs by hand")
 		}
 	}
-	if mode.IsRegular() && hasName(path, ".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml") {
+	if mode.IsRegular() && hasName(path, ".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml") && s.mayRead(path) {
 		if text, _ := regularfile.Read(path, maxSettingsBytes); registrySetting().Match(text) {
 			s.skip(path, "the repository has no say over registries; if it names another than yours, add an npm profile for that by hand")
 		}
@@ -178,6 +180,9 @@ func (s *search) take(e ecosystem, path string, mode fs.FileMode) {
 		s.skip(path, fmt.Sprintf("a draft takes %d lockfiles", lockfile.MaxFiles))
 		return
 	}
+	if !s.mayRead(path) {
+		return
+	}
 	entries, err := lockfile.Read(e.profile, path)
 	if err != nil {
 		s.unread[e.profile] = cmp.Or(s.unread[e.profile], path)
@@ -201,10 +206,22 @@ func (s *search) take(e ecosystem, path string, mode fs.FileMode) {
 	s.used = append(s.used, Lockfile{e.profile, path})
 }
 
+// mayRead counts a file against what one search reads, or skips it if it does not fit.
+func (s *search) mayRead(path string) bool {
+	if info, err := os.Lstat(path); err == nil { // otherwise reading it fails too
+		if info.Size() > maxSearchBytes-s.bytesRead {
+			s.skip(path, fmt.Sprintf("the search for lockfiles reads %d MiB in all", maxSearchBytes>>20))
+			return false
+		}
+		s.bytesRead += info.Size()
+	}
+	return true
+}
+
 // takeManager adds the package.json beside a lockfile, if it names a package manager to download.
 func (s *search) takeManager(e ecosystem, path string) {
 	info, err := os.Lstat(path)
-	if e.profile != "npm" || err != nil || !info.Mode().IsRegular() || slices.Contains(s.used, Lockfile{e.profile, path}) {
+	if e.profile != "npm" || err != nil || !info.Mode().IsRegular() || slices.Contains(s.used, Lockfile{e.profile, path}) || !s.mayRead(path) {
 		return
 	}
 	if _, named := lockfile.ReadManager(path); named {

@@ -78,3 +78,16 @@ func TestTheSearchSaysWhereItStopped(t *testing.T) {
 		t.Errorf("used %d files, and skipped:\n%s", len(found.used), lines)
 	}
 }
+
+func TestTheSearchReadsABoundedNumberOfBytes(t *testing.T) {
+	root := projectWith(t, map[string]string{"a/bun.lockb": "", "b/package-lock.json": sampleNPM, "b/package.json": "", "c/go.sum": "", "d/go.sum": sampleSum})
+	for _, name := range []string{"a/bun.lockb", "b/package.json", "c/go.sum"} {
+		if err := os.Truncate(filepath.Join(root, name), maxSearchBytes/3+1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	found := searchProject(root)
+	if lines := strings.Join(found.skippedLines(), "\n"); len(found.used) != 2 || !strings.Contains(lines, "c/go.sum: the search for lockfiles reads 64 MiB") {
+		t.Errorf("used %v, and skipped:\n%s", found.used, lines)
+	}
+}
