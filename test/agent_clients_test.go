@@ -105,7 +105,8 @@ text(output);`)
 				toolCall{namespace: "collaboration", name: "spawn_agent", arguments: jsonText(map[string]string{"task_name": "count", "fork_turns": "none", "message": task})},
 				toolCall{namespace: "collaboration", name: "wait_agent", arguments: `{"timeout_ms":120000}`})
 		},
-		withSearch:    "codex exec -c web_search=live",
+		// Only older models are given the provider's search tool.
+		withSearch:    "codex exec -c web_search=live --model gpt-5",
 		searchDocs:    calls(script(`text(await tools.mcp__docs__search_docs(` + searchDocsArguments + `));`)),
 		compactionCue: `"compaction_trigger"`, fullContext: 990_000,
 	}
