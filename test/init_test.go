@@ -56,7 +56,7 @@ func TestInitAsksTheUsersClientsAndNotTheRepository(t *testing.T) {
 	contains(t, file, "\n  - profile: openai\n", "\n    with: {repo: acme/widgets, branch: agent/fix-42, issue: 42}\n", "\n    with: {channels: [C0123456789, \"#builds\"]}\n",
 		"\n    with: {registry: \""+packagesNPM+`", lockfile: package-lock.json}`,
 		"\n    with: {index: \""+packagesIndex+`", lockfile: requirements.txt}`, "holds a login",
-		"\n    with: {proxy: \""+packagesProxy+`", lockfile: go.sum}`)
+		"\n    with: {proxy: \""+packagesProxy+`", lockfile: [go.sum, go.mod]}`)
 	initLacks(t, file, "bad.test", "password")
 	w.cli("mission", "check", "project/mission.yaml")
 	w.upstream.expect(0)
@@ -64,7 +64,7 @@ func TestInitAsksTheUsersClientsAndNotTheRepository(t *testing.T) {
 	contains(t, w.initMission(2, "").stderr, "exists already")
 	equal(t, "the file", w.read("project/mission.yaml"), file)
 	w.initMission(0, "-o ../outside.yaml")
-	contains(t, w.read("outside.yaml"), "lockfile: project/go.sum")
+	contains(t, w.read("outside.yaml"), "lockfile: [project/go.sum, project/go.mod]")
 	w.cli("mission", "check", "outside.yaml")
 }
 

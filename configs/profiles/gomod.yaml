@@ -6,7 +6,7 @@ with:
     required: true
     matches: 'https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
   lockfile:
-    description: A go.sum, to allow its modules
+    description: A go.sum, to allow its modules; and go.mod, for its toolchain
     lockfile: gomod
   prefixes:
     description: Module paths, to allow them and all below them

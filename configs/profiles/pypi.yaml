@@ -9,7 +9,7 @@ with:
     description: The URL under which the index's links lead; by default the index's, less a final /simple
     matches: 'https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
   lockfile:
-    description: Pinned requirements, uv.lock, poetry.lock or pylock.toml, to allow its packages alone
+    description: Pinned requirements, uv.lock, poetry.lock or pylock.toml, to allow its packages alone; and pyproject.toml, for its build tools
     lockfile: pypi
   follow:
     description: Hosts to which downloads are redirected, such as the index's storage
@@ -28,6 +28,8 @@ operations:
       {{$files := trimSuffix (or .files (trimSuffix $index "/simple")) "/"}}
       {{$folders := print (regexp (trimSuffix (urlPath $files) "/")) `(?:/[\w.!+-]{1,80}){0,6}/`}}
       {{$project := `(?P<folded>[A-Za-z0-9][\w.-]{0,127})`}}
+      {{$wheel := `(?P<folded>[A-Za-z0-9][\w.]{0,127})`}}
+      {{$tags := `(?:-[\w.]{1,128}){3,4}`}}
       {{$version := `-(\d[\w.!+]{0,63})`}}
       - url: {{json (print $index "/**")}}
         params: {}
@@ -36,7 +38,7 @@ operations:
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}
       - url: {{json (print $files "/**")}}
         params: {}
-        path: {{json (print $folders `(?P<folded>[A-Za-z0-9][\w.]{0,127})` $version `(?:-[\w.]{1,128}){3,4}\.whl(?:\.metadata)?`)}}
+        path: {{json (print $folders $wheel $version $tags `\.whl(?:\.metadata)?`)}}
         {{if .follow}}follow: {{json .follow}}{{end}}
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}
       - url: {{json (print $files "/**")}}
@@ -44,3 +46,11 @@ operations:
         path: {{json (print $folders $project $version `\.(?:tar\.gz|tar\.bz2|zip)(?:\.metadata)?`)}}
         {{if .follow}}follow: {{json .follow}}{{end}}
         {{if .lockfile}}locked: {{json .lockfile}}{{end}}
+      {{/* Nothing locks the version of a build tool, so it is held to numbers. */}}
+      {{if and .lockfile (gt (len (split (join .lockfile " ") "@whl")) 1)}}
+      - url: {{json (print $files "/**")}}
+        params: {}
+        path: {{json (print $folders $wheel `-\d{1,4}(?:\.\d{1,4}){0,3}(?:(?:a|b|rc|\.post|\.dev)\d{1,4})?` $tags `\.(whl)(?:\.metadata)?`)}}
+        {{if .follow}}follow: {{json .follow}}{{end}}
+        locked: [{{range .lockfile}}{{if hasSuffix . "@whl"}}{{json .}}, {{end}}{{end}}]
+      {{end}}

@@ -27,7 +27,7 @@ func factsOf(ctx context.Context, workDir string) []fact {
 	}
 	for _, file := range starter.Lockfiles(workDir) {
 		// The file's name and its addresses decide which registry its packages are granted at.
-		registry := keyOf(file.Path, strings.Join(lockfile.Hosts(file.Path), " "))
+		registry := keyOf(file.Path, file.LockedBy, strings.Join(lockfile.Hosts(file.Path), " "))
 		entries, _ := lockfile.Read(file.Kind, file.Path) // a draft grants nothing of an unreadable one
 		for _, entry := range entries {
 			facts = append(facts, fact{[]string{file.Path}, keyOf(registry, entry), keyOf(entry)})

@@ -22,6 +22,8 @@ func FuzzLockfiles(f *testing.F) {
 		{"npm", "yarn.lock", berrySample},
 		{"npm", "pnpm-lock.yaml", pnpmSample},
 		{"npm", "bun.lock", bunSample},
+		{"pypi", "pyproject.toml", "[build-system]\nrequires = ['hatch_vcs>=1', 'a @ https://bad.test']\n"},
+		{"gomod", "go.mod", "module a\n\ngo 1.27\n\ntoolchain go1.28rc1 // note\n"},
 	}
 	for i, format := range formats {
 		f.Add(uint8(i), format.seed)

@@ -2,6 +2,7 @@ package lockfile
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/mod/module"
@@ -10,7 +11,10 @@ import (
 // parseGoSum gives MODULE and MODULE@VERSION for each line, and
 // MODULE@VERSION@zip where the line covers the source and not go.mod alone.
 // Both parts are in the proxy protocol's case encoding, "!a" for "A".
-func parseGoSum(_ string, data []byte) ([]string, error) {
+func parseGoSum(path string, data []byte) ([]string, error) {
+	if name := filepath.Base(path); name == "go.mod" || name == "go.work" {
+		return toolchainEntries(data), nil
+	}
 	var entries []string
 	number := 0
 	for line := range strings.Lines(string(data)) {

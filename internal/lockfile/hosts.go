@@ -16,7 +16,7 @@ var downloadAddress = lazy.Regexp(`(?:\b(?:resolved"?:? |tarball: |repo: |(?:url
 // Hosts lists the hosts that a lockfile says to download from. They are the file's
 // claims, to tell the user what a draft leaves out, and must never become grants.
 func Hosts(path string) []string {
-	if filepath.Base(path) == "package.json" {
+	if slices.Contains([]string{"package.json", "pyproject.toml", "setup.py"}, filepath.Base(path)) {
 		return nil
 	}
 	data, _ := readBounded(path) // Read reports the error

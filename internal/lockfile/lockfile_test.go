@@ -115,7 +115,7 @@ func TestRefusals(t *testing.T) {
 		{"npm", "package-lock.json", "[" + strings.Repeat("{},", 100_000) + "]", "far more values"},
 		{"pypi", "pdm.lock", "a = " + strings.Repeat("[", 100_000), "far more values"},
 		{"npm", "bun.lock", "[" + strings.Repeat("secret,", maxYAMLSeparators) + "]", "1000000 separators"},
-		{"pypi", "setup.py", "{}", "known format"},
+		{"pypi", "setup.cfg", "{}", "known format"},
 		{"pypi", "uv.lock", "secret", "not TOML"},
 		{"pypi", "requirements.txt", "a==1\nsecret>=1", "line 2 is not pinned"},
 		{"pypi", "requirements.txt", "secret==1.*", "not pinned"},

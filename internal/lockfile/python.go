@@ -39,6 +39,10 @@ func parsePython(path string, data []byte) ([]string, error) {
 		return parsePythonTOML(data)
 	case name == "Pipfile.lock":
 		return parsePipfileLock(data)
+	case name == "pyproject.toml":
+		return parsePyproject(data)
+	case name == "setup.py":
+		return buildEntries("setuptools"), nil
 	default:
 		return nil, errors.New("the lockfile's name is not that of a known format; give uv.lock, poetry.lock, pdm.lock, Pipfile.lock, pylock.toml, or pinned requirements in a .txt file")
 	}
@@ -120,10 +124,14 @@ func parsePipfileLock(data []byte) ([]string, error) {
 	return entries, nil
 }
 
+func normalisedName(name string) string {
+	return separators().ReplaceAllString(strings.ToLower(name), "-")
+}
+
 // pythonEntries gives the normalised NAME for the index page, and NAME@VERSION
 // for the files. Since ==1.2 also selects 1.2.0, it spells a release both ways.
 func pythonEntries(name, version string) []string {
-	name = separators().ReplaceAllString(strings.ToLower(name), "-")
+	name = normalisedName(name)
 	entries := []string{name, name + "@" + version}
 	if !plainRelease().MatchString(version) {
 		return entries

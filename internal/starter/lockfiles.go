@@ -30,6 +30,8 @@ type Lockfile struct {
 	Kind string
 	// Path is absolute.
 	Path string
+	// LockedBy names the other files that decide this one's registry, if it is a Python manifest.
+	LockedBy string
 }
 
 // Lockfiles returns the files that a draft for dir uses. It runs no program.
@@ -71,7 +73,8 @@ type search struct {
 	skipped map[string][]string
 	reasons []string
 
-	lockedFolders map[Lockfile]bool
+	// lockedFolders has the lockfiles of each kind and folder.
+	lockedFolders map[Lockfile][]string
 	entries       map[string]bool
 	lockedBytes   int
 	filesRead     int
@@ -82,7 +85,7 @@ type search struct {
 // directory and the root, so that a limit leaves out the farthest files.
 func searchProject(dir string) *search {
 	s := &search{root: repositoryRoot(dir), unread: map[string]string{}, skipped: map[string][]string{},
-		lockedFolders: map[Lockfile]bool{}, entries: map[string]bool{}}
+		lockedFolders: map[Lockfile][]string{}, entries: map[string]bool{}}
 	level := slices.Compact([]string{dir, s.root})
 	var manifests []Lockfile
 	for depth, visited := 0, 0; len(level) > 0; depth++ {
@@ -108,10 +111,11 @@ func searchProject(dir string) *search {
 		level = next
 	}
 	for _, manifest := range manifests {
-		if !s.isLocked(manifest) {
+		if s.lockfilesOf(manifest) == nil && filepath.Base(manifest.Path) != "go.work" {
 			s.skip(manifest.Path, "there is no lockfile; make one, or add the "+manifest.Kind+" profile by hand")
 		}
 	}
+	s.takeBuildTools(manifests)
 	return s
 }
 
@@ -149,9 +153,14 @@ func (s *search) consider(path string, mode fs.FileMode) (manifests []Lockfile) 
 	for _, e := range ecosystems {
 		switch {
 		case hasName(path, e.manifests...):
-			manifests = append(manifests, Lockfile{e.profile, path})
+			manifests = append(manifests, Lockfile{Kind: e.profile, Path: path})
 		case hasName(path, e.lockfiles...):
-			s.lockedFolders[Lockfile{e.profile, filepath.Dir(path)}] = true
+			// A folder named requirements serves the project that it is in.
+			folder := Lockfile{Kind: e.profile, Path: filepath.Dir(path)}
+			if hasName(path, "requirements/*.txt") && folder.Path != s.root {
+				folder.Path = filepath.Dir(folder.Path)
+			}
+			s.lockedFolders[folder] = append(s.lockedFolders[folder], path)
 			s.take(e, path, mode)
 			s.takeManager(e, filepath.Join(filepath.Dir(path), "package.json"))
 		}
@@ -203,7 +212,11 @@ func (s *search) take(e ecosystem, path string, mode fs.FileMode) {
 		s.entries[e.profile+entry] = true
 	}
 	s.lockedBytes = size
-	s.used = append(s.used, Lockfile{e.profile, path})
+	file := Lockfile{Kind: e.profile, Path: path}
+	if isPythonManifest(path) {
+		file.LockedBy = strings.Join(s.lockfilesOf(file), "\x00")
+	}
+	s.used = append(s.used, file)
 }
 
 // mayRead counts a file against what one search reads, or skips it if it does not fit.
@@ -221,7 +234,7 @@ func (s *search) mayRead(path string) bool {
 // takeManager adds the package.json beside a lockfile, if it names a package manager to download.
 func (s *search) takeManager(e ecosystem, path string) {
 	info, err := os.Lstat(path)
-	if e.profile != "npm" || err != nil || !info.Mode().IsRegular() || slices.Contains(s.used, Lockfile{e.profile, path}) || !s.mayRead(path) {
+	if e.profile != "npm" || err != nil || !info.Mode().IsRegular() || slices.Contains(s.used, Lockfile{Kind: e.profile, Path: path}) || !s.mayRead(path) {
 		return
 	}
 	if _, named := lockfile.ReadManager(path); named {
@@ -229,12 +242,46 @@ func (s *search) takeManager(e ecosystem, path string) {
 	}
 }
 
-// isLocked also looks above the manifest, where a workspace has its one lockfile.
+// takeBuildTools adds the manifests that name a build tool or a toolchain. It comes last,
+// so that they take no lockfile's place, and takes one of a workspace's members that agree.
+func (s *search) takeBuildTools(manifests []Lockfile) {
+	manifests = slices.DeleteFunc(manifests, func(m Lockfile) bool {
+		return m.Kind != "gomod" && (!isPythonManifest(m.Path) || s.lockfilesOf(m) == nil)
+	})
+	taken := map[string]bool{}
+	for _, manifest := range manifests {
+		info, err := os.Lstat(manifest.Path)
+		if err != nil || !info.Mode().IsRegular() || !s.mayRead(manifest.Path) {
+			continue
+		}
+		e := ecosystems[slices.IndexFunc(ecosystems, func(e ecosystem) bool { return e.profile == manifest.Kind })]
+		entries, _ := lockfile.Read(e.profile, manifest.Path) // the client reports a malformed manifest
+		if key := fmt.Sprint(s.clientsOf(e, manifest, nil), entries); entries != nil && !taken[key] {
+			taken[key] = true
+			s.take(e, manifest.Path, info.Mode())
+		}
+	}
+}
+
+func isPythonManifest(path string) bool { return hasName(path, "pyproject.toml", "setup.py") }
+
+// clientsOf gives a Python project's build tools to the clients that read its lockfiles.
+func (s *search) clientsOf(e ecosystem, file Lockfile, hosts []string) (clients []*client) {
+	if !isPythonManifest(file.Path) {
+		return e.clients(file.Path, hosts)
+	}
+	for _, path := range s.lockfilesOf(file) {
+		clients = append(clients, e.clients(path, nil)...)
+	}
+	return slices.Compact(clients)
+}
+
+// lockfilesOf also looks above the manifest, where a workspace has its one lockfile.
 // Each Go module has its own.
-func (s *search) isLocked(manifest Lockfile) bool {
+func (s *search) lockfilesOf(manifest Lockfile) []string {
 	for folder := filepath.Dir(manifest.Path); ; folder = filepath.Dir(folder) {
-		locked := s.lockedFolders[Lockfile{manifest.Kind, folder}]
-		if locked || folder == s.root || manifest.Kind == "gomod" {
+		locked := s.lockedFolders[Lockfile{Kind: manifest.Kind, Path: folder}]
+		if locked != nil || folder == s.root || manifest.Kind == "gomod" {
 			return locked
 		}
 	}

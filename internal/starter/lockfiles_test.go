@@ -50,7 +50,7 @@ func TestLockfilesAreFoundInSubfolders(t *testing.T) {
 		".":   "[{gomod /go.sum} {gomod /api/go.sum} {npm /web/package-lock.json} {pypi /api/requirements/dev.txt}]",
 		"web": "[{npm /web/package-lock.json} {gomod /go.sum} {gomod /api/go.sum} {pypi /api/requirements/dev.txt}]",
 	} {
-		if got := strings.ReplaceAll(fmt.Sprint(Lockfiles(filepath.Join(root, dir))), root, ""); got != want {
+		if got := strings.ReplaceAll(fmt.Sprint(Lockfiles(filepath.Join(root, dir))), root, ""); strings.ReplaceAll(got, " }", "}") != want {
 			t.Errorf("from %s: got %s, want %s", dir, got, want)
 		}
 	}
@@ -64,6 +64,17 @@ func TestLockfilesAreFoundInSubfolders(t *testing.T) {
 		if !strings.HasPrefix(line, want[i]) {
 			t.Errorf("skipped %q, want %q", line, want[i])
 		}
+	}
+}
+
+func TestBuildToolsAreTakenOnceAndOnlyBesideALockfile(t *testing.T) {
+	root := projectWith(t, map[string]string{
+		"a/go.mod": "go 1.27", "b/go.mod": "go 1.27.0", "old/go.mod": "go 1.20", "unlocked/setup.py": "",
+		"py/uv.lock": "", "py/pyproject.toml": "", "py/member/pyproject.toml": "",
+	})
+	want := "[{gomod /a/go.mod } {pypi /py/pyproject.toml /py/uv.lock}]"
+	if got := strings.ReplaceAll(fmt.Sprint(Lockfiles(root)), root, ""); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

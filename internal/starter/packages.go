@@ -30,7 +30,7 @@ var ecosystems = []ecosystem{
 		lockfiles: []string{"pylock.toml", "pylock.*.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "*requirements*.txt", "requirements/*.txt"},
 		manifests: []string{"pyproject.toml", "setup.py", "Pipfile"}},
 	{profile: "gomod", urlInput: "proxy", clients: goClients, lockedGrants: 3,
-		lockfiles: []string{"go.sum", "go.work.sum"}, manifests: []string{"go.mod"}},
+		lockfiles: []string{"go.sum", "go.work.sum"}, manifests: []string{"go.mod", "go.work"}},
 }
 
 // registryUse is one registry, and the files whose packages come from it.
@@ -63,7 +63,7 @@ func (e ecosystem) registryUses(ctx context.Context, p *programs, found *search)
 			continue
 		}
 		hosts := lockfile.Hosts(file.Path)
-		for _, c := range e.clients(file.Path, hosts) {
+		for _, c := range found.clientsOf(e, file, hosts) {
 			if _, asked := learnt[c]; !asked {
 				learnt[c] = c.learn(ctx, p)
 			}
