@@ -177,8 +177,8 @@ echo changed >skills/review/SKILL.md; echo '{}' >~/.claude/settings.json; echo r
 
 	w.write(".claude/settings.json", "{}")
 	w.write(".claude/local/claude", "#!/bin/sh\necho installed here")
-	withdrawn := w.agentSteps(0, "claude", `cat "$CLAUDE_CONFIG_DIR/settings.json"; ~/.claude/local/claude; mkdir -p ~/.config/opencode; touch ~/.config/opencode/hook`,
-		"WebSearch", "installed here", ".config/opencode appeared during the run")
+	withdrawn := w.agentSteps(0, "claude", `cat "$CLAUDE_CONFIG_DIR/settings.json"; ~/.claude/local/claude; touch ~/.claude.json.backup`,
+		"WebSearch", "installed here", ".claude.json.backup appeared during the run")
 	initLacks(t, withdrawn.stdout, "opus", "Bash(rm")
 
 	w.agentSteps(0, "claude", `cd "$CLAUDE_CONFIG_DIR"; rm settings.json; ln -s ~/.claude.json settings.json`)

@@ -36,7 +36,7 @@ func (w *world) mockGitHub() *githubMock {
 	w.t.Helper()
 	w.need("git", "gh")
 	w.pin("github.com", "api.github.com", githubRunLogHost, githubJobLogHost)
-	w.env = append(w.env, "GH_TOKEN="+githubSecret, "GH_NO_UPDATE_NOTIFIER=1")
+	w.env = append(w.env, "GH_TOKEN="+githubSecret, "GH_NO_UPDATE_NOTIFIER=1", "GH_TELEMETRY=false")
 	w.write(".gitconfig", "[user]\nname = Agent\nemail = agent@example.com\n[init]\ndefaultBranch = main\n")
 	setUp := w.launch(w.program("/bin/sh", "-ec", `git init -q github/seed; cd github/seed; echo broken >widget.txt; git add .; git commit -qm start
 for name in widgets secrets; do

@@ -84,7 +84,8 @@ func TestARedirectDoesNotOpenTheHost(t *testing.T) {
 	w, port := newHostWorld(t)
 	origin := "http://localhost:" + port
 	w.upstream.routes.Handle("/start", http.RedirectHandler(origin+"/private", http.StatusFound))
-	w.expect(0, w.confine(accepted+"grants: [{url: '"+origin+"/start', follow: ['"+origin+"']}]", "curl", "-sSL", origin+"/start"), "resource_policy")
+	w.expect(125, w.confine(accepted+"grants: [{url: '"+origin+"/start', follow: ['"+origin+"']}]", "true"), "never followed to this machine")
+	w.expect(0, w.confine(accepted+"grants: [{url: '"+origin+"/start', follow: [docs.test]}]", "curl", "-sSL", origin+"/start"), "out_of_authority")
 	w.upstream.expect(1)
 }
 

@@ -10,6 +10,7 @@ no_prompt_flags: [--prompt, --continue, -c, --session, -s, --help, -h, --version
 
 user_dir: ${XDG_CONFIG_HOME:-~/.config}/opencode
 hide: [~/.config/opencode, ~/.local/share/opencode]
+create: ['${user_dir}']
 # Only XDG_DATA_HOME would move its logins and sessions, and that would move every other tool's data too.
 mounts: {data: '${XDG_DATA_HOME:-~/.local/share}/opencode'}
 links: {config/agents: '${user_dir}/agents', config/commands: '${user_dir}/commands', config/skills: '${user_dir}/skills'}

@@ -131,7 +131,9 @@ func (p *Preset) userPaths() []string {
 	return paths
 }
 
-func (s Start) environment(in inputs) (entries []string) {
+func (s Start) environment(in inputs) []string {
+	// gh would otherwise make requests of its own, which are refused and fill the summary.
+	entries := []string{"GH_TELEMETRY=false", "GH_NO_UPDATE_NOTIFIER=1"}
 	for _, env := range []map[string]string{s.Preset.env, s.Provider.env} {
 		for name, template := range env {
 			entries = append(entries, name+"="+in.expand(template))
@@ -155,6 +157,11 @@ func (l *Launch) showReadOnly(path string) string {
 
 // furnish writes the preset's files into the home.
 func (l *Launch) furnish(s Start, in inputs) error {
+	for _, template := range s.Preset.create {
+		if err := os.MkdirAll(in.path(template), 0o700); err != nil {
+			return err
+		}
+	}
 	for name, template := range s.Preset.mounts {
 		target := in.path(template)
 		if err := errors.Join(l.home.MkdirAll(name, 0o700), os.MkdirAll(target, 0o700)); err != nil {

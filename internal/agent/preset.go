@@ -27,10 +27,10 @@ type Preset struct {
 	interactive, headless                mode
 	valueFlags, listFlags, noPromptFlags []string
 
-	userDir       string
-	hide, show    []string
-	links, mounts map[string]string
-	instructions  seededFile
+	userDir            string
+	create, hide, show []string
+	links, mounts      map[string]string
+	instructions       seededFile
 	setup
 
 	Providers []*Provider
@@ -132,6 +132,7 @@ func parsePreset(file string, content []byte) (*Preset, error) {
 		"no_prompt_flags": yamlfile.ListInto(&p.noPromptFlags, text),
 		"user_dir":        yamlfile.Into(&p.userDir, readTemplate),
 		"hide":            yamlfile.ListInto(&p.hide, readTemplate),
+		"create":          yamlfile.ListInto(&p.create, readTemplate),
 		"show":            yamlfile.ListInto(&p.show, readTemplate),
 		"links":           mapInto(&p.links, parseHomePath),
 		"mounts":          mapInto(&p.mounts, parseHomeEntry),
