@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/egress-pep/egress-pep/internal/lazy"
 )
 
@@ -33,19 +31,22 @@ var (
 // parsePyproject gives the entries of a project's build requirements. Without any
 // build-system table, installers use setuptools.
 func parsePyproject(data []byte) ([]string, error) {
-	var project struct {
-		BuildSystem *struct {
-			Requires []string `toml:"requires"`
-		} `toml:"build-system"`
-	}
-	if toml.Unmarshal(data, &project) != nil {
+	var requires []string
+	declared := false
+	err := walkTOML(data, func(key, text string) {
+		if key == ".build-system.requires[]" {
+			requires = append(requires, text)
+		}
+		declared = declared || key == ".build-system" || requires != nil
+	})
+	if err != nil {
 		return nil, errors.New("the pyproject.toml is not TOML with a list of build requirements; correct it")
 	}
-	if project.BuildSystem == nil {
+	if !declared {
 		return buildEntries("setuptools"), nil
 	}
 	var entries []string
-	for _, requirement := range project.BuildSystem.Requires {
+	for _, requirement := range requires {
 		if match := indexRequirement().FindStringSubmatch(requirement); match != nil {
 			entries = append(entries, buildEntries(normalisedName(match[1]))...)
 		}

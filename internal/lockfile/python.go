@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/egress-pep/egress-pep/internal/lazy"
 )
@@ -75,27 +72,36 @@ func parseRequirements(text string) ([]string, error) {
 }
 
 type pythonPackage struct {
-	Name    string `toml:"name"`
-	Version string `toml:"version"`
-	Source  struct {
-		Editable string `toml:"editable"`
-		Virtual  string `toml:"virtual"`
-	} `toml:"source"` // uv lists the project itself, with one of these
+	name, version string
+	// local is set for the project itself, which uv lists too.
+	local bool
 }
 
+// parsePythonTOML reads the package tables of uv, Poetry and PDM, and the packages of pylock.toml.
 func parsePythonTOML(data []byte) ([]string, error) {
-	var lock struct {
-		Package  []pythonPackage `toml:"package"`  // uv, Poetry and PDM
-		Packages []pythonPackage `toml:"packages"` // pylock.toml
-	}
-	if err := toml.Unmarshal(data, &lock); err != nil {
+	packages := []pythonPackage{{}}
+	err := walkTOML(data, func(key, text string) {
+		switch last := &packages[len(packages)-1]; key {
+		case ".package", ".packages":
+			if last.name == "" {
+				packages = packages[:len(packages)-1]
+			}
+			packages = append(packages, pythonPackage{})
+		case ".package.name", ".packages.name":
+			last.name = text
+		case ".package.version", ".packages.version":
+			last.version = text
+		case ".package.source.editable", ".package.source.virtual":
+			last.local = true
+		}
+	})
+	if err != nil {
 		return nil, errors.New("the lockfile is not TOML with a list of packages; generate it again")
 	}
 	var entries []string
-	for _, pkg := range slices.Concat(lock.Package, lock.Packages) {
-		local := pkg.Source.Editable != "" || pkg.Source.Virtual != ""
-		if !local && pythonName().MatchString(pkg.Name) && pythonVersion().MatchString(pkg.Version) {
-			entries = append(entries, pythonEntries(pkg.Name, pkg.Version)...)
+	for _, pkg := range packages {
+		if !pkg.local && pythonName().MatchString(pkg.name) && pythonVersion().MatchString(pkg.version) {
+			entries = append(entries, pythonEntries(pkg.name, pkg.version)...)
 		}
 	}
 	return entries, nil
