@@ -95,7 +95,7 @@ func (s *Spec) Reaches(host Host, port uint16) bool {
 }
 
 // Cover returns the most specific grants for a request, in file order; there is
-// more than one only on an exact tie. Its error is a *Refusal.
+// more than one only on an exact tie, or behind a fallback grant. Its error is a *Refusal.
 func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
 	best := s.mostSpecific(method, u, literal)
 	if len(best) == 0 {
@@ -133,9 +133,16 @@ func (s *Spec) mostSpecific(method string, u URL, how reading) []*Grant {
 		}
 	}
 	slices.Sort(places)
-	if slices.ContainsFunc(places, func(place int) bool { return s.Grants[place].Operation == nil && s.Grants[place].URL.Host.Exact() }) {
-		places = slices.DeleteFunc(places, func(place int) bool { return s.Grants[place].Details().Fallback })
+	best := s.narrowest(places)
+	// What a fallback grant refuses is left to the grants that would apply without it.
+	if slices.ContainsFunc(best, func(g *Grant) bool { return g.Details().Fallback }) {
+		behind := s.narrowest(slices.DeleteFunc(places, func(place int) bool { return s.Grants[place].Details().Fallback }))
+		best = append(best, slices.DeleteFunc(behind, func(g *Grant) bool { return slices.Contains(best, g) })...)
 	}
+	return best
+}
+
+func (s *Spec) narrowest(places []int) []*Grant {
 	var best []*Grant
 	for _, place := range places {
 		grant, order := s.Grants[place], 1

@@ -136,6 +136,12 @@ func (r *rule) describe() string {
 	if r.prefix != "" {
 		parts = append(parts, "must start with "+quoteWhole(r.prefix))
 	}
+	if r.inline {
+		parts = append(parts, "must be a data: URL or base64")
+	}
+	if r.closed {
+		parts = append(parts, "may hold only the listed members")
+	}
 	if r.domain != "" {
 		parts = append(parts, "must be one address or URL in "+string(r.domain))
 	}
@@ -153,7 +159,7 @@ func (r *rule) describe() string {
 	}
 	if r.content {
 		parts = append(parts, "is content that picks no recipient")
-	} else if r.shapeless() {
+	} else if r.shapeless() && !r.closed {
 		parts = append(parts, "may be anything")
 	}
 	if r.maxBytes != Unlimited {

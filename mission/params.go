@@ -130,10 +130,16 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 	} else if v.Kind != Object {
 		return violation(name, "is not an object")
 	}
-	if !c.branches[name] {
+	closed := own != nil && own.closed
+	if closed {
+		cover = nil
+	} else if !c.branches[name] {
 		return nil
 	}
 	for _, member := range v.Members {
+		if closed && c.branches[name+".*"] {
+			member.Name = "*"
+		}
 		if strings.Contains(member.Name, ".") {
 			return violation(name, "has a key with a dot, which could pass for a nested value")
 		}

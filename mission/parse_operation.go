@@ -12,7 +12,7 @@ import (
 // ParseCompiled is Parse for a file that uses profiles. compiled is what the registry
 // made of those entries: for each, in order, a YAML list of grants.
 func ParseCompiled(name string, data, compiled []byte) (*Spec, error) {
-	root, err := yamlfile.Parse(name, compiled)
+	root, err := yamlfile.ParseCompiled(name, compiled)
 	if err != nil {
 		return nil, err
 	}

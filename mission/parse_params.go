@@ -83,6 +83,8 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		"max_bytes": limitInto(&r.maxBytes, yamlfile.Node.Size),
 		"content":   yamlfile.Into(&r.content, yamlfile.Node.Bool),
 		"optional":  yamlfile.Into(&r.optional, yamlfile.Node.Bool),
+		"inline":    yamlfile.Into(&r.inline, yamlfile.Node.Bool),
+		"closed":    yamlfile.Into(&r.closed, yamlfile.Node.Bool),
 		"absent":    yamlfile.Into(&r.absent, yamlfile.Node.Bool),
 	})
 	if oneOf != nil {
@@ -91,7 +93,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case r.absent && (!r.shapeless() || r.content || r.maxBytes != Unlimited):
+	case r.absent && (!r.shapeless() || r.content || r.closed || r.maxBytes != Unlimited):
 		return nil, n.Fail("absent allows no value, so nothing else applies", "remove the other keys")
 	case r.absent:
 		r.optional = true
@@ -99,7 +101,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		return nil, n.Fail("one_of is empty, so no value passes", "list a value, or remove the parameter")
 	case r.min != nil && r.max != nil && r.min.value.Cmp(r.max.value) > 0:
 		return nil, n.Fail("min is above max, so no value passes", "swap them")
-	case r.shapeless() && r.maxBytes == Unlimited && !r.content && !r.optional:
+	case r.shapeless() && r.maxBytes == Unlimited && !r.content && !r.optional && !r.closed:
 		return nil, n.Fail("the rule says nothing", "give a value, a bound such as max_bytes, or content: true")
 	}
 	return r, nil

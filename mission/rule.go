@@ -23,6 +23,8 @@ type rule struct {
 	content  bool
 	optional bool
 	absent   bool
+	inline   bool
+	closed   bool
 
 	// These are pattern and excluded as typed.
 	patternText, excludedText string
@@ -36,7 +38,7 @@ type bound struct {
 // shapeless reports a rule that says nothing of a value's type, and so also
 // admits a file or a whole object.
 func (r *rule) shapeless() bool {
-	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.pattern == nil && r.excluded == nil && r.min == nil && r.max == nil
+	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.pattern == nil && r.excluded == nil && r.min == nil && r.max == nil && !r.inline
 }
 
 // names reports whether a value that passes cannot pick an unforeseen recipient.
@@ -61,6 +63,8 @@ func (r *rule) fault(v Value) string {
 		return "has a value that the Mission does not allow"
 	case r.prefix != "" && (!v.isText() || !strings.HasPrefix(v.Text, r.prefix)):
 		return "does not start with its prefix"
+	case r.inline && (!v.isText() || !isInline(v.Text)):
+		return "is neither a data: URL nor base64"
 	case r.domain != "" && (!v.isText() || !inDomain(v.Text, r.domain)):
 		return "is not one address or URL in its domain"
 	case r.pattern != nil && (!v.isText() || !r.pattern.MatchString(v.Text)):
@@ -69,6 +73,12 @@ func (r *rule) fault(v Value) string {
 		return "contains text that its rule excludes, " + visible.Quote(r.excludedText)
 	}
 	return r.rangeFault(v)
+}
+
+// isInline uses no pattern, which would take a second over a large file.
+func isInline(text string) bool {
+	const base64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_=\r\n"
+	return strings.HasPrefix(text, "data:") || strings.TrimLeft(text, base64) == ""
 }
 
 func (r *rule) rangeFault(v Value) string {
@@ -125,7 +135,9 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		Content  bool              `json:"content,omitempty"`
 		Optional bool              `json:"optional,omitempty"`
 		Absent   bool              `json:"absent,omitempty"`
-	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Excludes: r.excludedText, Content: r.content, Optional: r.optional, Absent: r.absent}
+		Inline   bool              `json:"inline,omitempty"`
+		Closed   bool              `json:"closed,omitempty"`
+	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Excludes: r.excludedText, Content: r.content, Optional: r.optional, Absent: r.absent, Inline: r.inline, Closed: r.closed}
 	if r.oneOf != nil {
 		for _, literal := range r.oneOf.list {
 			out.OneOf = append(out.OneOf, encodeLiteral(literal))

@@ -154,6 +154,9 @@ func (r *rule) within(outer *rule) bool {
 	if r.absent || outer.absent {
 		return r.absent
 	}
+	if outer.closed && !r.closed && r.shapeless() {
+		return false
+	}
 	fits := outer.maxBytes == Unlimited || (r.maxBytes != Unlimited && r.maxBytes <= outer.maxBytes)
 	if r.oneOf != nil {
 		// A literal admits its own type, the same text in a form, and a number padded with zeros.
@@ -164,6 +167,7 @@ func (r *rule) within(outer *rule) bool {
 	}
 	return fits && outer.oneOf == nil &&
 		strings.HasPrefix(r.prefix, outer.prefix) &&
+		(r.inline || !outer.inline) &&
 		(outer.domain == "" || r.domain == outer.domain || r.domain.below(outer.domain)) &&
 		(outer.pattern == nil || r.patternText == outer.patternText) &&
 		(outer.excluded == nil || r.excludedText == outer.excludedText) &&

@@ -2,7 +2,6 @@ package registry
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,14 +19,17 @@ const (
 	maxUses = 100
 	// These bound the work for a whole file, which an agent may have written.
 	maxOperations = 1000
-	maxRendered   = 2 * yamlfile.MaxBytes
+	maxRendered   = 2 * yamlfile.MaxCompiledBytes
 )
 
 // effort is what a file's profile entries have cost so far.
 type effort struct{ operations, rendered int }
 
-func (e *effort) charge(rendered string, at yamlfile.Node) error {
-	e.operations, e.rendered = e.operations+1, e.rendered+len(rendered)
+func (e *effort) charge(op *operation, rendered string, at yamlfile.Node) error {
+	// Those that come unasked are left out, so that a profile can gain one and a file still loads.
+	if e.rendered += len(rendered); op.withAny == nil {
+		e.operations++
+	}
 	switch {
 	case e.operations > maxOperations:
 		return at.Fail("the profile entries allow more than 1,000 operations in all", "list fewer")
@@ -38,7 +40,7 @@ func (e *effort) charge(rendered string, at yamlfile.Node) error {
 }
 
 func tooManyGrants(at yamlfile.Node) error {
-	return at.Fail("the profiles give more than 4 MiB of grants", "use a smaller lockfile, or fewer profiles")
+	return at.Fail("the profiles give more than 8 MiB of grants", "use a smaller lockfile, or fewer profiles")
 }
 
 // Compile parses a Mission file, turning its profile entries into grants. It also
@@ -93,7 +95,7 @@ func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matr
 		return nil, err
 	}
 	compiled, err := yaml.Marshal(lists)
-	if len(compiled) > yamlfile.MaxBytes {
+	if len(compiled) > yamlfile.MaxCompiledBytes {
 		return nil, tooManyGrants(grants)
 	}
 	return compiled, err
@@ -101,15 +103,23 @@ func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matr
 
 func (u *use) compile(matrix *Matrix, spent *effort) (*yaml.Node, error) {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
+	var earlier mission.Legs
 	for _, allowed := range u.allowed {
-		u.values["operation"] = allowed.name
-		shared, err := u.sharedKeys(allowed, matrix)
+		u.values["operation"], u.values["params_ruled"] = allowed.name, allowed.params != nil && allowed.params.IsMapping()
+		legs, err := u.legs(allowed, matrix)
+		if err != nil {
+			return nil, err
+		}
+		if earlier |= legs; allowed.inheritsLegs {
+			legs = earlier
+		}
+		shared, err := u.sharedKeys(allowed, legs)
 		if err != nil {
 			return nil, err
 		}
 		rendered, err := u.render(allowed.grants)
 		if err == nil {
-			err = spent.charge(rendered, u.at)
+			err = spent.charge(allowed.operation, rendered, u.at)
 		}
 		if err != nil {
 			return nil, err
@@ -156,19 +166,26 @@ func (u *use) passMembers(grants []*yaml.Node) error {
 	return nil
 }
 
-// sharedKeys returns what every grant of an operation has.
-func (u *use) sharedKeys(allowed allowance, matrix *Matrix) (map[string]*yaml.Node, error) {
-	var legs mission.Legs
-	for _, leg := range allowed.legs {
+// legs returns those that the Mission states for an operation, or else the matrix or the profile.
+func (u *use) legs(allowed allowance, matrix *Matrix) (legs mission.Legs, err error) {
+	listed := allowed.legs
+	tool, err := u.render(allowed.legsOf)
+	if allowed.statedLegs != nil {
+		listed = allowed.statedLegs
+	} else if tool != "" {
+		return matrix.Lookup(tool).Legs, err
+	}
+	for _, leg := range listed {
 		legs |= leg
 	}
-	tool, toolErr := u.render(allowed.legsOf)
-	description, descriptionErr := u.render(allowed.description)
+	return legs, err
+}
+
+// sharedKeys returns what every grant of an operation has.
+func (u *use) sharedKeys(allowed allowance, legs mission.Legs) (map[string]*yaml.Node, error) {
+	description, err := u.render(allowed.description)
 	if allowed.paramsUnder != "" && (allowed.params == nil || !allowed.params.IsMapping()) {
 		description += ", with any arguments"
-	}
-	if tool != "" {
-		legs = matrix.Lookup(tool).Legs
 	}
 	keys := map[string]*yaml.Node{
 		"name": yamlfile.Quoted(u.label + "." + allowed.name), "profile": yamlfile.Quoted(u.label),
@@ -180,7 +197,7 @@ func (u *use) sharedKeys(allowed allowance, matrix *Matrix) (map[string]*yaml.No
 		keys["legs"].Content = append(keys["legs"].Content, yamlfile.Quoted(name))
 	}
 	maps.Copy(keys, allowed.options)
-	return keys, errors.Join(toolErr, descriptionErr)
+	return keys, err
 }
 
 // grant joins a template's grant to its operation's keys, which win, bar the credential.

@@ -49,6 +49,7 @@ type operation struct {
 	effect            string
 	legs              []mission.Legs
 	legsOf            string
+	inheritsLegs      bool
 	named             bool
 	needs, withAny    []string
 	paramsUnder       string
@@ -129,7 +130,7 @@ func eachEntry(read func(name string, n yamlfile.Node) error) func(yamlfile.Node
 }
 
 func (p *profile) readInput(name string, n yamlfile.Node) error {
-	if name == "operation" || name == "allowed" {
+	if name == "operation" || name == "allowed" || name == "params_ruled" {
 		return n.Fail("templates already have this name", "rename the input")
 	}
 	in, text := &input{matches: `[A-Za-z0-9._/:@-]+`}, yamlfile.Node.Text
@@ -153,15 +154,16 @@ func (p *profile) readOperation(name string, n yamlfile.Node) error {
 	op, text := &operation{name: name}, yamlfile.Node.Text
 	p.operations = append(p.operations, op)
 	err := n.Decode(yamlfile.Fields{
-		"description":  yamlfile.Into(&op.description, text),
-		"effect":       yamlfile.Into(&op.effect, readEffect),
-		"legs":         yamlfile.ListInto(&op.legs, yamlfile.Parsed(mission.ParseLeg)),
-		"legs_of":      yamlfile.Into(&op.legsOf, text),
-		"named":        yamlfile.Into(&op.named, yamlfile.Node.Bool),
-		"needs":        yamlfile.ListInto(&op.needs, text),
-		"with_any":     yamlfile.ListInto(&op.withAny, text),
-		"params_under": yamlfile.Into(&op.paramsUnder, text),
-		"grants":       yamlfile.Into(&op.grants, text),
+		"description":   yamlfile.Into(&op.description, text),
+		"effect":        yamlfile.Into(&op.effect, readEffect),
+		"legs":          yamlfile.ListInto(&op.legs, yamlfile.Parsed(mission.ParseLeg)),
+		"legs_of":       yamlfile.Into(&op.legsOf, text),
+		"inherits_legs": yamlfile.Into(&op.inheritsLegs, yamlfile.Node.Bool),
+		"named":         yamlfile.Into(&op.named, yamlfile.Node.Bool),
+		"needs":         yamlfile.ListInto(&op.needs, text),
+		"with_any":      yamlfile.ListInto(&op.withAny, text),
+		"params_under":  yamlfile.Into(&op.paramsUnder, text),
+		"grants":        yamlfile.Into(&op.grants, text),
 	})
 	if err == nil && (op.description == "" || op.effect == "" || op.grants == "" || (op.legs == nil) == (op.legsOf == "")) {
 		return n.Fail("the operation is incomplete", "give it a description, an effect, grants, and one of legs and legs_of")

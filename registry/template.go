@@ -67,7 +67,7 @@ func (u *use) render(text string) (string, error) {
 
 // outline renders an operation's description with each input's name, in capitals, as its value.
 func (p *profile) outline(op *operation) string {
-	u := &use{profile: p, values: map[string]any{"operation": op.name, "allowed": []string{op.name}}, given: map[string]bool{}}
+	u := &use{profile: p, values: map[string]any{"operation": op.name, "allowed": []string{op.name}, "params_ruled": false}, given: map[string]bool{}}
 	for name := range p.inputs {
 		u.set(name, []string{strings.ToUpper(name)})
 	}

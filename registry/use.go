@@ -13,6 +13,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/lockfile"
 	"github.com/egress-pep/egress-pep/internal/visible"
 	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/mission"
 )
 
 const (
@@ -42,6 +43,8 @@ type allowance struct {
 	name    string
 	options map[string]*yaml.Node
 	params  *yamlfile.Node
+	// statedLegs is nil unless the Mission gives the operation legs.
+	statedLegs []mission.Legs
 }
 
 func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
@@ -138,9 +141,9 @@ func (u *use) readAllowed(n yamlfile.Node) error {
 		if err != nil {
 			return err
 		}
-		// The values are checked with the rest of the compiled grant.
-		fields := yamlfile.Fields{}
-		for _, key := range []string{"max_calls", "approval", "permit", "legs", "effect", "emits"} {
+		// The other values are checked with the rest of the compiled grant.
+		fields := yamlfile.Fields{"legs": yamlfile.ListInto(&allowed.statedLegs, yamlfile.Parsed(mission.ParseLeg))}
+		for _, key := range []string{"max_calls", "approval", "permit", "effect", "emits"} {
 			fields[key] = func(n yamlfile.Node) error { allowed.options[key] = n.Detached(); return nil }
 		}
 		if allowed.paramsUnder != "" {

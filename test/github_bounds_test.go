@@ -106,14 +106,35 @@ func TestGitHubOlderOperationsGainNoWrite(t *testing.T) {
 	github.expectOnlyLookups()
 }
 
-func TestGitHubLeavesSearchesToTheUsersBroaderGrant(t *testing.T) {
+func TestGitHubLeavesWhatItRefusesToTheUsersBroaderGrant(t *testing.T) {
 	w := newWorld(t)
-	w.mockGitHub()
-	_, _, a := w.served(githubTainted + githubGrant + "  - {url: '" + githubAPI + "', credential: github}")
-	for _, path := range []string{"/search/issues?q=org:acme", "/repositories/999/issues"} {
+	w.mockGitHub().withOwnPull().mockLFS()
+	_, _, a := w.served(githubTainted + githubGrant + `
+  - {url: '` + githubAPI + `'}
+  - {url: '` + githubAPI + `/repos/acme/widgets/issues/**', methods: POST, params: content}
+  - {url: 'https://*.githubusercontent.com', legs: []}`)
+	a.post(githubAPI+"/repos/acme/widgets/issues/43/comments", `{"body": "a"}`, asJSON)
+	equal(t, "the last request", w.upstream.last().uri, "/repos/acme/widgets/issues/43/comments")
+	for path, credentialed := range map[string]bool{
+		"/search/issues?q=repo:acme/widgets": true, "/search/issues?q=org:acme": false,
+		"/repositories/1001/issues": true, "/repositories/999/issues": false,
+		"/repos/acme/widgets/readme": true, "/repos/acme/widgets/readme?novel=1": false,
+	} {
 		a.get(githubAPI + path)
 		equal(t, "the last request", w.upstream.last().uri, path)
+		equal(t, "a credential with "+path, w.upstream.last().header.Get("Authorization") != "", credentialed)
 	}
+	// The mock is on loopback, which a wildcard host does not reach, so the refusal shows which grant applied.
+	contains(t, a.get(lfsDownloads+"other").body, "needs a grant for the exact host")
+}
+
+func TestGitHubRepositoryItselfNeedsClone(t *testing.T) {
+	w := newWorld(t)
+	w.mockGitHub()
+	_, _, a := w.served(githubTainted + " {profile: github, with: {repo: acme/widgets, issue: 42}, allow: [comment]}")
+	denied(t, a.get(githubAPI+"/repos/acme/widgets"), "out_of_authority")
+	denied(t, a.get(githubAPI+"/repositories/1001"), "out_of_authority")
+	w.upstream.expect(0)
 }
 
 func TestGitHubReadsStayInTheRepository(t *testing.T) {
@@ -125,6 +146,8 @@ func TestGitHubReadsStayInTheRepository(t *testing.T) {
 		"/repos/Acme/Secrets", "/repos/acme/widgets2", "/repos/acme/widget%C5%BF", "/user/repos", "/user/emails", "/search/repositories?q=a",
 		"/repos/acme/widgets/compare/main...other:secrets:main", "/repos/acme/widgets/compare/main...other%253Amain",
 		"/repos/acme/widgets/commits?sha=other:main", "/repos/acme/widgets/actions/secrets", "/repos/acme/widgets/actions/variables",
+		"/repos/acme/widgets/branches/main/protection/restrictions/users", "/repos/acme/widgets/branches/agent/fix-42/protection",
+		"/repos/acme/widgets/branches/main%2Fprotection", "/repositories/1001/branches/main/protection",
 		"/search/issues", "/search/issues?q=repo:acme/widgets&q=secret", "/search/issues?q=repo:acme/widgets&q[]=secret",
 	} {
 		equal(t, path, a.get(githubAPI+path).code, http.StatusForbidden)
@@ -143,6 +166,12 @@ func TestGitHubReadsStayInTheRepository(t *testing.T) {
 	github.expectOnlyLookups()
 
 	passes(t, githubPost(a, `{ repository(owner: "ACME", name: "Widgets") { id sshUrl parent { sshUrl } } }`))
+	for _, path := range []string{
+		"", "/labels/area%2Fapi", "/branches/main", "/branches/agent/fix-42", "/commits/agent/fix-42", "/commits/agent%2Ffix-42",
+		"/commits/agent/fix-42/status", "/commits/agent%2Ffix-42/statuses", "/commits/agent/fix-42/check-runs",
+	} {
+		passes(t, a.get(githubAPI+"/repos/acme/widgets"+path))
+	}
 	passes(t, a.get(githubAPI+"/repositories/1001/actions/runs?page=2"))
 	passes(t, a.get(githubAPI+"/search/code?q=sprocket+repo:Acme/widgets"))
 }

@@ -14,7 +14,10 @@ func mcpMessage(method, params string) string {
 	return `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}` + params + `}}`
 }
 
-const mcpSearch = `,"name":"search_docs","arguments":{"project":"widgets","query":"x"}`
+const (
+	mcpSearch = `,"name":"search_docs","arguments":{"project":"widgets","query":"x"}`
+	mcpInput  = `,"inputResponses":{"who.next":{"action":"accept","content":{"to":"x"}}}`
+)
 
 func TestMCPRoundTripsAndTasks(t *testing.T) {
 	w := newWorld(t)
@@ -22,8 +25,11 @@ func TestMCPRoundTripsAndTasks(t *testing.T) {
 	w.upstream.routes.HandleFunc("mcp.test/mcp", func(http.ResponseWriter, *http.Request) {})
 	w.write("capabilities/docs.yaml", "tools: [{name: mcp.docs.search_docs, capabilities: [external_comm]}]")
 	w.configure("capabilities_dir", "capabilities")
-	_, m, a := w.served(accepted + "on_taint: deny\ngrants:" + mcpGrant)
-	const input = `,"inputResponses":{"who.next":{"action":"accept","content":{"to":"x"}}}`
+	_, m, a := w.served(accepted + `on_taint: deny
+grants:
+  - profile: mcp
+    with: {url: "` + mcpURL + `", server: docs, input_responses: [search_docs]}
+    allow: [{search_docs: {params: {project: widgets, query: {content: true}}}}, mcp_task_input, mcp_cancel_task]`)
 	named := []string{
 		mcpMessage("tools/call", mcpSearch+`,"requestState":"opaque"`),
 		mcpMessage("tools/call", mcpSearch+`,"task":{}`),
@@ -34,7 +40,7 @@ func TestMCPRoundTripsAndTasks(t *testing.T) {
 		mcpMessage("subscriptions/listen", `,"notifications":{"taskIds":["t"]}`),
 	}
 	// An answer to a tool's question may name a recipient.
-	unnamed := []string{mcpMessage("tools/call", mcpSearch+input), mcpMessage("tasks/update", `,"taskId":"t"`+input)}
+	unnamed := []string{mcpMessage("tools/call", mcpSearch+mcpInput), mcpMessage("tasks/update", `,"taskId":"t"`+mcpInput)}
 	for _, body := range append(named, unnamed...) {
 		passes(t, a.post(mcpURL, body, asJSON))
 		equal(t, "the body", w.upstream.last().body, body)
@@ -47,6 +53,33 @@ func TestMCPRoundTripsAndTasks(t *testing.T) {
 		equal(t, "status after taint of "+body, a.post(mcpURL, body, asJSON).code, http.StatusForbidden)
 	}
 	w.upstream.expect(2*len(named) + len(unnamed))
+}
+
+func TestMCPAnswersAndTasksKeepToTheToolsTerms(t *testing.T) {
+	w := newWorld(t)
+	w.pin("mcp.test")
+	g, _, a := w.served(modelsTainted + "grants: {profile: mcp, with: {url: '" + mcpURL + "'}, allow: [send: {params: {to: boss}}, free: {legs: []}]}")
+	const send, task = `,"name":"send","arguments":{"to":"boss"}`, `,"taskId":"t"`
+	for _, body := range []string{
+		mcpMessage("tools/call", send+mcpInput), mcpMessage("tools/call", send+`,"inputResponses":{"q":{"roots":[]}}`),
+		mcpMessage("tasks/update", task+mcpInput), mcpMessage("tasks/cancel", task),
+	} {
+		denied(t, a.post(mcpURL, body, asJSON), "parameter_violation")
+	}
+	a = g.agent(w.create(accepted + "budget: {writes: 0}\ngrants: {profile: mcp, with: {url: '" + mcpURL + "'}, allow: [mcp_cancel_task]}"))
+	contains(t, a.post(mcpURL, mcpMessage("tasks/cancel", task), asJSON).body, "quota_exceeded")
+	w.upstream.expect(0)
+
+	for legs, taints := range map[string]bool{"{}": true, "{legs: untrusted_input}": true, "{legs: []}": false} {
+		for _, body := range []string{
+			mcpMessage("tasks/get", task), mcpMessage("tasks/result", task), mcpMessage("subscriptions/listen", `,"notifications":{"taskIds":["t"]}`),
+		} {
+			m := w.create(accepted + "grants: {profile: mcp, with: {url: '" + mcpURL + "'}, allow: [find: " + legs + ", free: {legs: []}]}")
+			passes(t, g.agent(m).post(mcpURL, mcpMessage("tools/call", `,"name":"free"`+mcpInput), asJSON))
+			passes(t, g.agent(m).post(mcpURL, body, asJSON))
+			equal(t, "taint under "+legs+" by "+body, w.show(m.ID).Tainted, taints)
+		}
+	}
 }
 
 func TestMCPHeadersAgreeWithTheBody(t *testing.T) {

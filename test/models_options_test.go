@@ -56,6 +56,7 @@ func TestGeminiRefusesServerSideFeatures(t *testing.T) {
 		`"cachedContent":"c"`, `"cached_content":"c"`, `"tools":[{"googleSearch":{}}]`, `"tools":{"google_search":{}}`, `"tools":[[{"urlContext":{}}]]`,
 		`"tools":[{"functionDeclarations":[],"codeExecution":{}}]`, `"tools":[{"fileSearch":{}}]`, `"tools":[{"mcpServers":[]}]`, `"toolConfig":{"retrievalConfig":{}}`,
 		`"contents":[{"parts":[{"fileData":` + file + `}]}]`, `"contents":{"parts":{"file_data":` + file + `}}`, `"contents":[{"parts":[{"executableCode":{}}]}]`,
+		`"contents":[{"parts":[{"inlineData":{"data":"https://bad.test"}}]}]`,
 		`"system_instruction":{"parts":[{"fileData":` + file + `}]}`, `"contents":[{"parts":[{"function_response":{"parts":[{"fileData":` + file + `}]}}]}]`,
 	} {
 		for call, body := range map[string]string{"generateContent": "{" + member + "}", "countTokens": `{"generate_content_request":{` + member + "}}"} {
@@ -136,6 +137,37 @@ func TestTheLineInARefusalAdmitsTheMember(t *testing.T) {
 		denied(t, a.post(c.target, `{"model":"m","tools":[{"type":"aside"}]}`, asJSON), "parameter_violation")
 	}
 	w.upstream.expect(3)
+}
+
+func TestNoPartBringsAURLToAnotherServer(t *testing.T) {
+	w := newWorld(t)
+	_, _, a := w.served(`grants:
+  - {profile: openai, credential: '', with: {base_url: 'https://docs.test/v1'}, allow_members: [type=input_video]}
+  - {profile: anthropic, credential: '', with: {base_url: 'https://docs.test'}, allow_members: [type=input_video]}`)
+	const chat, responses, messages = "chat/completions", "responses", "messages"
+	send := func(endpoint, part, value string) reply {
+		member := map[string]string{chat: "messages", responses: "input", messages: "messages"}[endpoint]
+		return a.post("https://docs.test/v1/"+endpoint, `{"model":"m","`+member+`":[{"content":[`+strings.ReplaceAll(part, "$", `"`+value+`"`)+`]}]}`, asJSON)
+	}
+	inline := map[string][]string{
+		chat:      {`{"type":"file","file":{"filename":"a.pdf","file_data":$}}`, `{"type":"input_audio","input_audio":{"format":"wav","data":$}}`},
+		responses: {`{"type":"input_file","filename":"a.pdf","file_data":$}`, `{"type":"input_audio","input_audio":{"data":$}}`},
+		messages:  {`{"type":"image","source":{"type":"base64","data":$}}`, `{"type":"tool_result","content":[{"type":"image","source":{"data":$}}]}`},
+	}
+	for endpoint, parts := range inline {
+		for _, part := range append(parts, `{"video_url":{"url":$}}`, `{"audio_url":$}`, `{"image_url":$}`, `{"type":"input_video","video_url":$}`, `{"type":"text","novel":$}`) {
+			for _, value := range []string{"https://bad.test/x", " //bad.test/x"} {
+				denied(t, send(endpoint, part, value), "parameter_violation")
+			}
+		}
+	}
+	w.upstream.expect(0)
+	for endpoint, parts := range inline {
+		for _, part := range parts {
+			passes(t, send(endpoint, part, "data:application/pdf;base64,AAAA"))
+			passes(t, send(endpoint, part, "dat+/A=="))
+		}
+	}
 }
 
 func TestModelsAtAnotherBase(t *testing.T) {

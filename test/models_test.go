@@ -86,7 +86,7 @@ func TestModelsRefuseServerSideFeatures(t *testing.T) {
 			`"input":[{"content":[{"type":"input_file","file_id":"f"}]}]`,
 			`"input":[{"type":"computer_call_output","output":{"type":"computer_screenshot","image_url":"https://bad.test"}}]`,
 		},
-		modelsChatURL: {block(`{"type":"file","file":{"file_id":"f"}}`), block(`{"type":"image_url","image_url":"https://bad.test"}`)},
+		modelsChatURL: {block(`{"type":"file","file":{"file_id":"f"}}`), `"messages":[{"images":[{"image_url":{"url":"https://bad.test"}}]}]`},
 	} {
 		for _, member := range members {
 			t.Run(member, func(t *testing.T) {

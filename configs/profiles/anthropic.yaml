@@ -45,6 +45,16 @@ define: |
       {{.}}.source.content.source.file_id: {absent: true}
   {{end}}
 
+  {{/* Another server may fetch a URL from a source's data, or from a member of its own. */}}
+  {{define "block elsewhere"}}
+      {{.}}: {closed: true, content: true, optional: true}
+      {{- range split "cache_control caller citations context data encrypted_content from id input is_error name signature state_changes tabs text thinking title to tool tool_changes tool_name tool_use_id toolset_name transformations trigger" " "}}
+      {{$}}.{{.}}: {{template "free"}}
+      {{- end}}
+      {{.}}.source.data: {inline: true, content: true, optional: true}
+      {{.}}.source.content.source.data: {inline: true, content: true, optional: true}
+  {{end}}
+
   {{define "tool change"}}
       {{.}}.tool.type: {one_of: [tool_reference, tool_definition], optional: true}
       {{.}}.tool.definition.type: {{template "client tool"}}
@@ -67,8 +77,11 @@ define: |
     params:
       beta: {one_of: [true], optional: true}
       model: { {{template "model" .}} }
-      {{- range split "max_tokens stream temperature top_k top_p stop_sequences metadata thinking tool_choice cache_control context_management compaction diagnostics output_config output_format service_tier speed inference_geo billing_policy safeguards fallback_credit_token system tools messages messages.content messages.content.content messages.content.content.content" " "}}
+      {{- range split "max_tokens stream temperature top_k top_p stop_sequences metadata thinking tool_choice cache_control context_management compaction diagnostics output_config output_format service_tier speed inference_geo billing_policy safeguards fallback_credit_token system tools messages messages.content.content.content" " "}}
       {{.}}: {{template "free"}}
+      {{- end}}
+      {{- range split "messages.content messages.content.content" " "}}
+      {{if or $.base_url (ne $.host "api.anthropic.com")}}{{template "block elsewhere" .}}{{else}}{{.}}: {{template "free"}}{{end}}
       {{- end}}
       fallbacks.model: { {{template "model" .}}, optional: true}
       {{- range split "max_tokens speed thinking output_config" " "}}

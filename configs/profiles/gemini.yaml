@@ -36,6 +36,11 @@ define: |
       {{- range split "text thought thoughtSignature thought_signature inlineData inline_data functionCall function_call mediaResolution media_resolution videoMetadata video_metadata partMetadata part_metadata" " "}}
       {{$}}.parts.{{.}}: {{template "free"}}
       {{- end}}
+      {{- range split "inlineData inline_data" " "}}
+      {{$}}.parts.{{.}}.data: {inline: true, content: true, optional: true}
+      {{$}}.parts.functionResponse.parts.{{.}}.data: {inline: true, content: true, optional: true}
+      {{$}}.parts.function_response.parts.{{.}}.data: {inline: true, content: true, optional: true}
+      {{- end}}
       {{- range $result := split "functionResponse function_response" " "}}
       {{- range split "id name response scheduling willContinue will_continue parts.inlineData parts.inline_data" " "}}
       {{$}}.parts.{{$result}}.{{.}}: {{template "free"}}

@@ -37,6 +37,7 @@ define: |
     path: '{{template "git_path" ".git"}}/info/lfs/objects/batch'
     methods: POST
     lfs_batch: true
+    fallback: true
     refusals: {at: params.operation, expected: true}
     {{template "as_git" .}}
     params:
@@ -51,6 +52,7 @@ define: |
   {{/* The storage holds every repository's objects, so these grants cover what a batch answer named. */}}
   {{define "lfs_action" -}}
     lfs_action: true
+    fallback: true
     credential: ""
   {{- end}}
 
@@ -127,6 +129,7 @@ define: |
   {{define "rest_reads" -}}
   - url: {{template "api" .}}/repos/{{.repo}}/**
     path: '{{template "repo_path" .}}(?:{{template "paths" .}})'
+    fallback: true
     {{template "of_repo" .}}
     {{template "read_keys" .}}
   {{template "by_number" .}}
@@ -330,8 +333,9 @@ operations:
         methods: GET
         {{template "lfs_action"}}
       {{end}}
+      {{/* The first path is the repository's own, whose answer holds a token that can clone it. */}}
       {{define "paths" -}}
-        /(?:contents|readme)(?:/.*)?|/commits(?:/[^:%/]+)?|/compare/{{template "ref"}}|/branches(?:/{{template "ref"}})?
+        |/(?:contents|readme)(?:/.*)?|/(?:commits|branches)(?:/[^:%/]+)?|/compare/{{template "ref"}}
         {{- ""}}|/tags|/languages|/license
         {{- ""}}|/git/(?:blobs|commits|tags|trees|ref|refs|matching-refs)/{{template "ref"}}|/releases(?:/[0-9]+(?:/assets)?|/latest|/tags/.+)?
       {{- end}}
@@ -345,6 +349,13 @@ operations:
           {{- end}}
       {{- end}}
       {{template "rest_reads" .}}
+      {{/* What follows a slash may be another endpoint, such as a branch's protection, so only this branch may have one. */}}
+      {{if .branch}}{{range $kind := split "commits branches" " "}}{{range split (print $.branch " " (replace $.branch "/" "%2F")) " "}}
+      - url: {{template "api" $}}/repos/{{$.repo}}/{{$kind}}/{{.}}
+        fallback: true
+        {{template "of_repo" $}}
+        params: {page: {{template "short"}}, per_page: {{template "short"}}}
+      {{end}}{{end}}{{end}}
       - url: {{template "api" .}}/search/code
         {{template "rest_search" .}}
       - url: {{template "api" .}}/search/commits
@@ -543,6 +554,7 @@ operations:
       {{if .branch}}
       - url: {{template "api" .}}/repos/{{.repo}}/issues/*/comments
         methods: POST
+        fallback: true
         params: {body: {content: true}}
         {{template "on_own_pr" .}}
       {{end}}
@@ -691,6 +703,7 @@ operations:
       {{end}}
       - url: https://{{.host}}/{{.repo}}.git/info/lfs/locks/verify
         path: '{{template "git_path" ".git"}}/info/lfs/locks/verify'
+        fallback: true
         methods: POST
         params: {ref.name: {{template "short"}}, cursor: {{template "short"}}, limit: {{template "count"}}}
         {{template "as_git" .}}
@@ -705,7 +718,7 @@ operations:
       - url: {{template "api" $}}{{.}}
         repository: {{json $.repo}}
       {{end}}
-      {{define "paths"}}|/labels(?:/[^/]+)?|/topics{{end}}
+      {{define "paths"}}/labels(?:/.+)?|/topics{{end}}
       {{template "rest_reads" .}}
       {{template "graphql" .}}
         {{template "in_repo" .}}

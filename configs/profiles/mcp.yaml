@@ -3,6 +3,7 @@ description: Named tools of one MCP server, over streamable HTTP
 with:
   url: {description: The server's endpoint, required: true, matches: 'https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~/@:-]*)?'}
   server: {description: 'The server''s name in the capability matrix, as in mcp.SERVER.TOOL', matches: '[A-Za-z0-9_-]+'}
+  input_responses: {description: Tools that may be sent any answer to their questions although they have params, list: true}
 
 define: |
   {{define "free"}}{content: true, optional: true}{{end}}
@@ -15,6 +16,12 @@ define: |
       jsonrpc: "2.0"
       id: {content: true, max_bytes: 200, optional: true}
   {{end}}
+  {{define "task"}}
+  - url: {{template "endpoint" .}}
+    {{template "message"}}
+      params._meta: {{template "free"}}
+      params.taskId: {content: true}
+  {{- end}}
   {{define "list"}}
   - url: {{template "endpoint" .}}
     {{template "message"}}
@@ -36,22 +43,34 @@ operations:
           params._meta: {{template "free"}}
           # Not content: free arguments may pick a recipient.
           params.arguments: {optional: true}
+          {{- $free := not .params_ruled}}
+          {{- range .input_responses}}{{if eq . $.operation}}{{$free = true}}{{end}}{{end}}
+          {{- if $free}}
           params.inputResponses: {optional: true}
+          {{- else}}
+          # An answer's content could stand in for an argument. Four bytes hold {} or null.
+          params.inputResponses: {closed: true, optional: true}
+          params.inputResponses.*.action: {one_of: [accept, decline, cancel], optional: true}
+          params.inputResponses.*.content: {max_bytes: 4, content: true, optional: true}
+          {{- end}}
           params.requestState: {{template "free"}}
           params.task: {content: true, max_bytes: 200, optional: true}
-  # Apart from the tools, since the request does not say whose task it is.
+  # These two must be asked for: the request does not say whose task it is, so no tool's terms bind it.
   mcp_task_input:
-    description: Answer the questions of a tool that runs as a task
+    description: Answer the questions of any task, whatever its tool's params and approval
     effect: write
     legs: [external_comm]
-    with_any: ["*"]
     grants: |
-      - url: {{template "endpoint" .}}
-        {{template "message"}}
+      {{template "task" .}}
           method: tasks/update
-          params._meta: {{template "free"}}
-          params.taskId: {content: true}
           params.inputResponses: {optional: true}
+  mcp_cancel_task:
+    description: Cancel any task
+    effect: write
+    legs: [external_comm]
+    grants: |
+      {{template "task" .}}
+          method: tasks/cancel
   # With a task's id comes its result, whichever tool and client it is from.
   mcp_list_tasks:
     description: List all the tasks that the server shows this credential, and so read their results
@@ -62,7 +81,7 @@ operations:
           method: tasks/list
   # A read, so that keeping a session needs no approval and costs no write.
   mcp_session:
-    description: Open, keep and close a session, list the allowed tools, and follow their tasks
+    description: Open, keep and close a session, and list the allowed tools
     effect: read
     legs: [external_comm]
     with_any: ["*"]
@@ -73,14 +92,9 @@ operations:
           method:
             one_of: [initialize, server/discover, ping, tools/list, logging/setLevel, subscriptions/listen,
               notifications/initialized, notifications/cancelled, notifications/progress, notifications/roots/list_changed]
-          {{- range split "_meta protocolVersion capabilities clientInfo cursor level requestId reason progressToken progress total message notifications.taskIds notifications.toolsListChanged notifications.promptsListChanged notifications.resourcesListChanged" " "}}
+          {{- range split "_meta protocolVersion capabilities clientInfo cursor level requestId reason progressToken progress total message notifications.toolsListChanged notifications.promptsListChanged notifications.resourcesListChanged" " "}}
           params.{{.}}: {{template "free"}}
           {{- end}}
-      - url: {{template "endpoint" .}}
-        {{template "message"}}
-          method: {one_of: [tasks/get, tasks/result, tasks/cancel]}
-          params._meta: {{template "free"}}
-          params.taskId: {content: true}
       # The empty answer to a server's ping, or an error for any request of the server's.
       - url: {{template "endpoint" .}}
         {{template "message"}}
@@ -111,3 +125,19 @@ operations:
       - url: {{urlOrigin $.url}}{{.}}/.well-known/*
         refusals: {status: 404, expected: true}
       {{end}}
+  # Each of these can return a tool's output.
+  mcp_task_results:
+    description: Follow tasks, and read their results
+    effect: read
+    legs: [external_comm]
+    inherits_legs: true
+    with_any: ["*"]
+    grants: |
+      {{template "task" .}}
+          method: {one_of: [tasks/get, tasks/result]}
+      - url: {{template "endpoint" .}}
+        {{template "message"}}
+          method: subscriptions/listen
+          {{- range split "_meta notifications.taskIds notifications.toolsListChanged notifications.promptsListChanged notifications.resourcesListChanged" " "}}
+          params.{{.}}: {{template "free"}}
+          {{- end}}

@@ -15,12 +15,15 @@ default_allow: [inference, list_models]
 
 # A top-level parameter that is not listed is refused: web_search_options and
 # image among them. Inside content, the rules list the types of tool, item and
-# part, at each place where the API takes one. The model names that are excluded
+# part, at each place where the API takes one, and a part's members, since other
+# servers fetch URLs from members of their own. The model names that are excluded
 # are those by which a router, behind base_url, searches the web.
 define: |
   {{define "free"}}{content: true, optional: true}{{end}}
   {{define "unset"}}{one_of: [null], optional: true}{{end}}
   {{define "inline"}}{prefix: 'data:', optional: true}{{end}}
+  {{define "bytes"}}{inline: true, content: true, optional: true}{{end}}
+  {{define "closed"}}{closed: true, content: true, optional: true}{{end}}
   {{define "never"}}'.*(mcp|container|thread|web|search|fetch|url|callback|upload|fileid|vectorstore|skill|plugin|connector|codeinterpreter|imagegeneration|itemreference|previousresponse|conversation|apikey|apibase|extrabody|extraheaders).*|files?|images?|background|models|fallbacks|preset|prompt|input|messages|datasources|shellcall(output)?'{{end}}
 
   {{/* The merge key makes this fit at any depth. */}}
@@ -54,6 +57,26 @@ define: |
       {{- end}}
   {{end}}
 
+  {{/* The members that a part has in either API. */}}
+  {{define "part"}}
+      {{.}}: {{template "closed"}}
+      {{- range split "text refusal annotations logprobs encrypted_content detail filename prompt_cache_breakpoint cache_control input_audio.format" " "}}
+      {{$}}.{{.}}: {{template "free"}}
+      {{- end}}
+      {{.}}.input_audio.data: {{template "bytes"}}
+  {{end}}
+
+  {{define "chat parts"}}
+      {{template "part" .}}
+      {{.}}.type: {one_of: [text, refusal, image_url, input_audio, file], optional: true}
+      {{.}}.image_url.url: {{template "inline"}}
+      {{.}}.image_url.detail: {{template "free"}}
+      {{.}}.file.filename: {{template "free"}}
+      {{.}}.file.file_data: {{template "bytes"}}
+      {{.}}.file.file_id: {{template "unset"}}
+      {{.}}.file.file_url: {{template "unset"}}
+  {{end}}
+
   {{define "chat"}}
     new_members: {never: {{template "never"}}, types: [messages.content.type]}
     {{template "inference" .}}
@@ -63,15 +86,13 @@ define: |
       {{- /* A search model needs no tool to search. RE2 has no negation, so this spells "without the letters search in a row". */}}
       model: {matches: '(?i)([^s]|s(s|e(s|a(s|r(s|cs))))*([^se]|e([^sa]|a([^sr]|r([^sc]|c[^sh])))))*(s(s|e(s|a(s|r(s|cs))))*(e(a(rc?)?)?)?)?', excludes: '(?i):online|@preset/|perplexity/'}
       {{- end}}
-      {{- range split "max_tokens max_completion_tokens n seed stop frequency_penalty presence_penalty logit_bias logprobs reasoning_effort verbosity response_format prediction modalities audio functions function_call tools messages messages.content" " "}}
+      {{- range split "max_tokens max_completion_tokens n seed stop frequency_penalty presence_penalty logit_bias logprobs reasoning_effort verbosity response_format prediction modalities audio functions function_call tools messages" " "}}
       {{.}}: {{template "free"}}
       {{- end}}
       tools.type: {one_of: [function, custom], optional: true}
       messages.audio: {{template "unset"}}
-      messages.content.type: {one_of: [text, refusal, image_url, input_audio, file], optional: true}
-      messages.content.image_url.url: {{template "inline"}}
-      messages.content.file.file_id: {{template "unset"}}
-      messages.content.file.file_url: {{template "unset"}}
+      {{template "chat parts" "messages.content"}}
+      {{template "chat parts" "messages.images"}}
   {{end}}
 
   {{define "client tools"}}
@@ -81,9 +102,11 @@ define: |
   {{end}}
 
   {{define "inline parts"}}
-      {{.}}: {{template "free"}}
+      {{template "part" .}}
       {{.}}.type: {one_of: [input_text, output_text, text, reasoning_text, refusal, encrypted_content, input_image, input_file, input_audio, computer_screenshot], optional: true}
       {{.}}.image_url: {{template "inline"}}
+      {{.}}.audio_url: {{template "inline"}}
+      {{.}}.file_data: {{template "bytes"}}
       {{.}}.file_id: {{template "unset"}}
       {{.}}.file_url: {{template "unset"}}
   {{end}}

@@ -19,6 +19,8 @@ import (
 const (
 	// MaxBytes bounds one file.
 	MaxBytes = 4 << 20
+	// MaxCompiledBytes bounds what profiles make of one file.
+	MaxCompiledBytes = 2 * MaxBytes
 	// These bound a document with its aliases expanded.
 	maxText  = 2 * MaxBytes
 	maxNodes = 500_000
@@ -67,9 +69,16 @@ func unreadable(path string, err error) error {
 }
 
 // Parse returns the file's only document. An empty file gives a null Node.
-func Parse(name string, data []byte) (Node, error) {
-	if len(data) > MaxBytes {
-		return Node{}, &Error{File: name, Problem: "the file is larger than 4 MiB", Remedy: "shorten it"}
+func Parse(name string, data []byte) (Node, error) { return parse(name, data, MaxBytes) }
+
+// ParseCompiled is Parse for the grants that profiles gave, which no person types.
+func ParseCompiled(name string, data []byte) (Node, error) {
+	return parse(name, data, MaxCompiledBytes)
+}
+
+func parse(name string, data []byte, limit int) (Node, error) {
+	if len(data) > limit {
+		return Node{}, &Error{File: name, Problem: fmt.Sprintf("the file is larger than %d MiB", limit>>20), Remedy: "shorten it"}
 	}
 	root := Node{file: name, line: 1, raw: &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag}}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
