@@ -74,7 +74,7 @@ func (p *agentProject) runOnTerminal(flags []string) (shown string) {
 }
 
 func TestAgentDoesTheJobFromAFirstStartOnATerminal(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, p *agentProject) {
+	forEachAgent(t, func(_ *testing.T, p *agentProject) {
 		p.playJob()
 		p.expectJobDone(p.runOnTerminal(words("--issue 42")))
 	})
