@@ -153,6 +153,14 @@ define: |
             path: repository.issueOrPullRequest.id
   {{- end}}
 
+  {{/* The agent's id is sent, so it must begin as a pull request's does, or as the argument says.
+       Older ids are base64 of "05:Issue" or "011:PullRequest", and a number. */}}
+  {{define "node_of_repo" -}}
+            form: '(?:{{.}}PR_|MDExOlB1bGxSZXF1ZXN0)[\w=-]{1,32}'
+            path: node.repository.id
+            equals: repository.id
+  {{- end}}
+
   {{/* Anyone can open a pull request from a fork's branch of the same name. */}}
   {{define "pr_id" -}}
           - name: the pull request
@@ -392,9 +400,8 @@ operations:
             Issues: totalCount issueCount pageInfo:Page nodes:Issue edges:IssueEdge
             IssueEdge: cursor node:Issue
             {{template "issue_views"}}
-      {{if .issue}}
       {{template "graphql" .}}
-        params: {node.id: the issue}
+        params: {node.id: an issue or pull request of the repository}
         wire:
           format: graphql
           fields:
@@ -402,8 +409,9 @@ operations:
             {{template "issue_views"}}
           ids:
             node.id:
-              {{template "issue_id" .}}
-      {{end}}
+              - name: an issue or pull request of the repository
+                query: 'query($id: ID!) { {{template "repository" .}} { id } node(id: $id) { ... on Issue { repository { id } } ... on PullRequest { repository { id } } } }'
+                {{template "node_of_repo" "I_|MDU6SXNzdW|"}}
 
   read_prs:
     description: Read and search the pull requests of {{.repo}}, with their reviews and checks
@@ -425,9 +433,8 @@ operations:
             PullRequests: totalCount issueCount pageInfo:Page nodes:PullRequest edges:PullRequestEdge
             PullRequestEdge: cursor node:PullRequest
             {{template "pr_views"}}
-      {{if .branch}}
       {{template "graphql" .}}
-        params: {node.id: the pull request}
+        params: {node.id: a pull request of the repository}
         wire:
           format: graphql
           fields:
@@ -435,8 +442,9 @@ operations:
             {{template "pr_views"}}
           ids:
             node.id:
-              {{template "pr_id" .}}
-      {{end}}
+              - name: a pull request of the repository
+                query: 'query($id: ID!) { {{template "repository" .}} { id } node(id: $id) { ... on PullRequest { repository { id } } } }'
+                {{template "node_of_repo" ""}}
 
   read_ci:
     description: Read the workflow runs, logs, artifacts, checks and statuses of {{.repo}}
