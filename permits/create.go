@@ -34,6 +34,9 @@ type Proposal struct {
 	Token string
 	// Meter, if set, is charged for what the attempt writes to the store and the log.
 	Meter Meter
+
+	// oldParent is the parent of the Mission that this one replaces.
+	oldParent string
 }
 
 // Created is a new Mission.
@@ -87,6 +90,8 @@ func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created
 	if p.Parent != "" || p.Source.IsValid() || p.Token != "" {
 		return Created{}, errors.New("permits: a successor keeps the parent, source and token of the Mission that it replaces")
 	}
+	replaced, _ := findMission(a.store.Reader, id) // the transaction reports an error
+	p.oldParent = replaced.Parent
 	return a.enterOnce(ctx, p, id, func(c *change, d *draft) error {
 		old, err := findMission(c.Reader, id)
 		if err != nil {
@@ -170,7 +175,16 @@ func (a *Authority) compile(ctx context.Context, p Proposal) (*mission.Spec, []b
 		}
 	}
 	gate := a.gate.Load()
-	return gate.profiles.Compile(p.FileName, p.File, p.Dir, gate.matrix)
+	parent := cmp.Or(p.Parent, p.oldParent)
+	if parent == "" {
+		return gate.profiles.Compile(p.FileName, p.File, p.Dir, gate.matrix)
+	}
+	file, fileErr := a.store.MissionFile(parent)
+	compiled, err := a.store.CompiledGrants(parent)
+	if err := cmp.Or(fileErr, err); err != nil && !errors.Is(err, ErrNotFound) { // adopt reports a missing parent
+		return nil, nil, err
+	}
+	return gate.profiles.CompileChild(p.FileName, p.File, p.Dir, gate.matrix, file, compiled)
 }
 
 // adopt makes the draft a child, if it fits inside its parent.

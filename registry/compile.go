@@ -47,12 +47,16 @@ func tooManyGrants(at yamlfile.Node) error {
 // returns those as mission.ParseCompiled takes them. Lockfiles are read from dir, and
 // not at all if that is "".
 func (p *Profiles) Compile(name string, file []byte, dir string, matrix *Matrix) (spec *mission.Spec, compiled []byte, err error) {
+	return p.compile(name, file, dir, matrix, nil)
+}
+
+func (p *Profiles) compile(name string, file []byte, dir string, matrix *Matrix, parent []storedEntry) (spec *mission.Spec, compiled []byte, err error) {
 	root, err := yamlfile.Parse(name, file)
 	if err != nil {
 		return nil, nil, err
 	}
 	if grants, present := root.Field("grants"); present && !grants.IsNull() {
-		if compiled, err = p.compileEntries(grants, dir, matrix); err != nil {
+		if compiled, err = p.compileEntries(grants, dir, matrix, parent); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -69,7 +73,7 @@ func (p *Profiles) Compile(name string, file []byte, dir string, matrix *Matrix)
 	return spec, compiled, nil
 }
 
-func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matrix) ([]byte, error) {
+func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matrix, parent []storedEntry) ([]byte, error) {
 	lists, uses := &yaml.Node{Kind: yaml.SequenceNode}, map[string]int{}
 	var spent effort
 	err := grants.Each(func(entry yamlfile.Node) error {
@@ -87,7 +91,7 @@ func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matr
 			u.label = fmt.Sprintf("%s-%d", u.name, uses[u.name])
 		}
 		u.label = cmp.Or(u.label, u.name)
-		list, err := u.compile(matrix, &spent)
+		list, err := u.compile(matrix, &spent, u.repeated(parent))
 		lists.Content = append(lists.Content, list)
 		return err
 	})
@@ -101,7 +105,7 @@ func (p *Profiles) compileEntries(grants yamlfile.Node, dir string, matrix *Matr
 	return compiled, err
 }
 
-func (u *use) compile(matrix *Matrix, spent *effort) (*yaml.Node, error) {
+func (u *use) compile(matrix *Matrix, spent *effort, repeated []storedEntry) (*yaml.Node, error) {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	var earlier mission.Legs
 	for _, allowed := range u.allowed {
@@ -117,7 +121,7 @@ func (u *use) compile(matrix *Matrix, spent *effort) (*yaml.Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		rendered, err := u.render(allowed.grants)
+		rendered, err := u.inheritOrRender(allowed, repeated)
 		if err == nil {
 			err = spent.charge(allowed.operation, rendered, u.at)
 		}
@@ -135,6 +139,10 @@ func (u *use) compile(matrix *Matrix, spent *effort) (*yaml.Node, error) {
 		if err != nil {
 			return nil, err
 		}
+	}
+	if repeated != nil {
+		// The parent's grants have the same allow_members already.
+		return list, nil
 	}
 	return list, u.passMembers(list.Content)
 }

@@ -35,6 +35,8 @@ type use struct {
 	allowed []allowance
 	// members is the entry's allow_members, if it has one.
 	members *yamlfile.Node
+	// locked has the packages of the entry's lockfiles.
+	locked []string
 }
 
 // allowance is one operation that the entry allows, with the Mission's own keys for it.
@@ -124,6 +126,7 @@ func (u *use) readLockfiles(name string, n yamlfile.Node, paths []string, dir st
 	}
 	entries, err := lockfile.ReadAll(u.inputs[name].lockfile, dir, paths)
 	u.set(name, entries)
+	u.locked = entries
 	return n.Wrap(err)
 }
 
