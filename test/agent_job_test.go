@@ -44,10 +44,18 @@ func (p *agentProject) expectJobDone(printed string) {
 
 func TestAgentDoesTheJobWithoutATerminal(t *testing.T) {
 	job := func(t *testing.T, p *agentProject) {
+		// The run on a terminal is a first start. This user has used the agents before.
+		for dir, instructions := range map[string]string{".claude": "CLAUDE.md", ".codex": "AGENTS.md", ".gemini": "GEMINI.md", ".config/opencode": "AGENTS.md"} {
+			p.write(dir+"/"+instructions, "Keep it short.")
+			p.write(dir+"/skills/polish-widgets/SKILL.md", "---\nname: polish-widgets\ndescription: Polishes widgets\n---\nPolish them.\n")
+		}
 		p.playJob()
 		out := p.run(words("--issue 42"))
 		contains(t, out.stdout, jobDone)
 		p.expectJobDone(out.String())
+		p.model.expectReceived("the user's instructions", "Keep it short.")
+		p.model.expectReceived("the user's skill", "polish-widgets")
+		p.model.expectReceived("what the Mission allows", "Push to the branch agent/fix-42, and to no other ref")
 	}
 	forEachAgent(t, job)
 	t.Run("opencode-gemini", func(t *testing.T) {

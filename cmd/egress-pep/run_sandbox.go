@@ -84,7 +84,12 @@ func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (s
 	if j.approved != nil && !slices.Equal(agent.Terms(spec, ""), agent.Terms(j.approved, "")) {
 		return options, errors.New("a lockfile changed while the agent was being started; start it again")
 	}
-	for _, name := range append(loaded.SecretVariables(spec), j.placeholders...) {
+	secrets := loaded.SecretVariables(spec)
+	if j.placeholders != nil {
+		// An agent warns if it finds a key under two names.
+		secrets = slices.DeleteFunc(secrets, func(name string) bool { return os.Getenv(name) == "" })
+	}
+	for _, name := range append(secrets, j.placeholders...) {
 		options.Placeholders[name] = placeholder
 	}
 	options.GitConfig = gitssh.Settings(spec)

@@ -12,7 +12,8 @@ no_prompt_flags: [--help, -h, --version, -V]
 user_dir: ${CODEX_HOME:-~/.codex}
 hide: [~/.codex]
 show: ['${user_dir}/packages']
-links: {skills: '${user_dir}/skills', prompts: '${user_dir}/prompts', rules: '${user_dir}/rules'}
+# It writes its built-in skills to that folder, so the user's go below it.
+links: {skills/user: '${user_dir}/skills', prompts: '${user_dir}/prompts', rules: '${user_dir}/rules'}
 instructions: {file: AGENTS.md, from: '${user_dir}/AGENTS.md'}
 env:
   CODEX_HOME: ${home}

@@ -20,13 +20,14 @@ env:
   OPENCODE_DISABLE_AUTOUPDATE: "1"
   OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
   OPENCODE_DISABLE_MODELS_FETCH: "1"
+# The user's model is left out: if its provider is not the granted one, opencode fails with no cause.
 settings:
   - file: config/opencode.json
     from: ${user_dir}/opencode.json
-    inherit: [permission, model]
+    inherit: [permission]
   - file: config/opencode.json
     from: ${user_dir}/opencode.jsonc
-    inherit: [permission, model]
+    inherit: [permission]
     set: {share: disabled}
 
 # Without enabled_providers, it takes GitHub's placeholder for a Copilot login.
