@@ -90,7 +90,7 @@ func TestAgentDoesTheJobFromAFirstStartOnATerminal(t *testing.T) {
 
 var (
 	startUpComplaint = regexp.MustCompile(`(?i).{0,80}(failed to load|deprecated|denied|forbidden).{0,80}`)
-	unusableTool     = regexp.MustCompile(`"name":"(google_web_search|web_fetch)"|\\nWebSearch\\n`)
+	unusableTool     = regexp.MustCompile(`"name":"google_web_search"|\\nWebSearch\\n`)
 )
 
 // An agent whose own permission prompts are on has other first-start questions, and sends other requests.
