@@ -23,7 +23,8 @@ define: |
   {{define "unset"}}{one_of: [null], optional: true}{{end}}
   {{define "inline"}}{prefix: 'data:', optional: true}{{end}}
   {{define "bytes"}}{inline: true, content: true, optional: true}{{end}}
-  {{define "closed"}}{closed: true, content: true, optional: true}{{end}}
+  {{/* OpenAI adds members to parts, and fetches from none but those that have rules here. */}}
+  {{define "parts"}}{ {{- if or .base_url (ne .host "api.openai.com")}}closed: true, {{end}}content: true, optional: true}{{end}}
   {{define "never"}}'.*(mcp|container|thread|web|search|fetch|url|callback|upload|fileid|vectorstore|skill|plugin|connector|codeinterpreter|imagegeneration|itemreference|previousresponse|conversation|apikey|apibase|extrabody|extraheaders).*|files?|images?|background|models|fallbacks|preset|prompt|input|messages|datasources|shellcall(output)?'{{end}}
 
   {{/* The merge key makes this fit at any depth. */}}
@@ -59,10 +60,11 @@ define: |
 
   {{/* The members that a part has in either API. */}}
   {{define "part"}}
-      {{.}}: {{template "closed"}}
+      {{.}}.video_url: {{template "unset"}}
       {{- range split "text refusal annotations logprobs encrypted_content detail filename prompt_cache_breakpoint cache_control input_audio.format" " "}}
       {{$}}.{{.}}: {{template "free"}}
       {{- end}}
+      {{.}}.audio_url: {{template "inline"}}
       {{.}}.input_audio.data: {{template "bytes"}}
   {{end}}
 
@@ -91,8 +93,10 @@ define: |
       {{- end}}
       tools.type: {one_of: [function, custom], optional: true}
       messages.audio: {{template "unset"}}
-      {{template "chat parts" "messages.content"}}
-      {{template "chat parts" "messages.images"}}
+      {{- range split "messages.content messages.images" " "}}
+      {{.}}: {{template "parts" $}}
+      {{template "chat parts" .}}
+      {{- end}}
   {{end}}
 
   {{define "client tools"}}
@@ -105,7 +109,6 @@ define: |
       {{template "part" .}}
       {{.}}.type: {one_of: [input_text, output_text, text, reasoning_text, refusal, encrypted_content, input_image, input_file, input_audio, computer_screenshot], optional: true}
       {{.}}.image_url: {{template "inline"}}
-      {{.}}.audio_url: {{template "inline"}}
       {{.}}.file_data: {{template "bytes"}}
       {{.}}.file_id: {{template "unset"}}
       {{.}}.file_url: {{template "unset"}}
@@ -131,8 +134,10 @@ define: |
         optional: true
       {{template "client tools" "tools"}}
       {{template "client tools" "input.tools"}}
-      {{template "inline parts" "input.content"}}
-      {{template "inline parts" "input.output"}}
+      {{- range split "input.content input.output" " "}}
+      {{.}}: {{template "parts" $}}
+      {{template "inline parts" .}}
+      {{- end}}
   {{end}}
 
 operations:

@@ -78,9 +78,10 @@ func (h *home) write(name string, content []byte) error {
 	return h.replace(name, func(temporary string) error { return h.WriteFile(temporary, content, 0o600) })
 }
 
-// link leaves a folder alone that the agent has made under that name.
+// link leaves a folder alone that the agent has filled under that name.
 func (h *home) link(name, target string) error {
-	if info, err := h.Lstat(name); err == nil && info.IsDir() && h.Remove(name) != nil {
+	_ = h.Remove(name) // it stays if it is such a folder
+	if info, err := h.Lstat(name); err == nil && info.IsDir() {
 		return nil
 	}
 	return h.replace(name, func(temporary string) error { return h.Symlink(target, temporary) })

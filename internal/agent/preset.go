@@ -120,7 +120,7 @@ func parsePreset(file string, content []byte) (*Preset, error) {
 		return nil, err
 	}
 	p, text := &Preset{}, yamlfile.Node.Text
-	err = root.Decode(p.setup.fields(yamlfile.Fields{
+	err = root.Decode(p.fields(yamlfile.Fields{
 		"version":         yamlfile.Version(1),
 		"description":     yamlfile.Into(&p.Description, text),
 		"command":         yamlfile.Into(&p.command, text),
@@ -164,7 +164,7 @@ func (f *seededFile) fields(others yamlfile.Fields) yamlfile.Fields {
 
 func readProvider(n yamlfile.Node) (*Provider, error) {
 	p, variable := &Provider{}, yamlfile.Parsed(parseVariableName)
-	err := n.Decode(p.setup.fields(yamlfile.Fields{
+	err := n.Decode(p.fields(yamlfile.Fields{
 		"profile":   yamlfile.Into(&p.Profile, yamlfile.Node.Text),
 		"allow":     yamlfile.ListInto(&p.allow, yamlfile.Node.Text),
 		"key_env":   yamlfile.Into(&p.KeyEnv, variable),

@@ -124,7 +124,7 @@ func merge(into, from document) {
 				// Each format has its own types for numbers, so items are compared as text.
 				return slices.ContainsFunc(added, func(other any) bool { return fmt.Sprint(item) == fmt.Sprint(other) })
 			})
-			value = append(known, added...)
+			value = slices.Concat(known, added)
 		}
 		into[key] = value
 	}
