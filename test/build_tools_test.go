@@ -48,7 +48,7 @@ func TestAPythonProjectIsBuiltUnderTheDraft(t *testing.T) {
 				"[build-system]\nrequires = ['hatchling>=1']\nbuild-backend = 'hatchling'\n")
 			if client == "uv" {
 				w.write(".config/pip/pip.conf", "[global]\nindex-url = "+packagesIndex+"\n") // which is not uv's
-				w.expect(0, w.confine(openRegistries, "sh", "-ec", "cd project; uv lock"))
+				w.expect(0, w.confine(openRegistries(), "sh", "-ec", "cd project; uv lock"))
 			} else {
 				w.write("project/requirements/base.txt", "tiny-lib==1.0.0\n")
 			}

@@ -29,12 +29,14 @@ func managersWorld(t *testing.T, tools string) *world {
 	return w
 }
 
-const openRegistries = accepted + `grants:
+func openRegistries() string {
+	return accepted + `grants:
   - {profile: npm, with: {registry: "` + packagesNPM + `"}}
-  - {profile: npm, with: {registry: "` + publicNPM + `"}}
+  - {profile: npm, with: {registry: "` + publicNPM() + `"}}
   - {profile: npm, with: {registry: "` + publicYarn + `"}}
   - {profile: pypi, with: {index: "` + packagesIndex + `", files: "` + packagesFiles + `"}}
   - {profile: pypi, with: {index: "` + publicIndex + `", files: "` + publicFiles + `"}}`
+}
 
 // Each client writes its own lockfile, for a project in a subfolder that has an alias, a
 // scoped package and a workspace.
@@ -68,7 +70,7 @@ func TestPackageManagersUnderTheDraft(t *testing.T) {
 				w.write("project/app/.yarnrc", "disable-self-update-check true\n")
 				w.write("project/app/.yarnrc.yml", "enableTelemetry: false\n")
 			}
-			w.expect(0, w.confine(openRegistries, "sh", "-ec", "cd project/app; "+c.lock))
+			w.expect(0, w.confine(openRegistries(), "sh", "-ec", "cd project/app; "+c.lock))
 			w.shell("rm -rf .npm .cache .yarn .local/share/pnpm project/app/node_modules project/app/own/node_modules project/app/.yarn")
 			before := len(w.upstream.all())
 
@@ -85,7 +87,7 @@ func TestPackageManagersUnderTheDraft(t *testing.T) {
 
 func TestCorepackFetchesTheNamedManager(t *testing.T) {
 	for _, c := range []struct{ manager, setting, file string }{
-		{"pnpm@9.0.0", "", publicNPM + "/pnpm/-/pnpm-9.0.0.tgz"},
+		{"pnpm@9.0.0", "", publicNPM() + "/pnpm/-/pnpm-9.0.0.tgz"},
 		{"pnpm@9.0.0", "COREPACK_NPM_REGISTRY=" + packagesNPM, packagesNPM + "/pnpm/-/pnpm-9.0.0.tgz"},
 		{"yarn@1.22.0", "", publicYarn + "/yarn/-/yarn-1.22.0.tgz"},
 		{"yarn@4.0.0", "", "https://repo.yarnpkg.com/4.0.0/packages/yarnpkg-cli/bin/yarn.js"},
@@ -126,7 +128,7 @@ func (w *world) redirectToStorage(from, to string, content []byte) {
 
 func TestGoFollowsItsDefaultProxyToStorage(t *testing.T) {
 	w := managersWorld(t, "")
-	const module, stored = "https://modules.example.com/code.test/large/@v/v1.0.0", "https://storage.googleapis.com/modules/00-code.test:large-v1.0.0.zip"
+	module, stored := publicGoProxy()+"/code.test/large/@v/v1.0.0", "https://storage.googleapis.com/modules/00-code.test:large-v1.0.0.zip"
 	const goMod = "module code.test/large\n"
 	files := map[string]string{"code.test/large@v1.0.0/go.mod": goMod}
 	w.servePackages(map[string][]byte{module + ".info": []byte(`{"Version": "v1.0.0"}`), module + ".mod": []byte(goMod)})

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"crypto/sha512"
@@ -12,10 +13,12 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/sumdb/dirhash"
@@ -28,7 +31,6 @@ const (
 	packagesProxy = "https://modules.test/go"
 
 	// The clients' own defaults, which resolve to the mocks too.
-	publicNPM   = "https://npm.example.com"
 	publicYarn  = "https://registry.yarnpkg.com"
 	publicIndex = "https://pypi.org/simple"
 	publicFiles = "https://files.pythonhosted.org"
@@ -64,18 +66,36 @@ fails go mod download ` + packagesModule + `@v2.0.0+incompatible
 `
 )
 
-var packagesHosts = []string{"npm.test", "index.test", "files.test", "modules.test",
-	"npm.example.com", "registry.yarnpkg.com", "pypi.org", "files.pythonhosted.org"}
+var (
+	publicNPM     = clientDefault("npm config get registry --userconfig=/missing/user --globalconfig=/missing/global")
+	publicGoProxy = clientDefault("go env GOPROXY")
+)
+
+// clientDefault asks a client for its built-in registry. A test that lacks the client skips before it uses that.
+func clientDefault(question string) func() string {
+	return sync.OnceValue(func() string {
+		command := exec.Command("/bin/sh", "-c", question)
+		command.Dir, command.Env = "/", []string{"PATH=" + os.Getenv("PATH"), "GOENV=off"}
+		answer, _ := command.Output()
+		first, _, _ := strings.Cut(string(answer), ",")
+		return cmp.Or(strings.TrimRight(first, "/\n"), "https://missing.test")
+	})
+}
+
+func packagesHosts() []string {
+	return []string{"npm.test", "index.test", "files.test", "modules.test",
+		strings.TrimPrefix(publicNPM(), "https://"), "registry.yarnpkg.com", "pypi.org", "files.pythonhosted.org"}
+}
 
 // mockRegistries serves the three registries, points the user's clients at them, and
 // writes ~/project with its lockfiles. Each also has a package named "unlocked". Call
 // it before needSandbox("npm", "node", "python3", "go").
 func (w *world) mockRegistries() {
 	w.t.Helper()
-	w.pin(packagesHosts...)
+	w.pin(packagesHosts()...)
 	served := map[string][]byte{}
 	// The last of each kind is the one that the project's files name.
-	for _, registry := range []string{publicNPM, publicYarn, packagesNPM} {
+	for _, registry := range []string{publicNPM(), publicYarn, packagesNPM} {
 		w.mockNPM(served, registry)
 	}
 	// run hides ~/.npmrc.
@@ -83,7 +103,7 @@ func (w *world) mockRegistries() {
 	w.mockIndex(served, publicIndex, publicFiles)
 	w.mockIndex(served, packagesIndex, packagesFiles)
 	w.mockModules(served)
-	for _, host := range packagesHosts {
+	for _, host := range packagesHosts() {
 		w.upstream.routes.HandleFunc(host+"/", func(answer http.ResponseWriter, r *http.Request) {
 			if content, ok := served["https://"+host+r.URL.Path]; ok {
 				_, _ = answer.Write(content)
@@ -131,7 +151,7 @@ func (w *world) packagesLeaked() {
 	w.t.Helper()
 	for _, got := range w.upstream.all() {
 		unlocked := strings.Contains(got.uri, "unlocked") || strings.Contains(got.uri, "2.0.0")
-		if slices.Contains(packagesHosts, got.host) && ((got.method != http.MethodGet && got.method != http.MethodHead) || unlocked || strings.Contains(got.uri, "/-/npm/")) {
+		if slices.Contains(packagesHosts(), got.host) && ((got.method != http.MethodGet && got.method != http.MethodHead) || unlocked || strings.Contains(got.uri, "/-/npm/")) {
 			w.t.Errorf("%s received %s %s", got.host, got.method, got.uri)
 		}
 	}

@@ -62,10 +62,14 @@ func (e ecosystem) registryUses(ctx context.Context, p *programs, found *search)
 		if file.Kind != e.profile {
 			continue
 		}
-		hosts := lockfile.Hosts(file.Path)
+		named := lockfile.Hosts(file.Path)
+		hosts := slices.Clone(named)
 		for _, c := range found.clientsOf(e, file, hosts) {
 			if _, asked := learnt[c]; !asked {
 				learnt[c] = c.learn(ctx, p)
+			}
+			if c.onlyIfNamed && !slices.ContainsFunc(named, learnt[c].covers) {
+				continue
 			}
 			at := slices.IndexFunc(uses, func(use *registryUse) bool { return use.url == learnt[c].url })
 			if at < 0 {

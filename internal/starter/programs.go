@@ -93,6 +93,13 @@ func (p *programs) find(name string) (string, error) {
 	return "", errors.New(name + " is not installed outside the repository")
 }
 
+// with returns the same programs with more variables, each as NAME=VALUE.
+func (p *programs) with(variables ...string) *programs {
+	changed := *p
+	changed.env = slices.Concat(p.env, variables)
+	return &changed
+}
+
 // ask returns what a program prints. Its errors hold none of that, which may
 // have a password in it.
 func (p *programs) ask(ctx context.Context, name string, args ...string) (string, error) {

@@ -18,15 +18,13 @@ import (
 	"github.com/egress-pep/egress-pep/internal/regularfile"
 )
 
-// These are built into the clients, some of which cannot be asked for them. A lockfile
-// can choose among them, and can add no other.
+// These are built into clients that cannot be asked for them, as npm and go can. A lockfile
+// can choose among the defaults, and can add no other.
 const (
-	npmHost       = "npm.example.com"
 	yarnHost      = "registry.yarnpkg.com"
 	berryHost     = "repo.yarnpkg.com"
 	pypiHost      = "pypi.org"
 	pypiFilesHost = "files.pythonhosted.org"
-	goProxyHost   = "modules.example.com"
 	// goStorageHost is where Go's default proxy redirects the download of a large module.
 	goStorageHost = "storage.googleapis.com"
 )
@@ -36,6 +34,8 @@ const maxSettingsBytes = 1 << 20
 // client is a program that downloads packages.
 type client struct {
 	ask func(context.Context, *programs) (settings, error)
+	// onlyIfNamed leaves the registry out unless the lockfile has an address there.
+	onlyIfNamed bool
 }
 
 // settings are what a client says of its registry.
@@ -52,14 +52,14 @@ type settings struct {
 }
 
 var (
-	npmClient  = &client{askNPM}
-	pnpmClient = &client{askPNPM}
-	pipClient  = &client{askPip}
-	uvClient   = &client{askUV}
-	goClient   = &client{askGo}
-	yarnClient = &client{askYarn}
+	npmClient  = &client{ask: askNPM}
+	pnpmClient = &client{ask: askPNPM}
+	pipClient  = &client{ask: askPip}
+	uvClient   = &client{ask: askUV}
+	goClient   = &client{ask: askGo}
+	yarnClient = &client{ask: askYarn}
 
-	publicNPM  = fixedClient(settings{url: "https://" + npmHost})
+	publicNPM  = &client{ask: askNPMDefault, onlyIfNamed: true}
 	publicYarn = fixedClient(settings{url: "https://" + yarnHost})
 	publicPyPI = fixedClient(pypiSettings)
 
@@ -70,7 +70,7 @@ var (
 )
 
 func fixedClient(s settings) *client {
-	return &client{func(context.Context, *programs) (settings, error) { return s, nil }}
+	return &client{ask: func(context.Context, *programs) (settings, error) { return s, nil }}
 }
 
 func npmClients(path string, hosts []string) []*client {
@@ -80,13 +80,13 @@ func npmClients(path string, hosts []string) []*client {
 		manager, _ := lockfile.ReadManager(path)
 		if manager.Name == "pnpm" {
 			// pnpm also downloads itself, from its own registry.
-			return []*client{corepackClient(npmHost), pnpmClient}
+			return []*client{corepackClient(publicNPM), pnpmClient}
 		}
 		if manager.Name == "yarn" {
 			// Corepack takes Yarn 1 from one host, and its signature from the other.
-			return []*client{corepackClient(npmHost), corepackClient(yarnHost)}
+			return []*client{corepackClient(publicNPM), corepackClient(publicYarn)}
 		}
-		return []*client{corepackClient(npmHost)}
+		return []*client{corepackClient(publicNPM)}
 	case "pnpm-lock.yaml":
 		clients = []*client{pnpmClient}
 	case "yarn.lock":
@@ -94,12 +94,10 @@ func npmClients(path string, hosts []string) []*client {
 		if len(hosts) == 0 {
 			return []*client{yarnClient}
 		}
-		if !slices.ContainsFunc(hosts, func(host string) bool { return host != yarnHost && host != npmHost }) {
-			clients = nil
+		if slices.Equal(hosts, []string{yarnHost}) {
+			return []*client{publicYarn}
 		}
-		if slices.Contains(hosts, npmHost) {
-			clients = append(clients, publicNPM)
-		}
+		clients = append(clients, publicNPM)
 	}
 	if slices.Contains(hosts, yarnHost) {
 		clients = append(clients, publicYarn)
@@ -146,9 +144,17 @@ func (c *client) learn(ctx context.Context, p *programs) settings {
 func askNPM(ctx context.Context, p *programs) (settings, error) {
 	// --global keeps npm from looking for a project above its directory.
 	answer, err := p.ask(ctx, "npm", "config", "get", "registry", "--global")
+	standard, _ := askNPMDefault(ctx, p) // without it, a lockfile's addresses there are reported as skipped
 	// npm reads its default host in a lockfile as whichever registry is set.
-	return settings{url: answer, otherHost: npmHost, variables: []string{"npm_config_registry"},
+	return settings{url: answer, otherHost: strings.Trim(strings.TrimPrefix(standard.url, "https:"), "/"), variables: []string{"npm_config_registry"},
 		hints: []string{"run hides ~/.npmrc: if this registry is set there, also export it as npm_config_registry."}}, err
+}
+
+// askNPMDefault has npm read none of the user's settings.
+func askNPMDefault(ctx context.Context, p *programs) (settings, error) {
+	answer, err := p.with("npm_config_registry=", "NPM_CONFIG_REGISTRY=").
+		ask(ctx, "npm", "config", "get", "registry", "--global", "--userconfig=no-user-file", "--globalconfig=no-global-file")
+	return settings{url: answer}, err
 }
 
 // askPNPM has npm read ~/.npmrc, which they share. From version 11 on, pnpm has variables
@@ -185,9 +191,12 @@ func askYarn(_ context.Context, p *programs) (settings, error) {
 }
 
 // corepackClient downloads the package manager that a package.json names.
-func corepackClient(host string) *client {
-	return &client{func(_ context.Context, p *programs) (settings, error) {
-		return settings{url: cmp.Or(p.variable("COREPACK_NPM_REGISTRY"), "https://"+host)}, nil
+func corepackClient(otherwise *client) *client {
+	return &client{ask: func(ctx context.Context, p *programs) (settings, error) {
+		if own := p.variable("COREPACK_NPM_REGISTRY"); own != "" {
+			return settings{url: own}, nil
+		}
+		return otherwise.ask(ctx, p)
 	}}
 }
 
@@ -264,7 +273,7 @@ func askGo(ctx context.Context, p *programs) (settings, error) {
 	if name := before(database, "+ "); hostName().MatchString(name) {
 		learnt.more = []input{{"sumdb", scalar(name)}}
 	}
-	if strings.TrimRight(learnt.url, "/") == "https://"+goProxyHost {
+	if standard, err := p.with("GOENV=off", "GOPROXY=").ask(ctx, "go", "env", "GOPROXY"); err == nil && strings.TrimRight(learnt.url, "/") == before(standard, ",|") {
 		learnt.more = append(learnt.more, input{"follow", goStorageHost})
 	}
 	return learnt, err
