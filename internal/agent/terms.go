@@ -2,7 +2,6 @@ package agent
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +12,7 @@ import (
 
 // Term is one thing in a drafted Mission that a person agrees to.
 type Term struct {
-	// key changes with anything that the term allows.
+	// key is what an approval of the term is remembered by.
 	key string
 	// Text is a sentence, or a package's entry in its lockfile.
 	Text      string
@@ -56,15 +55,8 @@ func Terms(spec *mission.Spec, origin string) []Term {
 
 // operationTerm takes the grants that share a name.
 func operationTerm(grants []*mission.Grant, origin string) Term {
-	var rules, notes []string
+	var notes []string
 	for _, grant := range grants {
-		unlocked := *grant
-		if grant.Operation != nil {
-			unlocked.Operation = new(*grant.Operation)
-			unlocked.Operation.Locked = unlocked.Operation.Locked[:0:0]
-		}
-		encoded, _ := json.Marshal(unlocked) // a grant always encodes
-		rules = append(rules, string(encoded))
 		if host := grant.URL.Host.String(); !slices.Contains(notes, host) {
 			notes = append(notes, host)
 		}
@@ -76,7 +68,7 @@ func operationTerm(grants []*mission.Grant, origin string) Term {
 	if first.Details().Login != "" {
 		notes = append(notes, "with your login, which the agent holds")
 	}
-	term := Term{key: keyOf(rules...), Text: strings.Join(first.Methods, " or ") + " " + first.URL.String()}
+	term := Term{Text: strings.Join(first.Methods, " or ") + " " + first.URL.String()}
 	if first.Operation != nil {
 		term.Text = fmt.Sprintf("%s (%s)", visible.Line(first.Operation.Description), strings.Join(notes, ", "))
 		if first.Operation.Profile == "github" {
@@ -85,6 +77,8 @@ func operationTerm(grants []*mission.Grant, origin string) Term {
 			term.source = settingsSource()
 		}
 	}
+	// The words name every input but a registry's or a model's path, which is in the URL.
+	term.key = keyOf(term.Text, first.URL.String(), first.Credential)
 	return term
 }
 
