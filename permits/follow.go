@@ -33,7 +33,7 @@ type redirect struct {
 
 // mayFollowTo looks at the root alone, whose follow entries hold those of its descendants.
 func (s *Session) mayFollowTo(origin mission.Origin) bool {
-	return s.lineage[len(s.lineage)-1].spec.FollowsTo(origin)
+	return s.RootSpec().FollowsTo(origin)
 }
 
 // findRedirect returns nil unless the location is open, and the Mission and each ancestor

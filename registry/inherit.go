@@ -120,11 +120,9 @@ func itemsOf(n yamlfile.Node) (items []yamlfile.Node) {
 
 // textAt returns the value below the keys, or a list's values with a NUL between them. It is empty if there is none.
 func textAt(n yamlfile.Node, keys ...string) string {
-	for _, key := range keys {
-		var present bool
-		if n, present = n.Field(key); !present {
-			return ""
-		}
+	n, present := n.At(keys...)
+	if !present {
+		return ""
 	}
 	var texts []string
 	_ = yamlfile.ListInto(&texts, yamlfile.Node.Text)(n) // the entry's reader has reported any mistake

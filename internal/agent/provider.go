@@ -124,11 +124,9 @@ func profileEntries(name string, file []byte, profile string) (entries []yamlfil
 
 // textAt returns the text under a path of keys, or "".
 func textAt(n yamlfile.Node, keys ...string) string {
-	for _, key := range keys {
-		var present bool
-		if n, present = n.Field(key); !present {
-			return ""
-		}
+	n, present := n.At(keys...)
+	if !present {
+		return ""
 	}
 	text, _ := n.Text() // anything else counts as left out
 	return text

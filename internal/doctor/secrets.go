@@ -15,15 +15,12 @@ import (
 // Secrets checks the config's own credentials, and those of the profiles' defaults
 // that the grants use.
 func Secrets(ctx context.Context, loaded *config.Config, grants []*mission.Grant) (findings []Finding) {
-	// It has no dialer, so it could not reach a token endpoint.
-	vault := custody.NewVault(custody.VaultOptions{Credentials: loaded.Credentials})
-	defer vault.Close()
 	for _, name := range slices.Sorted(maps.Keys(loaded.Credentials)) {
 		if loaded.IsDefault(name) && !slices.ContainsFunc(grants, func(g *mission.Grant) bool { return g.Credential == name }) {
 			continue
 		}
 		check, credential := "credential "+visible.Short(name), loaded.Credentials[name]
-		if err := vault.Check(ctx, name); err != nil {
+		if err := loaded.CheckSecret(ctx, name); err != nil {
 			findings = append(findings, Failure(check, err, "put the secret in a file there that this user can read"))
 		} else {
 			findings = append(findings, describeSources(check, credential.Sources()))

@@ -116,12 +116,8 @@ func (e ecosystem) entry(use *registryUse, missionDir string) entry {
 
 // oneOrList writes a single value without brackets.
 func oneOrList(values []string) string {
-	scalars := make([]string, len(values))
-	for i, value := range values {
-		scalars[i] = scalar(value)
+	if len(values) == 1 {
+		return scalar(values[0])
 	}
-	if len(scalars) == 1 {
-		return scalars[0]
-	}
-	return "[" + strings.Join(scalars, ", ") + "]"
+	return list(values)
 }

@@ -18,6 +18,17 @@ func (n Node) Field(name string) (Node, bool) {
 	return Node{}, false
 }
 
+// At returns the value under a path of keys, and whether each of them is there.
+func (n Node) At(keys ...string) (Node, bool) {
+	for _, key := range keys {
+		var present bool
+		if n, present = n.Field(key); !present {
+			return Node{}, false
+		}
+	}
+	return n, true
+}
+
 // Detached returns the value with its aliases expanded, for use in another document.
 // Each scalar stays as it was typed.
 func (n Node) Detached() *yaml.Node { return detach(n.raw) }
