@@ -109,7 +109,11 @@ func (u *use) compile(matrix *Matrix, spent *effort, repeated []storedEntry) (*y
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	var earlier mission.Legs
 	for _, allowed := range u.allowed {
-		u.values["operation"], u.values["params_ruled"] = allowed.name, allowed.params != nil && allowed.params.IsMapping()
+		u.values["operation"] = allowed.name
+		// Version 1 lets a profile give an input this name, so the input wins.
+		if u.inputs["params_ruled"] == nil {
+			u.values["params_ruled"] = allowed.params != nil && allowed.params.IsMapping()
+		}
 		legs, err := u.legs(allowed, matrix)
 		if err != nil {
 			return nil, err

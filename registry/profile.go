@@ -130,7 +130,7 @@ func eachEntry(read func(name string, n yamlfile.Node) error) func(yamlfile.Node
 }
 
 func (p *profile) readInput(name string, n yamlfile.Node) error {
-	if name == "operation" || name == "allowed" || name == "params_ruled" {
+	if name == "operation" || name == "allowed" {
 		return n.Fail("templates already have this name", "rename the input")
 	}
 	in, text := &input{matches: `[A-Za-z0-9._/:@-]+`}, yamlfile.Node.Text
