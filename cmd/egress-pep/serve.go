@@ -119,16 +119,37 @@ func (b *binder) bindAll(c *config.Config) pep.Listeners {
 			l.Transparent = append(l.Transparent, listener)
 		}
 	}
-	if l.DNSOverTCP = b.tcp("dns", c.Listen.DNS); l.DNSOverTCP != nil {
-		// With port 0, UDP takes the port that TCP was given.
-		host, _, _ := net.SplitHostPort(c.Listen.DNS)
-		_, port, _ := net.SplitHostPort(l.DNSOverTCP.Addr().String())
-		socket, err := net.ListenPacket("udp", net.JoinHostPort(host, port))
-		if b.keep("dns", socket, err) {
-			l.DNSOverUDP = socket.(*net.UDPConn)
-		}
-	}
+	l.DNSOverTCP, l.DNSOverUDP = b.dns(c.Listen.DNS)
 	return l
+}
+
+// maxPortTries bounds the search for a port that is free for both TCP and UDP.
+const maxPortTries = 32
+
+// dns opens one port for both protocols. With port 0 the kernel picks a port that is free for
+// TCP alone, so another is tried if UDP has that one in use.
+func (b *binder) dns(address string) (net.Listener, *net.UDPConn) {
+	if address == "" || b.err != nil {
+		return nil, nil
+	}
+	host, asked, _ := net.SplitHostPort(address)
+	for try := 1; ; try++ {
+		listener, err := b.listen(address)
+		if !b.keep("dns", listener, err) {
+			return nil, nil
+		}
+		_, port, _ := net.SplitHostPort(listener.Addr().String())
+		socket, err := net.ListenPacket("udp", net.JoinHostPort(host, port))
+		if asked == "0" && errors.Is(err, syscall.EADDRINUSE) && try < maxPortTries {
+			_ = listener.Close()
+			continue
+		}
+		if !b.keep("dns", socket, err) {
+			return nil, nil
+		}
+		b.addresses = append(b.addresses, zap.Stringer("dns", listener.Addr()))
+		return listener, socket.(*net.UDPConn)
+	}
 }
 
 func (b *binder) tcp(key, address string) net.Listener {
