@@ -176,8 +176,8 @@ func (p *Point) regainStore(ctx context.Context) error {
 	p.leasedAt.Store(&time.Time{})
 	p.lapse.Stop()
 	p.reading <- struct{}{}
-	p.cutAll(errStale)
 	p.forgetAliases()
+	p.cutAll(errStale)
 	<-p.reading
 	replaced, err := p.store.Reopen(ctx, p.authority.issuer)
 	if replaced {

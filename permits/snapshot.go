@@ -189,8 +189,9 @@ func (p *Point) catchUp() (int64, error) {
 	defer func() { <-p.reading }()
 	if revision < p.revision {
 		p.authority.logger.Error("the store has gone back to an earlier state, so recent changes, revocations among them, may be lost; make them again")
-		p.cutAll(errStale)
+		// Forgotten first, so that a request which follows the cut waits for a fresh read.
 		p.forgetAliases()
+		p.cutAll(errStale)
 	}
 	missions, err := p.store.MissionsSince(p.revision)
 	if err != nil {
