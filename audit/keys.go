@@ -16,7 +16,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/nostop"
+	"github.com/egress-pep/egress-pep/internal/base/nostop"
 )
 
 // lockDir is flockDir, and delays Ctrl-Z for as long as the lock is held.

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 func readKeys(t *testing.T, o Options) (set keySet) {

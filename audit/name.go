@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 // The name lies among the records, so that a copy of the log says whose it is. It needs

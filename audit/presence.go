@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 const writersDirName = "writers"

@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 // crash is the members of a log_crash record.

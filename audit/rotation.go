@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 // RotateKeys replaces the MAC key and the signing key, records that in the log,

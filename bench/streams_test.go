@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/pgtest"
+	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
 // eventDelay is the median time from the upstream's write of an event to the client's read.

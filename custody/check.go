@@ -10,7 +10,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // Check reports whether a credential's secrets are in place. It mints no token and
@@ -18,7 +18,7 @@ import (
 func (v *Vault) Check(ctx context.Context, name string) error {
 	e := v.entries[name]
 	if e == nil {
-		return fmt.Errorf("there is no credential %s; define it in the config", visible.Quote(name))
+		return fmt.Errorf("there is no credential %s; define it in the config", safetext.Quote(name))
 	}
 	if mutual, ok := e.provider.(*mutualTLS); ok {
 		if _, err := mutual.load(); err != nil {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
 // gitHubApp sends the installation tokens of a GitHub App.

@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
-	"github.com/egress-pep/egress-pep/internal/nostop"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/nostop"
 )
 
 // refreshTokens follows a refresh token through its rotations. A server may revoke

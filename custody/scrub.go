@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/egress-pep/egress-pep/internal/scrub"
+	"github.com/egress-pep/egress-pep/internal/inspect/scrub"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

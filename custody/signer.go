@@ -14,7 +14,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 const automaticCAYears = 10

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/egress-pep/egress-pep/internal/regularfile"
+	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 )
 
 const (

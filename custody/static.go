@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/egress-pep/egress-pep/internal/scrub"
+	"github.com/egress-pep/egress-pep/internal/inspect/scrub"
 )
 
 // static sends the secret itself, as Bearer or Basic.

@@ -18,8 +18,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/scrub"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/inspect/scrub"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -160,7 +160,7 @@ type Use struct {
 func (v *Vault) Prepare(ctx context.Context, name string, use Use) (*Injection, error) {
 	e, to := v.entries[name], use.To
 	if e == nil || e.provider == nil {
-		return nil, mission.Refuse(mission.CredentialInvalid, "the gateway's config has no credential %s", visible.Quote(name)).At("credential")
+		return nil, mission.Refuse(mission.CredentialInvalid, "the gateway's config has no credential %s", safetext.Quote(name)).At("credential")
 	}
 	if err := e.allows(to.Scheme, to.Port, to.Host.String(), func(p mission.HostPattern) bool { return p.Matches(to.Host) }); err != nil {
 		return nil, mission.Refuse(mission.CredentialInvalid, "%s", err).At("credential")
@@ -177,7 +177,7 @@ func (v *Vault) Prepare(ctx context.Context, name string, use Use) (*Injection, 
 	if !errors.Is(err, context.Canceled) {
 		e.warn("a credential is not available", err)
 	}
-	return nil, mission.Refuse(mission.CredentialInvalid, "the gateway cannot get the secret of the credential %s", visible.Quote(name)).
+	return nil, mission.Refuse(mission.CredentialInvalid, "the gateway cannot get the secret of the credential %s", safetext.Quote(name)).
 		At("credential").WithStatus(http.StatusServiceUnavailable)
 }
 

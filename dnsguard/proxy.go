@@ -21,7 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/custody"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -157,7 +157,7 @@ func (d *Dialer) openTunnel(ctx context.Context, authority, login string) (tunne
 		status, err = askForTunnel(ctx, tunnel, authority, login)
 	}
 	if !stop() {
-		err = mission.Refuse(mission.ChannelFailure, "upstream.proxy opened no tunnel within %s", visible.Duration(tunnelWait))
+		err = mission.Refuse(mission.ChannelFailure, "upstream.proxy opened no tunnel within %s", safetext.Duration(tunnelWait))
 	}
 	if err != nil || status >= http.StatusMultipleChoices {
 		_ = raw.Close()
@@ -257,5 +257,5 @@ func proxyRefusal(status int, host mission.Host, port uint16) *mission.Refusal {
 }
 
 func (d *Dialer) warn(message string, cause error) {
-	cmp.Or(d.Logger, zap.NewNop()).Warn(message, zap.String("cause", visible.Message(cause.Error())))
+	cmp.Or(d.Logger, zap.NewNop()).Warn(message, zap.String("cause", safetext.Message(cause.Error())))
 }

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
 
-	"github.com/egress-pep/egress-pep/internal/accept"
+	"github.com/egress-pep/egress-pep/internal/base/accept"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

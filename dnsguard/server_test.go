@@ -12,7 +12,7 @@ import (
 	"github.com/miekg/dns"
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/accept"
+	"github.com/egress-pep/egress-pep/internal/base/accept"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
 const (

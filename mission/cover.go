@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // hostIndex has the grants of one host pattern.
@@ -99,7 +99,7 @@ func (s *Spec) Reaches(host Host, port uint16) bool {
 func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
 	best := s.mostSpecific(method, u, literal)
 	if len(best) == 0 {
-		return nil, s.uncovered(method, u, Refuse(OutOfAuthority, "no grant of this Mission covers %s %s%s", visible.Short(method), u.Origin, visible.Short(u.Path())))
+		return nil, s.uncovered(method, u, Refuse(OutOfAuthority, "no grant of this Mission covers %s %s%s", safetext.Short(method), u.Origin, safetext.Short(u.Path())))
 	}
 	if !u.path.ambiguous() {
 		return best, nil

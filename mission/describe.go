@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // Describe says in plain words what the Mission allows: for each grant, or each
@@ -33,7 +33,7 @@ func (g *Grant) endpoint() string {
 // the required ones that bind a value. The others can run to hundreds.
 func describeOperation(grants []*Grant) []string {
 	operation := grants[0].Operation
-	lines := []string{grants[0].Name + ": " + visible.Line(operation.Description)}
+	lines := []string{grants[0].Name + ": " + safetext.Line(operation.Description)}
 	for _, g := range grants {
 		line := g.endpoint()
 		switch {
@@ -51,7 +51,7 @@ func describeOperation(grants []*Grant) []string {
 			lines = append(lines, line)
 			for _, name := range g.Params.order {
 				if r := g.Params.rules[name]; !r.optional && !r.shapeless() {
-					lines = append(lines, visible.Line(name)+" "+r.describe())
+					lines = append(lines, safetext.Line(name)+" "+r.describe())
 				}
 			}
 		} else if !slices.Contains(lines, line) {
@@ -62,7 +62,7 @@ func describeOperation(grants []*Grant) []string {
 		lines = append(lines, "also admits, with any content: "+strings.Join(p.open.allowed, ", "))
 	}
 	if operation.TokenBudget != Unlimited {
-		lines = append(lines, "at most "+visible.Count(int64(operation.TokenBudget), "token"))
+		lines = append(lines, "at most "+safetext.Count(int64(operation.TokenBudget), "token"))
 	}
 	return lines
 }
@@ -83,11 +83,11 @@ func describe(grants []*Grant) (lines []string) {
 			lines = append(lines, line)
 		}
 	}
-	add(g.Credential != "", "sent with the credential "+visible.Quote(g.Credential)+", which the agent never sees")
+	add(g.Credential != "", "sent with the credential "+safetext.Quote(g.Credential)+", which the agent never sees")
 	follow := describeFollow(grants)
 	add(follow != "", follow)
 	add(g.Details().Login != "", "sent with the agent's own login, which the agent holds")
-	add(g.MaxCalls != Unlimited, "at most "+visible.Count(int64(g.MaxCalls), "call"))
+	add(g.MaxCalls != Unlimited, "at most "+safetext.Count(int64(g.MaxCalls), "call"))
 	add(g.AlwaysApproved, "each request waits for a person's approval")
 	add(g.Presented, "each request must present a permit from the harness")
 	add(g.Emits != "", "emits the work of the "+string(g.Emits)+" phase")
@@ -107,17 +107,17 @@ func (p *Params) describe() []string {
 	}
 	var lines []string
 	for _, name := range p.order {
-		lines = append(lines, visible.Line(name)+" "+p.rules[name].describe())
+		lines = append(lines, safetext.Line(name)+" "+p.rules[name].describe())
 	}
 	return append(lines, "no other parameters")
 }
 
-// quoteWhole is visible.Quote without the cut: an approver must see all of a value.
+// quoteWhole is safetext.Quote without the cut: an approver must see all of a value.
 func quoteWhole(text string) string {
-	return `"` + strings.ReplaceAll(visible.Line(text), `"`, `\"`) + `"`
+	return `"` + strings.ReplaceAll(safetext.Line(text), `"`, `\"`) + `"`
 }
 
-func showPattern(text string) string { return visible.Message(strings.ReplaceAll(text, "\n", `\n`)) }
+func showPattern(text string) string { return safetext.Message(strings.ReplaceAll(text, "\n", `\n`)) }
 
 func (r *rule) describe() string {
 	if r.absent {
@@ -163,7 +163,7 @@ func (r *rule) describe() string {
 		parts = append(parts, "may be anything")
 	}
 	if r.maxBytes != Unlimited {
-		parts = append(parts, "up to "+visible.Count(int64(r.maxBytes), "byte"))
+		parts = append(parts, "up to "+safetext.Count(int64(r.maxBytes), "byte"))
 	}
 	if r.optional {
 		parts = append(parts, "optional")

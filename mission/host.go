@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/net/idna"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // Host is a host name or address in its one canonical spelling: lower case,
@@ -71,7 +71,7 @@ func notInLabel(r rune) bool {
 }
 
 func badHost(text string) error {
-	return fmt.Errorf("%s is not a host; write a name such as api.example.com, or a plain IP address", visible.Quote(text))
+	return fmt.Errorf("%s is not a host; write a name such as api.example.com, or a plain IP address", safetext.Quote(text))
 }
 
 // Addr returns the host as an address, if it is one.
@@ -177,7 +177,7 @@ func ParseOrigin(scheme, authority string) (Origin, error) {
 func splitAuthority(scheme, authority string) (host string, port uint16, err error) {
 	port, known := defaultPorts[scheme]
 	if !known {
-		return "", 0, fmt.Errorf("the scheme %s is not supported; use https or http", visible.Quote(scheme))
+		return "", 0, fmt.Errorf("the scheme %s is not supported; use https or http", safetext.Quote(scheme))
 	}
 	return splitHostPort(authority, port)
 }
@@ -192,7 +192,7 @@ func splitHostPort(authority string, defaultPort uint16) (host string, port uint
 	}
 	number, err := strconv.ParseUint(authority[colon+1:], 10, 16)
 	if err != nil || number == 0 {
-		return "", 0, fmt.Errorf("%s is not a port; write a number from 1 to 65535", visible.Quote(authority[colon+1:]))
+		return "", 0, fmt.Errorf("%s is not a port; write a number from 1 to 65535", safetext.Quote(authority[colon+1:]))
 	}
 	return authority[:colon], uint16(number), nil
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 // Legs is a set of the three capabilities that together let an agent leak.
@@ -29,7 +29,7 @@ var legNames = []string{"external_comm", "private_data", "untrusted_input"}
 func ParseLeg(text string) (Legs, error) {
 	bit := slices.Index(legNames, strings.ToLower(strings.TrimSpace(text)))
 	if bit < 0 {
-		return 0, fmt.Errorf("unknown leg %s; %s", visible.Quote(text), yamlfile.Suggest(text, legNames))
+		return 0, fmt.Errorf("unknown leg %s; %s", safetext.Quote(text), yamlfile.Suggest(text, legNames))
 	}
 	return 1 << bit, nil
 }

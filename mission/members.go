@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 const (
@@ -65,7 +65,7 @@ func (p *Params) admit(entry string) error {
 		return nil
 	}
 	if why := p.whyNot(name, isType); why != "" {
-		return fmt.Errorf("%s cannot be admitted, since %s; remove it from allow_members", visible.Quote(entry), why)
+		return fmt.Errorf("%s cannot be admitted, since %s; remove it from allow_members", safetext.Quote(entry), why)
 	}
 	if !isType {
 		p.add(name, &rule{maxBytes: Unlimited, content: true, optional: true})
@@ -109,8 +109,8 @@ func (p *Params) offer(name string, isType bool) string {
 }
 
 func (p *Params) unlisted(name string) error {
-	refusal := violation(visible.Name(name), "is not listed in the grant")
-	if offer := p.offer(visible.Name(name), false); offer != "" {
+	refusal := violation(safetext.Name(name), "is not listed in the grant")
+	if offer := p.offer(safetext.Name(name), false); offer != "" {
 		refusal.Detail += "; " + offer
 	}
 	return refusal

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
 // Operation is what a profile adds to a grant. docs/writing-profiles.md describes

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 type freedom string
@@ -186,5 +186,5 @@ func (c *checker) requireUnder(branch string, seen map[string]bool) error {
 }
 
 func violation(name, fault string) *Refusal {
-	return Refuse(ParameterViolation, "parameter %s %s", visible.Quote(name), fault).At("params." + visible.Short(name))
+	return Refuse(ParameterViolation, "parameter %s %s", safetext.Quote(name), fault).At("params." + safetext.Short(name))
 }

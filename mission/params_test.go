@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egress-pep/egress-pep/internal/params"
+	"github.com/egress-pep/egress-pep/internal/inspect/params"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 const (
@@ -108,7 +108,7 @@ func (s *Spec) readTools(n yamlfile.Node) error {
 
 func parseTool(name string) (string, error) {
 	if name == "" || len(name) > 128 || strings.Contains(name, ",") {
-		return "", fmt.Errorf("%s is not one tool's name; write a list such as [fs.read, fs.write]", visible.Quote(name))
+		return "", fmt.Errorf("%s is not one tool's name; write a list such as [fs.read, fs.write]", safetext.Quote(name))
 	}
 	return name, nil
 }
@@ -162,7 +162,7 @@ func (r *grantReader) add(n yamlfile.Node, grant *Grant) error {
 		grant.Name = fmt.Sprintf("grant-%d", len(r.grants)+1)
 	}
 	if first, taken := r.lines[grant.Name]; taken {
-		return n.Fail(fmt.Sprintf("the grant on line %d is also named %s", first, visible.Quote(grant.Name)), "rename one")
+		return n.Fail(fmt.Sprintf("the grant on line %d is also named %s", first, safetext.Quote(grant.Name)), "rename one")
 	}
 	r.lines[grant.Name], r.grants = grant.Line, append(r.grants, grant)
 	return nil
@@ -266,8 +266,8 @@ func (g *Grant) validate() error {
 }
 
 func parseName(text string) (string, error) {
-	if text == "" || text != visible.Short(text) {
-		return "", fmt.Errorf("%s is not a name; use up to 200 bytes of printable text", visible.Quote(text))
+	if text == "" || text != safetext.Short(text) {
+		return "", fmt.Errorf("%s is not a name; use up to 200 bytes of printable text", safetext.Quote(text))
 	}
 	return text, nil
 }
@@ -286,7 +286,7 @@ func parseMethod(text string) (string, error) {
 	case slices.Contains(commonMethods, method), slices.Contains(webDAVMethods, method):
 		return method, nil
 	case !methodShape().MatchString(method):
-		return "", fmt.Errorf("%s is not one method; write a list such as [GET, POST]", visible.Quote(text))
+		return "", fmt.Errorf("%s is not one method; write a list such as [GET, POST]", safetext.Quote(text))
 	}
 	return "", fmt.Errorf("the method %s cannot be granted; %s", method, yamlfile.Suggest(method, commonMethods))
 }

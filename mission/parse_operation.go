@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 // ParseCompiled is Parse for a file that uses profiles. compiled is what the registry

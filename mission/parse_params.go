@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 const (
@@ -34,7 +34,7 @@ func readParams(n yamlfile.Node, patterns *regexps) (*Params, error) {
 	}
 	p := newParams()
 	for _, entry := range entries {
-		if slices.Contains(strings.Split(entry.Name, "."), "") || entry.Name != visible.Clip(entry.Name) {
+		if slices.Contains(strings.Split(entry.Name, "."), "") || entry.Name != safetext.Clip(entry.Name) {
 			return nil, entry.Value.Fail("not a parameter's name", "write name, or parent.name for a nested value")
 		}
 		if strings.Count(entry.Name, ".") >= maxNesting {
@@ -123,7 +123,7 @@ func readLiteral(n yamlfile.Node) (Value, error) {
 	case text == "":
 		err = n.Fail("has no value", `give it one, in quotes if it is empty or starts with #`)
 	case n.IsNull(), folded == "true", folded == "false":
-		err = n.Fail(visible.Quote(text)+" could be text or a JSON value", "quote it, or write true, false or null")
+		err = n.Fail(safetext.Quote(text)+" could be text or a JSON value", "quote it, or write true, false or null")
 	}
 	return literal, err
 }
@@ -138,7 +138,7 @@ func parsePrefix(text string) (string, error) {
 func parseDomain(text string) (Host, error) {
 	host, err := ParseHost(text)
 	if _, isAddr := host.Addr(); err != nil || isAddr {
-		return "", fmt.Errorf("%s is not a domain; write example.com, which includes its subdomains", visible.Quote(text))
+		return "", fmt.Errorf("%s is not a domain; write example.com, which includes its subdomains", safetext.Quote(text))
 	}
 	return host, nil
 }
@@ -146,7 +146,7 @@ func parseDomain(text string) (Host, error) {
 func parseBound(text string) (*bound, error) {
 	value, ok := Value{Kind: Text, Text: text}.decimal()
 	if !ok {
-		return nil, fmt.Errorf("%s is not a plain decimal; write it as 500 or 499.99, without separators or leading zeros", visible.Quote(text))
+		return nil, fmt.Errorf("%s is not a plain decimal; write it as 500 or 499.99, without separators or leading zeros", safetext.Quote(text))
 	}
 	return &bound{text, value}, nil
 }

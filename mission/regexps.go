@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"regexp/syntax"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // Seven bytes of RE2 can compile to a thousand instructions, and an agent writes
@@ -72,7 +72,7 @@ func parsingCost(text string) int {
 }
 
 func badRegexp(err error) error {
-	return fmt.Errorf("%s; write an RE2 pattern, in single quotes", visible.Short(err.Error()))
+	return fmt.Errorf("%s; write an RE2 pattern, in single quotes", safetext.Short(err.Error()))
 }
 
 // programSize estimates what a pattern compiles to, without expanding it.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // rule bounds one parameter. Every part that is set must hold.
@@ -70,7 +70,7 @@ func (r *rule) fault(v Value) string {
 	case r.pattern != nil && (!v.isText() || !r.pattern.MatchString(v.Text)):
 		return "does not match its pattern"
 	case r.excluded != nil && r.excluded.MatchString(v.Text):
-		return "contains text that its rule excludes, " + visible.Quote(r.excludedText)
+		return "contains text that its rule excludes, " + safetext.Quote(r.excludedText)
 	}
 	return r.rangeFault(v)
 }

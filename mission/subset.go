@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // maxSubsetWork bounds Within, which may hold each grant against each of the
@@ -32,7 +32,7 @@ func (s *Spec) Within(parent *Spec) error {
 			continue
 		}
 		if problem := grant.misfit(parent); problem != "" {
-			return Refuse(NotStrictSubset, "grant %s (line %d) %s", visible.Quote(grant.Name), grant.Line, problem).At("grants")
+			return Refuse(NotStrictSubset, "grant %s (line %d) %s", safetext.Quote(grant.Name), grant.Line, problem).At("grants")
 		}
 	}
 	return nil
@@ -93,7 +93,7 @@ func (g *Grant) misfit(parent *Spec) string {
 			}
 			// Of a profile's operations on one endpoint, the namesake is the one that was meant.
 			if !namesake {
-				problem, namesake = excess+" than the parent's grant "+visible.Quote(outer.Name), outer.Name == g.Name
+				problem, namesake = excess+" than the parent's grant "+safetext.Quote(outer.Name), outer.Name == g.Name
 			}
 		}
 		if problem != "" {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 // The scheme of a grant for an opaque connection, and the method that stands for
@@ -78,7 +78,7 @@ func (s *Spec) checkTCPOverlap() error {
 	for _, grant := range s.Grants {
 		if other := web[Origin{Host: grant.URL.Host.host, Port: grant.URL.Port}]; other != nil && grant.URL.Scheme == SchemeTCP {
 			return fmt.Errorf("%s (line %d) has the host and port of the grant %s (line %d), and would get round its rules; remove one of them",
-				grant.URL, grant.Line, visible.Quote(other.Name), other.Line)
+				grant.URL, grant.Line, safetext.Quote(other.Name), other.Line)
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
 // Kind is the type of a parameter's value.

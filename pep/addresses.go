@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/accept"
+	"github.com/egress-pep/egress-pep/internal/base/accept"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/limit"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/limit"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -108,7 +108,7 @@ func (x *exchange) bodyWaitLeft() (time.Duration, bool) {
 }
 
 func (x *exchange) slowBody() *mission.Refusal {
-	wait := visible.Duration(x.settings.config.Limits.BodyWait)
+	wait := safetext.Duration(x.settings.config.Limits.BodyWait)
 	return badRequest("less than 64 KiB of the body came in %s, which is limits.body_wait", wait).
 		At("limits.body_wait").WithStatus(http.StatusRequestTimeout).ForNow()
 }

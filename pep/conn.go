@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/limit"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

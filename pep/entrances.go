@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/dnsguard"
-	"github.com/egress-pep/egress-pep/internal/accept"
-	"github.com/egress-pep/egress-pep/internal/socks"
+	"github.com/egress-pep/egress-pep/internal/base/accept"
+	"github.com/egress-pep/egress-pep/internal/proxy/socks"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/custody"
-	"github.com/egress-pep/egress-pep/internal/limit"
-	"github.com/egress-pep/egress-pep/internal/meter"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/inspect/tokencount"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -42,7 +42,7 @@ type exchange struct {
 	// credentialed is set when the grant, or one that ties with it, has a credential.
 	credentialed bool
 	scrubber     *custody.Scrubber
-	tokens       *meter.Tokens
+	tokens       *tokencount.Tokens
 	// early is what a client sent behind its CONNECT.
 	early []byte
 	// cleanups run last first, when the exchange closes.
@@ -119,7 +119,7 @@ func (x *exchange) expire() {
 	if left, expected := x.bodyWaitLeft(); expected && left <= 0 {
 		x.cancel(x.slowBody())
 	}
-	x.cancel(mission.Refuse(mission.ChannelFailure, "nothing moved for %s, which is limits.idle", visible.Duration(x.idleAfter)))
+	x.cancel(mission.Refuse(mission.ChannelFailure, "nothing moved for %s, which is limits.idle", safetext.Duration(x.idleAfter)))
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if !x.released {

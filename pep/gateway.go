@@ -18,11 +18,11 @@ import (
 	"github.com/elazarl/goproxy"
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/limit"
-	"github.com/egress-pep/egress-pep/internal/login"
-	"github.com/egress-pep/egress-pep/internal/notify"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
+	"github.com/egress-pep/egress-pep/internal/proxy/login"
+	"github.com/egress-pep/egress-pep/internal/proxy/notify"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

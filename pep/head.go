@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -87,7 +87,7 @@ func namesAgree(r *http.Request, conn *clientConn, origin mission.Origin) error 
 		return nil
 	}
 	if named, err := mission.ParseHost(r.TLS.ServerName); err != nil || named != origin.Host {
-		return mission.Refuse(mission.OutOfAuthority, "the request is for %s, on a TLS connection to %s", origin.Host, visible.Short(r.TLS.ServerName))
+		return mission.Refuse(mission.OutOfAuthority, "the request is for %s, on a TLS connection to %s", origin.Host, safetext.Short(r.TLS.ServerName))
 	}
 	return nil
 }
@@ -160,11 +160,11 @@ func checkFields(fields http.Header, size int) error {
 			alias = http.CanonicalHeaderKey(strings.NewReplacer("_", "-", ".", "-").Replace(name))
 		}
 		if slices.Contains(overrides, alias) || (alias != name && strings.HasPrefix(alias, "Content-")) {
-			return badRequest("the header %s could make the upstream read another request than the one that is judged", visible.Quote(name))
+			return badRequest("the header %s could make the upstream read another request than the one that is judged", safetext.Quote(name))
 		}
 		for _, value := range values {
 			if size += len(name) + len(value) + len(": \r\n"); !utf8.ValidString(value) {
-				return badRequest("the header %s is not UTF-8", visible.Quote(name))
+				return badRequest("the header %s is not UTF-8", safetext.Quote(name))
 			}
 		}
 	}

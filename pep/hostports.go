@@ -5,8 +5,8 @@ import (
 	"net"
 	"slices"
 
-	"github.com/egress-pep/egress-pep/internal/accept"
-	"github.com/egress-pep/egress-pep/internal/ownport"
+	"github.com/egress-pep/egress-pep/internal/base/accept"
+	"github.com/egress-pep/egress-pep/internal/base/ownport"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

@@ -4,7 +4,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/egress-pep/egress-pep/internal/toolfilter"
+	"github.com/egress-pep/egress-pep/internal/inspect/toolfilter"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

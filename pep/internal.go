@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/sandbox"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

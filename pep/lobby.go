@@ -5,8 +5,8 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/egress-pep/egress-pep/internal/accept"
-	"github.com/egress-pep/egress-pep/internal/limit"
+	"github.com/egress-pep/egress-pep/internal/base/accept"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"net/http"
 
-	"github.com/egress-pep/egress-pep/internal/login"
+	"github.com/egress-pep/egress-pep/internal/proxy/login"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )

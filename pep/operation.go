@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/custody"
-	"github.com/egress-pep/egress-pep/internal/meter"
-	"github.com/egress-pep/egress-pep/internal/wire"
+	"github.com/egress-pep/egress-pep/internal/inspect/tokencount"
+	"github.com/egress-pep/egress-pep/internal/inspect/wire"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -69,7 +69,7 @@ func (x *exchange) inspect(permit *permits.Permit, response *http.Response) erro
 		}
 	}
 	if permit.Metered && response.StatusCode != http.StatusSwitchingProtocols {
-		x.tokens = &meter.Tokens{}
+		x.tokens = &tokencount.Tokens{}
 		response.Body = struct {
 			io.Reader
 			io.Closer

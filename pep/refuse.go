@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/limit"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

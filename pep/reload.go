@@ -3,7 +3,7 @@ package pep
 import (
 	"net/http"
 
-	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 )
 
 // Reload puts new content of the config file in force, with the files that it names.

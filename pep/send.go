@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/custody"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -138,7 +138,7 @@ func preventReplay(out *http.Request) bool {
 
 func (g *Gateway) upstreamFault(origin mission.Origin, err error) *mission.Refusal {
 	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		g.logger.Info("an upstream's certificate is not trusted", zap.Stringer("origin", origin), zap.String("cause", visible.Short(unverified.Err.Error())))
+		g.logger.Info("an upstream's certificate is not trusted", zap.Stringer("origin", origin), zap.String("cause", safetext.Short(unverified.Err.Error())))
 	}
 	return explainFault(origin, err)
 }

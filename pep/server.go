@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 const (
@@ -91,7 +91,7 @@ func (*arrivals) Addr() net.Addr { return &net.TCPAddr{} }
 type serverLog struct{ logger *zap.Logger }
 
 func (l serverLog) Write(line []byte) (int, error) {
-	switch text := visible.Message(strings.TrimSpace(string(line))); {
+	switch text := safetext.Message(strings.TrimSpace(string(line))); {
 	case strings.HasPrefix(text, "http: panic"), strings.HasPrefix(text, "http2: panic"):
 		l.logger.Error(text)
 	case strings.Contains(text, "remote error") && strings.Contains(text, "certificate"):

@@ -10,7 +10,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/dnsguard"
-	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/socks"
+	"github.com/egress-pep/egress-pep/internal/proxy/socks"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

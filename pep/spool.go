@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/egress-pep/egress-pep/internal/limit"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -88,9 +88,9 @@ func (r AdminTokenRequest) Check() error {
 	}
 	switch {
 	case r.Name == "" || len(r.Name) > maxTokenName || strings.ContainsFunc(r.Name, foreign):
-		return fmt.Errorf("%s is not a name for a token; use 1 to %d lower-case letters, digits or any of _.@+-", visible.Quote(r.Name), maxTokenName)
+		return fmt.Errorf("%s is not a name for a token; use 1 to %d lower-case letters, digits or any of _.@+-", safetext.Quote(r.Name), maxTokenName)
 	case !r.Role.Includes(Viewer):
-		return fmt.Errorf("%s is not a role; choose viewer, approver or admin", visible.Quote(string(r.Role)))
+		return fmt.Errorf("%s is not a role; choose viewer, approver or admin", safetext.Quote(string(r.Role)))
 	case r.Lifetime < 0:
 		return errors.New("the token's lifetime is negative; leave it out for a token that does not expire")
 	}
@@ -113,7 +113,7 @@ func (a *Authority) CreateAdminToken(ctx context.Context, r AdminTokenRequest, a
 			return err
 		}
 		if slices.ContainsFunc(namesakes, func(t store.AdminToken) bool { return describeAdminToken(t, c.now).State == tokenActive }) {
-			return mission.Refuse(mission.PolicyDenied, "there is a token named %s; revoke it first, or choose another name", visible.Quote(r.Name))
+			return mission.Refuse(mission.PolicyDenied, "there is a token named %s; revoke it first, or choose another name", safetext.Quote(r.Name))
 		}
 		row := store.AdminToken{
 			ID: evidence.NewID("adm_"), Name: r.Name, Role: string(r.Role), Digest: evidence.DigestBytes([]byte(secret)),
@@ -141,7 +141,7 @@ func (a *Authority) RevokeAdminToken(ctx context.Context, name, actor string) (t
 	err = a.apply(ctx, func(c *change) error {
 		rows, err := c.AdminTokensNamed(name)
 		if err == nil && len(rows) == 0 {
-			return fmt.Errorf("the admin token %s was %w; `egress-pep admin token list` has the names", visible.Quote(name), ErrNotFound)
+			return fmt.Errorf("the admin token %s was %w; `egress-pep admin token list` has the names", safetext.Quote(name), ErrNotFound)
 		}
 		// Expired ones too, which a clock that is set back would revive.
 		for i := 0; err == nil && i < len(rows); i++ {
@@ -188,7 +188,7 @@ func (a *Authority) CheckAdminToken(_ context.Context, secret string) (AdminToke
 	}
 	token := describeAdminToken(row, time.Now())
 	if token.State != tokenActive {
-		return AdminToken{}, mission.Refuse(mission.TokenInvalid, "the admin token %s is %s; ask for a new one", visible.Quote(token.Name), token.State)
+		return AdminToken{}, mission.Refuse(mission.TokenInvalid, "the admin token %s is %s; ask for a new one", safetext.Quote(token.Name), token.State)
 	}
 	return token, nil
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -83,7 +83,7 @@ func (a *Authority) admit(c *change, row *store.Mission, spec *mission.Spec, occ
 	family.ID, family.Tools, family.Legs = row.Family, manifest.Tools, manifest.Legs
 	for _, tool := range family.Tools {
 		if gate.matrix.Lookup(tool).Legs.Has(mission.UntrustedInput) {
-			cause := "the tool " + visible.Quote(tool)
+			cause := "the tool " + safetext.Quote(tool)
 			if row.Parent != "" {
 				// Approvers read the cause, and an agent may have named the tool.
 				cause = "a tool of the child Mission " + row.ID

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -48,7 +48,7 @@ func describeApproval(row store.Approval) Approval {
 func findApproval(r store.Reader, id string) (store.Approval, error) {
 	row, err := r.Approval(id)
 	if errors.Is(err, ErrNotFound) {
-		return row, fmt.Errorf("the approval %s was %w; check the id and the state directory with `egress-pep approvals list`", visible.Quote(id), err)
+		return row, fmt.Errorf("the approval %s was %w; check the id and the state directory with `egress-pep approvals list`", safetext.Quote(id), err)
 	}
 	return row, err
 }

@@ -20,9 +20,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -141,7 +141,7 @@ var ErrNotFound = store.ErrNotFound
 func findMission(r store.Reader, id string) (store.Mission, error) {
 	row, err := r.Mission(id)
 	if errors.Is(err, ErrNotFound) {
-		return row, fmt.Errorf("the Mission %s was %w; check the id and the state directory with `egress-pep mission list`", visible.Quote(id), err)
+		return row, fmt.Errorf("the Mission %s was %w; check the id and the state directory with `egress-pep mission list`", safetext.Quote(id), err)
 	}
 	return row, err
 }

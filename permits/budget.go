@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -19,10 +19,10 @@ const (
 	counterNameBytes   = "budget.name_bytes"
 )
 
-func callCounter(grant *mission.Grant) string { return "max_calls of " + visible.Quote(grant.Name) }
+func callCounter(grant *mission.Grant) string { return "max_calls of " + safetext.Quote(grant.Name) }
 
 func tokenCounter(grant *mission.Grant) string {
-	return "token_budget of " + visible.Quote(grant.Details().Profile)
+	return "token_budget of " + safetext.Quote(grant.Details().Profile)
 }
 
 // bytesPerToken is the usual ratio for text, used until a response says better.

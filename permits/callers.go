@@ -3,9 +3,9 @@ package permits
 import (
 	"context"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -36,6 +36,6 @@ func (a *Authority) ReportTaint(ctx context.Context, id, why, actor string) (mis
 		why = "the harness, as " + actor + " reported"
 	}
 	return a.transition(ctx, id, func(c *change, row *store.Mission) error {
-		return c.taintFamily(row, evidence.Taint{Cause: visible.Line(why), Actor: actor})
+		return c.taintFamily(row, evidence.Taint{Cause: safetext.Line(why), Actor: actor})
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 )
 
 const (

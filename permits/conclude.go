@@ -8,8 +8,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -69,7 +69,7 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 	if grant, _ := e.nearestGrant(); grant != nil && refusal != nil {
 		refusal = grant.Details().Present(refusal)
 	}
-	verdict := Verdict{MissionID: e.missionID(), EvaluationID: e.id, Method: visible.Clip(e.method), Destination: e.audience(), Path: visible.Clip(e.url.Path()), Permitted: permitted, Refusal: refusal}
+	verdict := Verdict{MissionID: e.missionID(), EvaluationID: e.id, Method: safetext.Clip(e.method), Destination: e.audience(), Path: safetext.Clip(e.url.Path()), Permitted: permitted, Refusal: refusal}
 	e.point.report(verdict)
 	return refusal
 }
@@ -99,7 +99,7 @@ func (e *Evaluation) recordRefusal(ctx context.Context, refusal *mission.Refusal
 			return err
 		}
 	}
-	likeness := string(refusal.Reason) + " " + visible.Short(e.method) + " " + e.audience()
+	likeness := string(refusal.Reason) + " " + safetext.Short(e.method) + " " + e.audience()
 	if strings.HasPrefix(refusal.Constraint, "limits.") {
 		// A flood is counted under the key that stopped it.
 		likeness = refusal.Constraint + " " + likeness
@@ -168,7 +168,7 @@ func (p *Point) Resolve(claim Claim, name string) *mission.Refusal {
 			err = mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers the name")
 		}
 	}
-	verdict := Verdict{Method: "DNS", Destination: visible.Clip(name), Refusal: p.asRefusal(err)}
+	verdict := Verdict{Method: "DNS", Destination: safetext.Clip(name), Refusal: p.asRefusal(err)}
 	if err := p.recordQuery(session, &verdict); err != nil && (verdict.Refusal == nil || explained) {
 		verdict.Refusal, explained = p.asRefusal(err), false
 	}

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/authzen"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/wire"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/inspect/wire"
+	"github.com/egress-pep/egress-pep/internal/record/authzen"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -299,7 +299,7 @@ func nearness(err error) int {
 func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) error {
 	e.rootParams, e.unnamed, e.probe = nil, nil, false
 	if grant.Params == nil && e.action.isWrite() {
-		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", e.method, visible.Quote(grant.Name))
+		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", e.method, safetext.Quote(grant.Name))
 	}
 	// A batch answer is opened under the name of the root's grant.
 	if grant.Details().LFSAction && slices.Contains(e.candidates[len(e.candidates)-1], grant) {
@@ -321,7 +321,7 @@ func (e *Evaluation) checkParams(ctx context.Context, grant *mission.Grant) erro
 // this request falls under a more specific one.
 func (e *Evaluation) checkCredential(grant *mission.Grant) error {
 	if grant.Credential != "" && grant.Credential != e.rootGrant().Credential {
-		return mission.Refuse(mission.OutOfAuthority, "the root Mission does not send this request with the credential %s", visible.Quote(grant.Credential)).At("credential")
+		return mission.Refuse(mission.OutOfAuthority, "the root Mission does not send this request with the credential %s", safetext.Quote(grant.Credential)).At("credential")
 	}
 	return nil
 }

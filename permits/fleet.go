@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 )
 
 // Database is the PostgreSQL database that a fleet shares. The zero value stands for

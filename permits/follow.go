@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -33,7 +33,7 @@ func (e *Evaluation) approvalConcern() (string, error) {
 		// A person reads this, so it quotes nothing that an agent may have written.
 		always := "a child Mission's grant has approval: always"
 		if root := e.rootGrant(); root.AlwaysApproved {
-			always = "the grant " + visible.Quote(root.Name) + " has approval: always"
+			always = "the grant " + safetext.Quote(root.Name) + " has approval: always"
 		}
 		if why == "" {
 			return always, nil

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

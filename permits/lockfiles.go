@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -31,7 +31,7 @@ func (c *change) checkLockfiles(d *draft, oldID string) error {
 	}
 	shown := slices.Sorted(maps.Keys(added))[:min(len(added), shownAdditions)]
 	for i, entry := range shown {
-		shown[i] = visible.Quote(entry)
+		shown[i] = safetext.Quote(entry)
 	}
 	if more := len(added) - len(shown); more > 0 {
 		shown = append(shown, fmt.Sprintf("and %d more", more))

@@ -7,9 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/authzen"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/authzen"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -82,7 +82,7 @@ func (e *Evaluation) outsideRefusal() error {
 	case answer.Permit != nil:
 		return nil
 	case answer.RetryAfter > 0:
-		refusal.Detail += " for the next " + visible.Duration(answer.RetryAfter)
+		refusal.Detail += " for the next " + safetext.Duration(answer.RetryAfter)
 	}
 	refusal.Passing = answer.Retry && !answer.Terminate
 	return refusal

@@ -11,10 +11,10 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/keyfile"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -92,7 +92,7 @@ func (e *Evaluation) acceptPresented(token string) (*terms, error) {
 	if token == "" {
 		if i := slices.IndexFunc(e.grants, func(g *mission.Grant) bool { return g.Presented }); i >= 0 {
 			return nil, mission.Refuse(mission.PolicyDenied, "the grant %s needs a permit from the harness in the Mission-Permit header",
-				visible.Quote(e.grants[i].Name)).At("permit")
+				safetext.Quote(e.grants[i].Name)).At("permit")
 		}
 		return nil, nil
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/egress-pep/egress-pep/internal/authzen"
-	"github.com/egress-pep/egress-pep/internal/evidence"
+	"github.com/egress-pep/egress-pep/internal/record/authzen"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/params"
-	"github.com/egress-pep/egress-pep/internal/toolfilter"
-	"github.com/egress-pep/egress-pep/internal/wire"
+	"github.com/egress-pep/egress-pep/internal/inspect/params"
+	"github.com/egress-pep/egress-pep/internal/inspect/toolfilter"
+	"github.com/egress-pep/egress-pep/internal/inspect/wire"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -59,7 +59,7 @@ func (e *Evaluation) header(role string) evidence.Header {
 
 func (e *Evaluation) attempt(role, decision string) evidence.Attempt {
 	attempt := evidence.Attempt{
-		Header: e.header(role), Action: evidence.Action{Name: visible.Clip(e.method)},
+		Header: e.header(role), Action: evidence.Action{Name: safetext.Clip(e.method)},
 		Decision: decision, EvaluatedAt: time.Now().UTC(), ParameterDigest: e.digest,
 	}
 	if e.url.Host != "" {
@@ -81,7 +81,7 @@ func recordedPath(e *Evaluation) string {
 	if e.session != nil && !granted && e.session.mayFollowTo(e.url.Origin) {
 		return ""
 	}
-	return visible.Clip(e.url.Path())
+	return safetext.Clip(e.url.Path())
 }
 
 func (e *Evaluation) decision(verdict string) evidence.Decision {
@@ -109,7 +109,7 @@ func (e *Evaluation) decision(verdict string) evidence.Decision {
 	}
 	if e.parsed != nil {
 		for _, param := range e.parsed.params {
-			if name := visible.Name(param.Name); len(record.ParameterNames) < maxRecordedNames && !slices.Contains(record.ParameterNames, name) {
+			if name := safetext.Name(param.Name); len(record.ParameterNames) < maxRecordedNames && !slices.Contains(record.ParameterNames, name) {
 				record.ParameterNames = append(record.ParameterNames, name)
 			}
 		}
@@ -122,7 +122,7 @@ func (e *Evaluation) permitRecord(t *terms) evidence.Decision {
 	record.Conditions = evidence.Conditions{ValidUntil: t.validUntil.UTC(), UseLimit: 1}
 	entry := e.grants[0]
 	if e.followed != nil {
-		entry, record.Detail = e.followed.sources[0], "it follows a redirect from "+e.followed.source.Origin.String()+visible.Clip(e.followed.source.Path())
+		entry, record.Detail = e.followed.sources[0], "it follows a redirect from "+e.followed.source.Origin.String()+safetext.Clip(e.followed.source.Path())
 	}
 	record.EntryDigest, record.PresentedPermit = e.session.entryDigest(entry), t.presentedID
 	if e.permit != nil && e.permit.Credential != "" {

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/pgtest"
-	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/internal/state/pgtest"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/store"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -30,7 +30,7 @@ func (a *Authority) Trust(ctx context.Context, id, name, value, actor string) (m
 			return inactive(row, row.State)
 		}
 		digest := valueDigest(row.Family, name, value)
-		c.record(event(evidence.TypeTrust, row.ID, evidence.Trust{Parameter: visible.Clip(name), ValueDigest: digest, Actor: actor}))
+		c.record(event(evidence.TypeTrust, row.ID, evidence.Trust{Parameter: safetext.Clip(name), ValueDigest: digest, Actor: actor}))
 		return c.Vouch(row.Family, digest)
 	})
 }
@@ -56,7 +56,7 @@ func (c *change) taint(family *store.Family, missionID string, record evidence.T
 	if family.TaintedBy != "" {
 		return false
 	}
-	if record.Cause = visible.Clip(record.Cause); record.Cause == "" {
+	if record.Cause = safetext.Clip(record.Cause); record.Cause == "" {
 		record.Cause = "the harness"
 	}
 	family.TaintedBy = record.Cause
@@ -71,7 +71,7 @@ func (p *Permit) Receive(ctx context.Context) error {
 	if !e.legs.Has(mission.UntrustedInput) || s.family.Load().TaintedBy != "" {
 		return nil
 	}
-	cause := fmt.Sprintf("a response from %s, under the grant %s", e.url.Origin, visible.Quote(e.rootGrant().Name))
+	cause := fmt.Sprintf("a response from %s, under the grant %s", e.url.Origin, safetext.Quote(e.rootGrant().Name))
 	err := e.point.apply(ctx, func(c *change) error {
 		return c.taintFamily(&s.row, evidence.Taint{Cause: cause, EvaluationID: e.id})
 	})
@@ -137,7 +137,7 @@ func (e *Evaluation) unvouched(family string) (string, error) {
 	}
 	for _, param := range params {
 		if vouched, err := isVouched(reader, family, param.Name, param.Value); !vouched || err != nil {
-			return "the value of the parameter " + visible.Quote(visible.Name(param.Name)), err
+			return "the value of the parameter " + safetext.Quote(safetext.Name(param.Name)), err
 		}
 	}
 	e.vouched = true

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/store"
+	"github.com/egress-pep/egress-pep/internal/state/store"
 )
 
 // maxBills keeps one transaction from holding up a revocation for long.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -114,9 +114,9 @@ func (m *Matrix) legTable(tools []string, grants []GrantLegs) string {
 		var bringers []string
 		for _, name := range tools {
 			if tool := m.Lookup(name); tool.Legs.Has(leg) && tool.Source == sourceDefault {
-				bringers = append(bringers, "tool "+visible.Line(name)+" (undeclared)")
+				bringers = append(bringers, "tool "+safetext.Line(name)+" (undeclared)")
 			} else if tool.Legs.Has(leg) {
-				bringers = append(bringers, "tool "+visible.Line(name))
+				bringers = append(bringers, "tool "+safetext.Line(name))
 			}
 		}
 		for _, grant := range grants {

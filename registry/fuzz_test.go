@@ -11,14 +11,14 @@ import (
 	"testing/fstest"
 
 	"github.com/egress-pep/egress-pep/configs"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
 func expectFitError(t *testing.T, err error) {
 	t.Helper()
-	if got, ok := errors.AsType[*yamlfile.Error](err); !ok || got.Remedy == "" || visible.Message(err.Error()) != err.Error() {
+	if got, ok := errors.AsType[*yamlfile.Error](err); !ok || got.Remedy == "" || safetext.Message(err.Error()) != err.Error() {
 		t.Fatalf("unfit error %q", err)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"syscall"
 
 	"github.com/egress-pep/egress-pep/configs"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -60,7 +60,7 @@ func (m *Matrix) replace(tool Tool, _ yamlfile.Node) { m.tools[tool.Name] = tool
 func (m *Matrix) widen(tool Tool, at yamlfile.Node) {
 	if known, declared := m.tools[tool.Name]; declared {
 		if lost := known.Legs &^ tool.Legs; lost != 0 {
-			problem := fmt.Sprintf("%s keeps %s, since a project's files only add legs", visible.Quote(tool.Name), lost)
+			problem := fmt.Sprintf("%s keeps %s, since a project's files only add legs", safetext.Quote(tool.Name), lost)
 			m.warnings = append(m.warnings, at.Fail(problem, "to take one away, use the config's capabilities_dir").Error())
 		}
 		tool.Legs, tool.Source = tool.Legs|known.Legs, known.Source

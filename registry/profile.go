@@ -16,8 +16,8 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/egress-pep/egress-pep/configs"
-	"github.com/egress-pep/egress-pep/internal/lockfile"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/inspect/lockfile"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 // inputError is a template's own verdict on the Mission's inputs.

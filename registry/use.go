@@ -9,10 +9,10 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/egress-pep/egress-pep/internal/lazy"
-	"github.com/egress-pep/egress-pep/internal/lockfile"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/inspect/lockfile"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -172,7 +172,7 @@ func (u *use) allow(name string, at yamlfile.Node) (*allowance, error) {
 	}
 	switch {
 	case op == nil || name == anyOperation:
-		return nil, at.Fail(fmt.Sprintf("the profile %s has no operation %s", u.name, visible.Quote(name)), yamlfile.Suggest(name, choices))
+		return nil, at.Fail(fmt.Sprintf("the profile %s has no operation %s", u.name, safetext.Quote(name)), yamlfile.Suggest(name, choices))
 	case u.allows(name):
 		return nil, at.Fail("the operation "+name+" is listed twice", "keep one")
 	case len(u.allowed) == maxAllowed:

@@ -17,7 +17,7 @@ import (
 
 // apiDocument is the OpenAPI file, made stricter: a member that it does not list fails.
 var apiDocument = sync.OnceValues(func() (*openapi3.T, error) {
-	document, err := openapi3.NewLoader().LoadFromFile("../internal/admin/openapi.yaml")
+	document, err := openapi3.NewLoader().LoadFromFile("../internal/control/admin/openapi.yaml")
 	if err == nil {
 		for _, schema := range document.Components.Schemas {
 			closeSchema(schema)

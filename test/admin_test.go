@@ -74,7 +74,7 @@ func TestEveryAdminOperationAnswersAsDescribed(t *testing.T) {
 	contains(t, api.get("/v1/whoami"), `{"name":"carol","role":"admin"}`)
 	contains(t, api.get("/v1/scope"), `"name":"chat"`)
 	equal(t, "CA", decode[struct{ Certificate string }](t, api.get("/v1/ca")).Certificate, w.cli("ca"))
-	onDisk, err := os.ReadFile("../internal/admin/openapi.yaml")
+	onDisk, err := os.ReadFile("../internal/control/admin/openapi.yaml")
 	must(t, err)
 	equal(t, "the served file is the tested one", api.get("/v1/openapi.yaml") == string(onDisk), true)
 	for _, target := range []string{"/healthz", "/readyz", "/metrics", "/v1/decisions", "/v1/decisions/counts", "/v1/decisions/stream", "/v1/audit/stream"} {

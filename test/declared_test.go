@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/egress-pep/egress-pep/internal/pgtest"
+	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egress-pep/egress-pep/internal/pgtest"
+	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
 func (f *fleet) urlWithoutPassword() string {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/egress-pep/egress-pep/internal/pgtest"
+	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
 // fleet is an operator's machine, which is a node with no gateway, and its database.

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/pgtest"
+	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
 // binaryVariable hands the built binary to a test that runs in a namespace.

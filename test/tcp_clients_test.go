@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egress-pep/egress-pep/internal/pgtest"
+	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
 // tcpFreePort returns a port that was free a moment ago, for a program that must bind its own.

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -76,7 +76,7 @@ func parseLifetime(text string) (lifetime time.Duration, err error) {
 		lifetime, err = yamlfile.Duration(time.Second, tenYears)(node)
 	}
 	if err != nil {
-		return 0, usagef("--expires-in %s is not a length of time from 1s to 3650d; write it as 12h or 30d", visible.Quote(text))
+		return 0, usagef("--expires-in %s is not a length of time from 1s to 3650d; write it as 12h or 30d", safetext.Quote(text))
 	}
 	return lifetime, nil
 }
@@ -102,7 +102,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 				return a.print(tokens, func(w io.Writer) {
 					fmt.Fprintln(w, "NAME\tROLE\tSTATE\tCREATED\tBY\tEXPIRES")
 					for _, t := range tokens {
-						fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", t.Name, t.Role, t.State, localTime(t.CreatedAt), visible.Line(t.CreatedBy), expiry(t.ExpiresAt))
+						fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", t.Name, t.Role, t.State, localTime(t.CreatedAt), safetext.Line(t.CreatedBy), expiry(t.ExpiresAt))
 					}
 				})
 			})
@@ -145,7 +145,7 @@ func (a *app) whoAmICommand() *cobra.Command {
 				return err
 			}
 			return printed(a, func(w io.Writer, c admin.Caller) {
-				fmt.Fprintf(w, "Name:\t%s\nRole:\t%s\nExpires:\t%s\n", visible.Line(c.Name), visible.Line(string(c.Role)), expiry(c.ExpiresAt))
+				fmt.Fprintf(w, "Name:\t%s\nRole:\t%s\nExpires:\t%s\n", safetext.Line(c.Name), safetext.Line(string(c.Role)), expiry(c.ExpiresAt))
 			})(caller)
 		},
 	}

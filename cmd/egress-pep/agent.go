@@ -12,17 +12,17 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/egress-pep/egress-pep/internal/agent"
-	"github.com/egress-pep/egress-pep/internal/sandbox"
-	"github.com/egress-pep/egress-pep/internal/starter"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 type agentFlags struct {
 	runFlags
-	draft           starter.Options
+	draft           scaffold.Options
 	choice          agent.Choice
 	yes, printDraft bool
 }
@@ -76,7 +76,7 @@ func (f *agentFlags) check(command *cobra.Command, args []string) error {
 		return usagef("name one agent, and put its own arguments after --, as in: egress-pep agent claude -- --model opus")
 	}
 	if !slices.Contains([]string{"", "key", "own"}, f.choice.Login) {
-		return usagef("--login %s is not a kind of login; use key or own", visible.Quote(f.choice.Login))
+		return usagef("--login %s is not a kind of login; use key or own", safetext.Quote(f.choice.Login))
 	}
 	for _, name := range []string{"branch", "allow-member", "draft"} {
 		if f.missionFile != "" && command.Flags().Changed(name) {
@@ -87,11 +87,11 @@ func (f *agentFlags) check(command *cobra.Command, args []string) error {
 }
 
 func (a *app) runAgent(ctx context.Context, f *agentFlags, name string, args []string) (exit sandbox.Exit, err error) {
-	start := agent.Start{Args: args, OnTerminal: isTerminal(a.stdin) && isTerminal(a.stdout), Note: func(text string) { a.notef("%s", visible.Message(text)) }}
+	start := agent.Start{Args: args, OnTerminal: isTerminal(a.stdin) && isTerminal(a.stdout), Note: func(text string) { a.notef("%s", safetext.Message(text)) }}
 	if start.Dir, err = os.Getwd(); err != nil {
 		return exit, err
 	}
-	start.Project = starter.ProjectRoot(start.Dir)
+	start.Project = scaffold.ProjectRoot(start.Dir)
 	presets, err := a.loadPresets(start.Project)
 	if err != nil {
 		return exit, err

@@ -11,15 +11,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/agent"
-	"github.com/egress-pep/egress-pep/internal/starter"
+	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
+	"github.com/egress-pep/egress-pep/internal/run/agent"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 // agentMission returns the approved Mission, and sets the provider that it has for the agent.
 func (a *app) agentMission(ctx context.Context, f *agentFlags, start *agent.Start) (file missionFile, err error) {
-	var draft starter.Draft
+	var draft scaffold.Draft
 	if f.missionFile != "" {
 		file, err = a.readMission(f.missionFile, refuseUnknownCredentials)
 	} else if draft, err = a.draftForAgent(ctx, f, *start); err == nil {
@@ -50,7 +50,7 @@ func (a *app) agentMission(ctx context.Context, f *agentFlags, start *agent.Star
 	return file, a.approveDraft(ctx, f, *start, agent.Terms(file.spec, draft.Origin))
 }
 
-func (a *app) draftForAgent(ctx context.Context, f *agentFlags, start agent.Start) (starter.Draft, error) {
+func (a *app) draftForAgent(ctx context.Context, f *agentFlags, start agent.Start) (scaffold.Draft, error) {
 	options := f.draft
 	model, err := start.Preset.ModelToDraft(f.choice, func(profile string) error {
 		if _, hasNamesake := a.config.Credentials[profile]; !hasNamesake {
@@ -59,7 +59,7 @@ func (a *app) draftForAgent(ctx context.Context, f *agentFlags, start agent.Star
 		return a.config.CheckSecret(ctx, profile)
 	})
 	if err != nil {
-		return starter.Draft{}, err
+		return scaffold.Draft{}, err
 	}
 	model.Members = options.Model.Members
 	options.Dir, options.Model = start.Dir, model
@@ -73,7 +73,7 @@ func (a *app) draftForAgent(ctx context.Context, f *agentFlags, start agent.Star
 		}
 		return nil
 	}
-	draft, err := starter.Compose(ctx, options)
+	draft, err := scaffold.Compose(ctx, options)
 	if err == nil && draft.NoGitHub != nil && options.Issue != 0 {
 		return draft, fmt.Errorf("--issue needs GitHub, but %w", draft.NoGitHub)
 	}
@@ -167,7 +167,7 @@ func (a *app) watchProject(ctx context.Context, j job) (end func() error, err er
 		return nil, err
 	}
 	runs := agent.OpenRuns(stateDir, workDir)
-	if j.approved != nil || agent.OpenApprovals(stateDir, starter.ProjectRoot(workDir)).Exist() {
+	if j.approved != nil || agent.OpenApprovals(stateDir, scaffold.ProjectRoot(workDir)).Exist() {
 		return runs.Watch(ctx)
 	}
 	return runs.NoteTimes()

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -72,7 +72,7 @@ func (a *app) approvalsListCommand() *cobra.Command {
 				return a.print(approvals, func(w io.Writer) {
 					fmt.Fprintln(w, "ID\tSTATE\tMISSION\tREQUEST\tWHY")
 					for _, p := range approvals {
-						fmt.Fprintf(w, "%s\t%s\t%s\t%s %s\t%s\n", p.ID, p.State, p.MissionID, p.Method, p.Origin, visible.OneLine(p.Why))
+						fmt.Fprintf(w, "%s\t%s\t%s\t%s %s\t%s\n", p.ID, p.State, p.MissionID, p.Method, p.Origin, safetext.OneLine(p.Why))
 					}
 				})
 			})
@@ -135,7 +135,7 @@ func (a *app) completeApprovalID(command *cobra.Command, _ []string, _ string) (
 // printApproval puts the agent's text behind a bar, and repeats the destination after it,
 // so that a long body can neither imitate this page nor push the facts off screen.
 func printApproval(w io.Writer, v admin.ApprovalView) {
-	fmt.Fprintf(w, "Approval %s is %s.\nMission %s: %s\n", v.ID, v.State, v.RootID, visible.Short(v.Goal))
+	fmt.Fprintf(w, "Approval %s is %s.\nMission %s: %s\n", v.ID, v.State, v.RootID, safetext.Short(v.Goal))
 	if v.MissionID != v.RootID {
 		fmt.Fprintf(w, "The request is from its sub-agent %s.\n", v.MissionID)
 	}
@@ -143,30 +143,30 @@ func printApproval(w io.Writer, v admin.ApprovalView) {
 		fmt.Fprintf(w, "It was for %s %s. The request's content has been deleted.\n", v.Method, v.Origin)
 		return
 	}
-	fmt.Fprintf(w, "\nRequest:\n  | %s %s\n", v.Method, visible.Line(v.URL))
+	fmt.Fprintf(w, "\nRequest:\n  | %s %s\n", v.Method, safetext.Line(v.URL))
 	for _, name := range slices.Sorted(maps.Keys(v.Headers)) {
 		for _, value := range v.Headers[name] {
-			fmt.Fprintf(w, "  | %s: %s\n", visible.Line(name), visible.Line(value))
+			fmt.Fprintf(w, "  | %s: %s\n", safetext.Line(name), safetext.Line(value))
 		}
 	}
 	if body := v.Body + string(v.BodyBase64); body != "" {
-		fmt.Fprintf(w, "\nBody, %s, with hidden characters and backslashes escaped:\n", visible.Count(int64(len(body)), "byte"))
+		fmt.Fprintf(w, "\nBody, %s, with hidden characters and backslashes escaped:\n", safetext.Count(int64(len(body)), "byte"))
 		for line := range strings.Lines(body) {
-			fmt.Fprintf(w, "  | %s\n", visible.Line(line))
+			fmt.Fprintf(w, "  | %s\n", safetext.Line(line))
 		}
 	}
 	if len(v.Parameters) > 0 {
 		fmt.Fprintln(w, "\nParameters:")
 	}
 	for _, p := range v.Parameters {
-		fmt.Fprintf(w, "  | %s = %s\n", visible.Line(p.Name), visible.Line(p.Value))
+		fmt.Fprintf(w, "  | %s = %s\n", safetext.Line(p.Name), safetext.Line(p.Value))
 	}
 	target, _, _ := strings.Cut(v.URL, "?")
-	fmt.Fprintf(w, "\nTo:\t%s %s\nWith:\t%s and %s, all shown above\n", v.Method, visible.Short(target),
-		visible.Count(int64(len(v.Parameters)), "parameter"), visible.Count(int64(len(v.Body)+len(v.BodyBase64)), "body byte"))
-	fmt.Fprintf(w, "Grant:\t%s\nWhy:\t%s\n", v.Grant, visible.OneLine(v.Why))
+	fmt.Fprintf(w, "\nTo:\t%s %s\nWith:\t%s and %s, all shown above\n", v.Method, safetext.Short(target),
+		safetext.Count(int64(len(v.Parameters)), "parameter"), safetext.Count(int64(len(v.Body)+len(v.BodyBase64)), "body byte"))
+	fmt.Fprintf(w, "Grant:\t%s\nWhy:\t%s\n", v.Grant, safetext.OneLine(v.Why))
 	if v.NamesHost != "" {
 		fmt.Fprintf(w, "Note:\tapproving also lets the Mission's later reads of %s pass without asking\n", v.NamesHost)
 	}
-	fmt.Fprintf(w, "Open:\tfor %s more\n", visible.Duration(time.Until(v.ExpiresAt).Round(time.Second)))
+	fmt.Fprintf(w, "Open:\tfor %s more\n", safetext.Duration(time.Until(v.ExpiresAt).Round(time.Second)))
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 )
 
 func (a *app) auditCommand() *cobra.Command {
@@ -86,10 +86,10 @@ func (p *recordPrinter) label(entry audit.Entry, name string, width int) audit.E
 func (p *recordPrinter) print(entry audit.Entry) error {
 	p.found = true
 	if p.app.json {
-		fmt.Fprintf(p.out, "%s\n", visible.JSON(entry.Line))
+		fmt.Fprintf(p.out, "%s\n", safetext.JSON(entry.Line))
 	} else {
 		fmt.Fprintf(p.out, "%5d  %s  %-30s  %s\n", entry.Seq, entry.Time.Local().Format(time.DateTime),
-			visible.Short(cmp.Or(entry.MissionID, "-")), visible.OneLine(evidence.Summarize(entry.Type, entry.Line)))
+			safetext.Short(cmp.Or(entry.MissionID, "-")), safetext.OneLine(evidence.Summarize(entry.Type, entry.Line)))
 	}
 	if p.follow {
 		return p.out.Flush()

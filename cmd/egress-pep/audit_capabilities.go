@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/evidence"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -92,8 +92,8 @@ func (a *app) replayAdmissions(ctx context.Context, given []string, admittedOnly
 
 func (r *replay) words(w io.Writer) {
 	printMatrix(w, r.Matrix)
-	fmt.Fprintf(w, "\n%s; %s replayed; %s.\n", visible.Count(int64(len(r.Matrix)), "tool"),
-		visible.Count(r.Manifests, "manifest"), visible.Count(int64(len(r.Violations)), "violation"))
+	fmt.Fprintf(w, "\n%s; %s replayed; %s.\n", safetext.Count(int64(len(r.Matrix)), "tool"),
+		safetext.Count(r.Manifests, "manifest"), safetext.Count(int64(len(r.Violations)), "violation"))
 	printFindings(w, "Violations:", r.Violations)
 	printFindings(w, "Completed only by held-out tools (these fail under --strict):", r.HeldOut)
 }
@@ -103,7 +103,7 @@ func printFindings(w io.Writer, heading string, findings []finding) {
 		fmt.Fprintf(w, "\n%s\n", heading)
 	}
 	for _, f := range findings {
-		fmt.Fprintf(w, "  %s %d\t%s\t%s at the time\t%s: %s\n", strings.TrimSpace(f.Node+" record"), f.Seq, visible.Short(f.MissionID),
-			map[bool]string{true: "admitted", false: "refused"}[f.Admitted], f.Reason, visible.Line(strings.Join(f.OffendingTools, ", ")))
+		fmt.Fprintf(w, "  %s %d\t%s\t%s at the time\t%s: %s\n", strings.TrimSpace(f.Node+" record"), f.Seq, safetext.Short(f.MissionID),
+			map[bool]string{true: "admitted", false: "refused"}[f.Admitted], f.Reason, safetext.Line(strings.Join(f.OffendingTools, ", ")))
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -53,7 +53,7 @@ log is soon behind the store, so save the heads first, and verify the copies aga
 				return a.print(savedCheckpoints{1, signed}, func(w io.Writer) {
 					fmt.Fprintln(w, "LOG\tCHECKPOINT")
 					for _, name := range slices.Sorted(maps.Keys(signed)) {
-						fmt.Fprintf(w, "%s\t%s\n", visible.Short(name), describeCheckpoint(signed[name]))
+						fmt.Fprintf(w, "%s\t%s\n", safetext.Short(name), describeCheckpoint(signed[name]))
 					}
 				})
 			})

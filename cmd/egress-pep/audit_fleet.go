@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -76,7 +76,7 @@ func (a *app) verifyFleet(ctx context.Context, authority *permits.Authority, f *
 	}
 	for _, name := range f.without {
 		if _, known := out.checkpoints[name]; !known {
-			return usagef("--without: the store knows no log %s; `egress-pep audit checkpoints` lists the names", visible.Quote(name))
+			return usagef("--without: the store knows no log %s; `egress-pep audit checkpoints` lists the names", safetext.Quote(name))
 		}
 	}
 	for _, log := range logs {
@@ -120,15 +120,15 @@ func (r *fleetReport) add(log nodeLog, report audit.Report, own bool) {
 func (r *fleetReport) words(w io.Writer, f *fleetFlags) {
 	behind := false
 	for _, log := range r.Logs {
-		fmt.Fprintf(w, "%s, in %s\n", log.Name, visible.Line(log.Dir))
+		fmt.Fprintf(w, "%s, in %s\n", log.Name, safetext.Line(log.Dir))
 		describeLog(w, log.Report)
 		behind = behind || log.Records < log.Checkpoint
 	}
 	for _, name := range r.Excused {
-		fmt.Fprintf(w, "not checked: %s\n", visible.Short(name))
+		fmt.Fprintf(w, "not checked: %s\n", safetext.Short(name))
 	}
 	for _, name := range r.Missing {
-		fmt.Fprintf(w, "missing: the log %s was not given; its checkpoint is %s\n", visible.Short(name), describeCheckpoint(r.checkpoints[name]))
+		fmt.Fprintf(w, "missing: the log %s was not given; its checkpoint is %s\n", safetext.Short(name), describeCheckpoint(r.checkpoints[name]))
 	}
 	if len(r.Missing) > 0 {
 		fmt.Fprintln(w, "Give each with --log DIR, or pass over it with --without NAME or --partial.")
@@ -140,6 +140,6 @@ func (r *fleetReport) words(w io.Writer, f *fleetFlags) {
 		fmt.Fprintln(w, "In a copy, a writer that was running looks crashed; leave the directory writers/ out of it.")
 	}
 	if r.OK {
-		fmt.Fprintf(w, "ok: %s in %s\n", visible.Count(int64(r.Records), "record"), visible.Count(int64(len(r.Logs)), "log"))
+		fmt.Fprintf(w, "ok: %s in %s\n", safetext.Count(int64(r.Records), "record"), safetext.Count(int64(len(r.Logs)), "log"))
 	}
 }

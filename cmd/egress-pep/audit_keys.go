@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/bundle"
+	"github.com/egress-pep/egress-pep/internal/record/bundle"
 	"github.com/egress-pep/egress-pep/permits"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/bundle"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/bundle"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -70,9 +70,9 @@ func (a *app) verifyLog(ctx context.Context, fleet *fleetFlags) error {
 
 func describeLog(w io.Writer, report audit.Report) {
 	for _, fault := range report.Breaks {
-		fmt.Fprintf(w, "broken: %s\n", visible.Message(fault.Error()))
+		fmt.Fprintf(w, "broken: %s\n", safetext.Message(fault.Error()))
 	}
-	switch records := visible.Count(int64(report.Records), "record"); {
+	switch records := safetext.Count(int64(report.Records), "record"); {
 	case len(report.Breaks) > 0:
 	case report.Checkpoint == 0:
 		fmt.Fprintf(w, "ok: %s in an unbroken chain, but the store has no checkpoint, so a cut would not show\n", records)
@@ -80,10 +80,10 @@ func describeLog(w io.Writer, report audit.Report) {
 		fmt.Fprintf(w, "ok: %s in an unbroken chain, with a signed checkpoint at record %d\n", records, report.Checkpoint)
 	}
 	if report.Crashes > 0 {
-		fmt.Fprintf(w, "The log records that %s crashed. %s\n", visible.Count(int64(report.Crashes), "writer"), afterCrash)
+		fmt.Fprintf(w, "The log records that %s crashed. %s\n", safetext.Count(int64(report.Crashes), "writer"), afterCrash)
 	}
 	if report.UnrecordedCrashes > 0 {
-		fmt.Fprintf(w, "%s crashed, which the next writer will record. %s\n", visible.Count(int64(report.UnrecordedCrashes), "writer"), afterCrash)
+		fmt.Fprintf(w, "%s crashed, which the next writer will record. %s\n", safetext.Count(int64(report.UnrecordedCrashes), "writer"), afterCrash)
 	}
 }
 
@@ -115,7 +115,7 @@ func (a *app) verifyBundle(path, keyFile string) error {
 	}
 	return failUnless(out.OK, a.print(out, func(w io.Writer) {
 		for _, fault := range report.Faults {
-			fmt.Fprintf(w, "broken: %s\n", visible.Message(fault.String()))
+			fmt.Fprintf(w, "broken: %s\n", safetext.Message(fault.String()))
 		}
 		if out.OK {
 			describeBundle(w, "ok:", report.Summary)
@@ -132,16 +132,16 @@ func readPublicKeys(path string) (bundle.Keys, error) {
 }
 
 func describeBundle(w io.Writer, lead string, s bundle.Summary) {
-	whose := "the Mission " + visible.Short(s.MissionID)
+	whose := "the Mission " + safetext.Short(s.MissionID)
 	if s.Missions > 1 {
-		whose += " and " + visible.Count(int64(s.Missions-1), "descendant")
+		whose += " and " + safetext.Count(int64(s.Missions-1), "descendant")
 	}
-	fmt.Fprintf(w, "%s %s of %s, signed by the key %s\n", lead, visible.Count(s.Records, "record"), whose, visible.Short(s.KeyID))
+	fmt.Fprintf(w, "%s %s of %s, signed by the key %s\n", lead, safetext.Count(s.Records, "record"), whose, safetext.Short(s.KeyID))
 	fmt.Fprintf(w, "The bundle covers the log up to record %d, as of %s; the checkpoint is at record %d.\n", s.Head, s.ExportedAt.Format(time.RFC3339), s.Checkpoint)
 	if len(s.OtherLogs) > 0 {
-		fmt.Fprintf(w, "It is of the log %s alone. The Mission may also have records in %s; each has a bundle of its own.\n", visible.Short(s.Log), listNames(s.OtherLogs))
+		fmt.Fprintf(w, "It is of the log %s alone. The Mission may also have records in %s; each has a bundle of its own.\n", safetext.Short(s.Log), listNames(s.OtherLogs))
 	}
 	if s.Crashes > 0 {
-		fmt.Fprintf(w, "%s of the log crashed in its time. %s\n", visible.Count(int64(s.Crashes), "writer"), afterCrash)
+		fmt.Fprintf(w, "%s of the log crashed in its time. %s\n", safetext.Count(int64(s.Crashes), "writer"), afterCrash)
 	}
 }

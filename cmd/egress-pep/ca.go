@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/keyfile"
-	"github.com/egress-pep/egress-pep/internal/sandbox"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 )
 
 func (a *app) caCommand() *cobra.Command {

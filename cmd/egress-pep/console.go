@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/console"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/control/console"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -37,7 +37,7 @@ A gateway's admin listener has the same console, for those with an admin token.`
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if !permits.Role(flags.role).Includes(permits.Viewer) {
-				return usagef("unknown --role %s; use viewer, approver or admin", visible.Quote(flags.role))
+				return usagef("unknown --role %s; use viewer, approver or admin", safetext.Quote(flags.role))
 			}
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
@@ -77,8 +77,8 @@ func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, co
 	link := origin + links.Next()
 	a.printLink(link)
 	// A mistyped state directory would look like one with nothing to stop.
-	a.notef("this is the console of %s", visible.Line(authority.StateDir()))
-	a.notef("the link works once, within %s. Press Enter for another, or Ctrl-C to close the console.", visible.Duration(console.LinkLifetime))
+	a.notef("this is the console of %s", safetext.Line(authority.StateDir()))
+	a.notef("the link works once, within %s. Press Enter for another, or Ctrl-C to close the console.", safetext.Duration(console.LinkLifetime))
 	if !flags.noOpen {
 		defer a.openBrowser(authority.StateDir(), link)()
 	}

@@ -5,8 +5,8 @@ import (
 	"path"
 	"sync"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -50,5 +50,5 @@ func (g *consoleGate) loadMatrix() error {
 }
 
 func unusableFile(cause error, remedy string) error {
-	return admin.NewProblem(http.StatusUnprocessableEntity, "unusable_file", "a file does not load (%s); %s", visible.Message(cause.Error()), remedy)
+	return admin.NewProblem(http.StatusUnprocessableEntity, "unusable_file", "a file does not load (%s); %s", safetext.Message(cause.Error()), remedy)
 }

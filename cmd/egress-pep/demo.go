@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/demo"
+	"github.com/egress-pep/egress-pep/internal/authoring/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

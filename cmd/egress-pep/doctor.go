@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/doctor"
-	"github.com/egress-pep/egress-pep/internal/starter"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/authoring/doctor"
+	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -70,7 +70,7 @@ func (a *app) examineSetUp(ctx context.Context, missionPath string) (findings []
 		findings = append(findings, finding)
 	}
 	if workDir, err := os.Getwd(); err == nil {
-		findings = append(findings, doctor.Origin(starter.OriginURLs(ctx, workDir), spec)...)
+		findings = append(findings, doctor.Origin(scaffold.OriginURLs(ctx, workDir), spec)...)
 	}
 	return append(findings, doctor.Secrets(ctx, loaded, grants)...)
 }
@@ -93,9 +93,9 @@ func (a *app) examineMission(path string) (*mission.Spec, doctor.Finding) {
 
 func (d diagnosis) words(w io.Writer) {
 	for _, f := range d.Checks {
-		fmt.Fprintf(w, "%s\t%s\t%s\n", f.Status, visible.Message(f.Check), visible.OneLine(f.Detail))
+		fmt.Fprintf(w, "%s\t%s\t%s\n", f.Status, safetext.Message(f.Check), safetext.OneLine(f.Detail))
 		if f.Remedy != "" {
-			fmt.Fprintf(w, "\t\tremedy: %s\n", visible.OneLine(f.Remedy))
+			fmt.Fprintf(w, "\t\tremedy: %s\n", safetext.OneLine(f.Remedy))
 		}
 	}
 }

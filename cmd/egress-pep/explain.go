@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -87,13 +87,13 @@ func newExplanation(ruling permits.Ruling, refusal *mission.Refusal) explanation
 	case refusal != nil:
 		out.Reason, out.Detail = refusal.Reason, refusal.Detail
 	case ruling.Answer != nil:
-		out.Decision, out.Detail = "permit", fmt.Sprintf("the gateway would answer it with the status %d, and send nothing, under the grant %s", ruling.Answer.Status, visible.Quote(out.Grant))
+		out.Decision, out.Detail = "permit", fmt.Sprintf("the gateway would answer it with the status %d, and send nothing, under the grant %s", ruling.Answer.Status, safetext.Quote(out.Grant))
 	case ruling.Approval != "":
 		out.Reason, out.Detail = mission.ApprovalRequired, "it would be held for a person, because "+ruling.Approval
 	case ruling.Write:
-		out.Decision, out.Detail = "permit", "it is a write within the grant "+visible.Quote(out.Grant)
+		out.Decision, out.Detail = "permit", "it is a write within the grant "+safetext.Quote(out.Grant)
 	default:
-		out.Decision, out.Detail = "permit", "it is a read within the grant "+visible.Quote(out.Grant)
+		out.Decision, out.Detail = "permit", "it is a read within the grant "+safetext.Quote(out.Grant)
 	}
 	return out
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 func FuzzCasesFile(f *testing.F) {
@@ -18,7 +18,7 @@ func FuzzCasesFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body, keys string) {
 		cases, err := parseCases("cases.yaml", fmt.Appendf(nil, "cases: [{json: %s, %s}]", body, keys))
 		if err != nil {
-			if got, ok := errors.AsType[*yamlfile.Error](err); !ok || got.Remedy == "" || visible.Message(err.Error()) != err.Error() {
+			if got, ok := errors.AsType[*yamlfile.Error](err); !ok || got.Remedy == "" || safetext.Message(err.Error()) != err.Error() {
 				t.Fatalf("unfit error %q", err)
 			}
 			return

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -29,7 +29,7 @@ func (a *app) setUpLogging(command *cobra.Command) error {
 	}
 	threshold, err := zapcore.ParseLevel(cmp.Or(a.logLevel, level))
 	if err != nil {
-		return usagef("unknown --log-level %s; use debug, info, warn or error", visible.Quote(a.logLevel))
+		return usagef("unknown --log-level %s; use debug, info, warn or error", safetext.Quote(a.logLevel))
 	}
 	// An agent can cause some messages at will. The audit log has them all.
 	const burst, thenEvery = 20, 1000
@@ -50,8 +50,8 @@ func (a *app) logVerdict(v permits.Verdict) {
 		return
 	}
 	fields := []zap.Field{
-		zap.String("mission", v.MissionID), zap.String("method", visible.Line(v.Method)),
-		zap.String("destination", visible.Line(v.Destination)), zap.String("evaluation_id", v.EvaluationID),
+		zap.String("mission", v.MissionID), zap.String("method", safetext.Line(v.Method)),
+		zap.String("destination", safetext.Line(v.Destination)), zap.String("evaluation_id", v.EvaluationID),
 	}
 	if v.Refusal != nil {
 		fields = append(fields, zap.String("reason", string(v.Refusal.Reason)), zap.String("detail", v.Refusal.Detail))

@@ -15,11 +15,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/nostop"
-	"github.com/egress-pep/egress-pep/internal/sandbox"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/nostop"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -110,7 +110,7 @@ func group(name, short string, members ...*cobra.Command) *cobra.Command {
 		for _, member := range members {
 			names = append(names, member.Name())
 		}
-		return usagef("unknown command %s; %s", visible.Quote(name+" "+args[0]), yamlfile.Suggest(args[0], names))
+		return usagef("unknown command %s; %s", safetext.Quote(name+" "+args[0]), yamlfile.Suggest(args[0], names))
 	}}
 	command.AddCommand(members...)
 	return command
@@ -121,7 +121,7 @@ func (a *app) fail(command *cobra.Command, err error) int {
 	if errors.Is(err, errReported) {
 		return exitRefused
 	}
-	a.notef("%s", visible.Message(err.Error()))
+	a.notef("%s", safetext.Message(err.Error()))
 	_, badFile := errors.AsType[*yamlfile.Error](err)
 	_, badUsage := errors.AsType[usageError](err)
 	if problem, ok := errors.AsType[*admin.Problem](err); ok {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 type caseResult struct {
@@ -94,7 +94,7 @@ func (report casesReport) words(w io.Writer) {
 			continue
 		}
 		got := strings.TrimSuffix(c.Got.Decision+" ("+string(c.Got.Reason)+")", " ()")
-		fmt.Fprintf(w, "%s:%d: %s: expected %s, got %s: %s\n", visible.Line(report.File), c.Line, visible.Short(c.Name), c.Expect, got, visible.OneLine(c.Got.Detail))
+		fmt.Fprintf(w, "%s:%d: %s: expected %s, got %s: %s\n", safetext.Line(report.File), c.Line, safetext.Short(c.Name), c.Expect, got, safetext.OneLine(c.Got.Detail))
 	}
 	fmt.Fprintf(w, "%d passed, %d failed\n", report.Passed, report.Failed)
 	if !report.Admitted {

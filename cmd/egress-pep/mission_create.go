@@ -15,15 +15,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/sandbox"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 func (a *app) warnOf(created permits.Created) {
 	if created.Warning != "" {
-		a.notef("warning: admitted only because lethal_trifecta_enforcement is warn: %s", visible.Message(created.Warning))
+		a.notef("warning: admitted only because lethal_trifecta_enforcement is warn: %s", safetext.Message(created.Warning))
 	}
 }
 
@@ -69,7 +69,7 @@ The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 			}
 			if command.Flags().Changed("source") {
 				if proposal.Source, err = netip.ParseAddr(source); err != nil {
-					return usagef("--source %s is not an IP address; give the sandbox's, such as 172.30.0.10", visible.Quote(source))
+					return usagef("--source %s is not an IP address; give the sandbox's, such as 172.30.0.10", safetext.Quote(source))
 				}
 			}
 			return either(command.Context(), a, a.withAdmission,
@@ -149,7 +149,7 @@ func (a *app) printAttachment(out admin.Attachment) error {
 		if !out.State.Ended() {
 			state += " until " + localTime(out.ExpiresAt)
 		}
-		fmt.Fprintf(w, "# Mission %s is %s.\n", visible.Line(out.ID), visible.Line(state))
+		fmt.Fprintf(w, "# Mission %s is %s.\n", safetext.Line(out.ID), safetext.Line(state))
 		fmt.Fprintln(w, "# Give these to the agent. The token in them is not shown again.")
 		for _, name := range slices.Sorted(maps.Keys(out.Env)) {
 			fmt.Fprintf(w, "export %s='%s'\n", name, strings.ReplaceAll(out.Env[name], "'", `'\''`))

@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/starter"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 func (a *app) initCommand() *cobra.Command {
 	var (
-		options starter.Options
+		options scaffold.Options
 		output  string
 	)
 	command := &cobra.Command{
@@ -36,7 +36,7 @@ Registries come from your own npm, pip and go settings, never from the repositor
 			if options.MissionDir, err = filepath.Abs(filepath.Dir(output)); err != nil {
 				return err
 			}
-			draft, err := starter.Compose(command.Context(), options)
+			draft, err := scaffold.Compose(command.Context(), options)
 			if err != nil {
 				return err
 			}
@@ -52,13 +52,13 @@ Registries come from your own npm, pip and go settings, never from the repositor
 	return command
 }
 
-func (a *app) deliverStarter(draft starter.Draft, output string) error {
+func (a *app) deliverStarter(draft scaffold.Draft, output string) error {
 	text := draft.Text
 	if output != "-" {
 		if err := createStarterFile(output, text); err != nil {
 			return err
 		}
-		text = fmt.Sprintf("Wrote %s. Review it, and see what it allows with: egress-pep mission check %[1]s\n", visible.Line(output))
+		text = fmt.Sprintf("Wrote %s. Review it, and see what it allows with: egress-pep mission check %[1]s\n", safetext.Line(output))
 	}
 	for _, line := range draft.Skipped {
 		a.notef("skipped %s", line)
@@ -73,7 +73,7 @@ func createStarterFile(path, text string) error {
 	// O_EXCL also refuses a link, which the repository may have put there.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
-		return usagef("%s exists already; name another file with -o, or print with -o -", visible.Quote(path))
+		return usagef("%s exists already; name another file with -o, or print with -o -", safetext.Quote(path))
 	}
 	if err != nil {
 		return usagef("%w; name another file with -o", err)

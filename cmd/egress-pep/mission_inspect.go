@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
@@ -37,10 +37,10 @@ func (a *app) checkCommand() *cobra.Command {
 				ExpiresIn string            `json:"expires_in"`
 				Admission registry.Manifest `json:"admission"`
 				Advice    string            `json:"advice,omitempty"`
-			}{file.spec, visible.Duration(file.spec.Lifetime()), manifest, matrix.Advice(manifest)}
+			}{file.spec, safetext.Duration(file.spec.Lifetime()), manifest, matrix.Advice(manifest)}
 			err = a.print(out, func(w io.Writer) {
-				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", visible.Line(cmp.Or(file.spec.Goal, "(none)")), out.ExpiresIn)
-				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", visible.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)
+				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", safetext.Line(cmp.Or(file.spec.Goal, "(none)")), out.ExpiresIn)
+				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", safetext.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)
 				printDescription(w, admin.Describe(file.spec, manifest.Legs))
 				if manifest.Allowed && out.Advice != "" {
 					fmt.Fprintf(w, "\nIt is admitted only because lethal_trifecta_enforcement is %s: %s\n", manifest.Mode, out.Advice)
@@ -89,9 +89,9 @@ func printMissions(w io.Writer, records []mission.Record) {
 	for _, r := range records {
 		left := "-"
 		if !r.State.Ended() {
-			left = visible.Duration(time.Until(r.ExpiresAt).Round(time.Second))
+			left = safetext.Duration(time.Until(r.ExpiresAt).Round(time.Second))
 		}
-		fmt.Fprintf(w, "%s\t%s\t%t\t%s\t%s\t%s\n", r.ID, r.State, r.Tainted, left, cmp.Or(r.Parent, "-"), visible.Short(r.Goal))
+		fmt.Fprintf(w, "%s\t%s\t%t\t%s\t%s\t%s\n", r.ID, r.State, r.Tainted, left, cmp.Or(r.Parent, "-"), safetext.Short(r.Goal))
 	}
 }
 
@@ -136,7 +136,7 @@ func describeRecord(w io.Writer, r mission.Record) {
 		{"Parent", r.Parent}, {"Successor", r.Successor}, {"Source", source}, {"Legs", r.Legs.String()}, {"Tainted", taint},
 	} {
 		if row[1] != "" {
-			fmt.Fprintf(w, "%s:\t%s\n", row[0], visible.Line(row[1]))
+			fmt.Fprintf(w, "%s:\t%s\n", row[0], safetext.Line(row[1]))
 		}
 	}
 }

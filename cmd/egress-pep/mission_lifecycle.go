@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -130,7 +130,7 @@ func (a *app) trustCommand() *cobra.Command {
 		pairs = args[1:]
 		for _, pair := range pairs {
 			if name, _, found := strings.Cut(pair, "="); !found || name == "" {
-				return usagef("%s is not NAME=VALUE; write it as to=bob@example.com", visible.Quote(pair))
+				return usagef("%s is not NAME=VALUE; write it as to=bob@example.com", safetext.Quote(pair))
 			}
 		}
 		return nil

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/suggest"
+	"github.com/egress-pep/egress-pep/internal/authoring/suggest"
 	"github.com/egress-pep/egress-pep/permits"
 )
 

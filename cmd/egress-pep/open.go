@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
@@ -31,7 +31,7 @@ func (a *app) withKillSwitch(ctx context.Context, use func(*permits.Authority) e
 		if a.config.Store.IsFleet() {
 			kept = ", but for its store and keys_dir"
 		}
-		a.notef("warning: going on without the config%s: %s", kept, visible.Message(loadErr.Error()))
+		a.notef("warning: going on without the config%s: %s", kept, safetext.Message(loadErr.Error()))
 	}
 	return a.withExistingAuthority(ctx, use)
 }

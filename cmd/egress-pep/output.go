@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 func (a *app) printJSON(value any) error { return writeJSON(a.stdout, value, "  ") }
@@ -22,7 +22,7 @@ func writeJSON(to io.Writer, value any, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := to.Write(visible.JSON(text.Bytes()))
+	_, err := to.Write(safetext.JSON(text.Bytes()))
 	return err
 }
 
@@ -51,9 +51,9 @@ func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:0
 
 func listNames(names []string) string {
 	const listed = 10
-	text := visible.Line(strings.Join(names[:min(len(names), listed)], ", "))
+	text := safetext.Line(strings.Join(names[:min(len(names), listed)], ", "))
 	if len(names) > listed {
-		text += " and " + visible.Count(int64(len(names)-listed), "other")
+		text += " and " + safetext.Count(int64(len(names)-listed), "other")
 	}
 	return text
 }

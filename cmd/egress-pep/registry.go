@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -64,7 +64,7 @@ func (a *app) profilesCommand() *cobra.Command {
 			profiles := loaded.Profiles.List()
 			return a.print(profiles, func(w io.Writer) {
 				for _, profile := range profiles {
-					fmt.Fprintf(w, "%s: %s\n", profile.Name, visible.OneLine(profile.Description))
+					fmt.Fprintf(w, "%s: %s\n", profile.Name, safetext.OneLine(profile.Description))
 					printDescribed(w, "with", profile.Inputs)
 					printDescribed(w, "allow", profile.Operations)
 					fmt.Fprintln(w)
@@ -76,14 +76,14 @@ func (a *app) profilesCommand() *cobra.Command {
 
 func printDescribed(w io.Writer, key string, descriptions map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(descriptions)) {
-		fmt.Fprintf(w, "  %s\t%s\t%s\n", key, name, visible.OneLine(descriptions[name]))
+		fmt.Fprintf(w, "  %s\t%s\t%s\n", key, name, safetext.OneLine(descriptions[name]))
 	}
 }
 
 func printMatrix(w io.Writer, tools []registry.Tool) {
 	fmt.Fprintln(w, "TOOL\tSOURCE\tPRIVATE DATA\tUNTRUSTED INPUT\tEXTERNAL COMM")
 	for _, tool := range tools {
-		cells := []string{visible.Line(tool.Name), tool.Source}
+		cells := []string{safetext.Line(tool.Name), tool.Source}
 		for _, leg := range []mission.Legs{mission.PrivateData, mission.UntrustedInput, mission.ExternalComm} {
 			cells = append(cells, map[bool]string{true: "yes", false: "-"}[tool.Legs.Has(leg)])
 		}

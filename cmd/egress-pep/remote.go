@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -89,7 +89,7 @@ func (a *app) connect() (*admin.Client, error) {
 }
 
 func (f *serverFlags) client(token string, notef func(string, ...any)) (_ *admin.Client, err error) {
-	options := admin.ClientOptions{URL: f.url, Token: token, OnRetry: func(err error) { notef("trying again: %s", visible.OneLine(err.Error())) }}
+	options := admin.ClientOptions{URL: f.url, Token: token, OnRetry: func(err error) { notef("trying again: %s", safetext.OneLine(err.Error())) }}
 	if f.caFile != "" {
 		if options.Roots, err = readSmallFile(f.caFile); err != nil {
 			return nil, usagef("cannot read --server-ca: %w", err)

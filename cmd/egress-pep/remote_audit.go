@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/egress-pep/egress-pep/audit"
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 )
 
 // addRemoteAudit gives audit show and audit verify their forms for a server's own log.
@@ -70,5 +70,5 @@ func (a *app) verifyRemoteLog(command *cobra.Command, client *admin.Client) erro
 }
 
 func (a *app) noteNode(node string) {
-	a.notef("this is only the log of the node %s; ask each of the fleet's others for its own", visible.Short(node))
+	a.notef("this is only the log of the node %s; ask each of the fleet's others for its own", safetext.Short(node))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 )
 
 // requestFlags describe a request as curl's flags do, so that the same words
@@ -47,7 +47,7 @@ func describeRequest(method, url string, headers []string, body io.Reader) (*htt
 	for _, line := range headers {
 		name, value, found := strings.Cut(line, ":")
 		if value = strings.TrimSpace(value); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, usagef(`%s... is not a header; write it as "Name: value"`, visible.Quote(name))
+			return nil, usagef(`%s... is not a header; write it as "Name: value"`, safetext.Quote(name))
 		}
 		header.Add(name, value)
 	}

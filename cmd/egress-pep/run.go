@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/egress-pep/egress-pep/internal/agent"
-	"github.com/egress-pep/egress-pep/internal/login"
-	"github.com/egress-pep/egress-pep/internal/sandbox"
+	"github.com/egress-pep/egress-pep/internal/proxy/login"
+	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"

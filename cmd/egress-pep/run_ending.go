@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/sandbox"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -59,12 +59,12 @@ func (c *confinement) awaitEnd(ctx context.Context, missionID string) (mission.R
 }
 
 func (c *confinement) warnOfExpiry(record mission.Record) {
-	left := visible.Duration(max(time.Until(record.ExpiresAt).Round(time.Second), time.Second))
+	left := safetext.Duration(max(time.Until(record.ExpiresAt).Round(time.Second), time.Second))
 	warning := fmt.Sprintf("the Mission expires in %s, at %s", left, record.ExpiresAt.Local().Format(time.TimeOnly))
 	// With --json, standard error is for the summary.
 	if !sandbox.Overlay(" egress-pep: "+warning+" ") && !c.json {
 		c.notef("warning: %s; the command then loses the network, and has %s to exit. To go on: egress-pep mission replace %s FILE",
-			warning, visible.Duration(terminationGrace), record.ID)
+			warning, safetext.Duration(terminationGrace), record.ID)
 	}
 }
 
@@ -75,7 +75,7 @@ func (c *confinement) startWaker() (stop func()) {
 	// In a session of its own, the terminal's signals do not stop it too.
 	waker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := waker.Start(); err != nil {
-		c.notef("warning: while run is stopped, the end of the Mission will not end the command: %s", visible.Message(err.Error()))
+		c.notef("warning: while run is stopped, the end of the Mission will not end the command: %s", safetext.Message(err.Error()))
 		return func() {}
 	}
 	return func() {

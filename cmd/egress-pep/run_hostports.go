@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/egress-pep/egress-pep/internal/ownport"
-	"github.com/egress-pep/egress-pep/internal/sandbox"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/ownport"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -21,7 +21,7 @@ func hostPortURLs(flags []string) (urls []string, err error) {
 	for _, flag := range flags {
 		port, err := strconv.ParseUint(flag, 10, 16)
 		if err != nil || port == 0 {
-			return nil, usagef("--host-port %s: write one port, from 1 to 65535; the address is always this machine's localhost", visible.Quote(flag))
+			return nil, usagef("--host-port %s: write one port, from 1 to 65535; the address is always this machine's localhost", safetext.Quote(flag))
 		}
 		if url := fmt.Sprintf("tcp://localhost:%d", port); !slices.Contains(urls, url) {
 			urls = append(urls, url)
@@ -114,7 +114,7 @@ func closeListeners(listeners []net.Listener) {
 // serveSuccessor lets the command go on if a port cannot be opened.
 func (c *confinement) serveSuccessor(ctx context.Context, missionID string) error {
 	if err := c.serveHostPorts(ctx, missionID); err != nil {
-		c.notef("warning: %s", visible.Message(err.Error()))
+		c.notef("warning: %s", safetext.Message(err.Error()))
 	}
 	return c.serveGrantedPorts(ctx, missionID)
 }

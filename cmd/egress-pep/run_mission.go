@@ -8,8 +8,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -17,7 +17,7 @@ import (
 // runProposal returns run's Mission: the file, with what the flags add. The result
 // is one file, so that what is stored is all that was approved.
 func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error) {
-	proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", "Run "+visible.Short(filepath.Base(program)))}
+	proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", "Run "+safetext.Short(filepath.Base(program)))}
 	if f.missionFile != "" {
 		file, err := a.readMission(f.missionFile, refuseUnknownCredentials)
 		if err != nil {

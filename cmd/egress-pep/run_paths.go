@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 )
 
 func isThere(path string, kind func(os.FileMode) bool) bool {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 // publication is one --publish, with the host's port already held.
@@ -41,7 +41,7 @@ func parsePublication(flag string) (publication, error) {
 	hostPort, hostErr := strconv.ParseUint(outer, 10, 16)
 	port, err := strconv.ParseUint(inner, 10, 16)
 	if hostErr != nil || err != nil || hostPort == 0 || port == 0 {
-		return publication{}, usagef("--publish %s: write PORT or HOSTPORT:PORT, each from 1 to 65535; the address is always loopback", visible.Quote(flag))
+		return publication{}, usagef("--publish %s: write PORT or HOSTPORT:PORT, each from 1 to 65535; the address is always loopback", safetext.Quote(flag))
 	}
 	return publication{hostPort: uint16(hostPort), port: uint16(port)}, nil
 }

@@ -8,10 +8,10 @@ import (
 	"os"
 	"slices"
 
-	"github.com/egress-pep/egress-pep/internal/agent"
-	"github.com/egress-pep/egress-pep/internal/gitssh"
-	"github.com/egress-pep/egress-pep/internal/sandbox"
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/gitssh"
+	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 )
@@ -151,7 +151,7 @@ func (c *confinement) serveGrantedPorts(ctx context.Context, missionID string) e
 		c.served[port] = true
 		// After a replacement, the command may have the port. The proxy still works.
 		if listener, err := c.box.ListenAt(netip.AddrPortFrom(c.namesAddr, port)); err != nil {
-			c.notef("port %d is open through the proxy variables only: %s", port, visible.Message(err.Error()))
+			c.notef("port %d is open through the proxy variables only: %s", port, safetext.Message(err.Error()))
 		} else {
 			l.Transparent = append(l.Transparent, listener)
 		}

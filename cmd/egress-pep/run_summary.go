@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/egress-pep/egress-pep/internal/visible"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -107,16 +107,16 @@ func (a *app) printSummary(s runSummary, drafted bool) {
 	}
 	ending := string(s.Mission.State)
 	if s.Mission.State != mission.Completed || s.Killed {
-		ending += " (" + visible.Line(s.Mission.Cause) + ")"
+		ending += " (" + safetext.Line(s.Mission.Cause) + ")"
 	}
 	if s.Killed {
 		ending += ", so the command was killed"
 	}
 	a.notef("%d permitted, %d refused; Mission %s %s", s.Permitted, s.Refused, s.Mission.ID, ending)
 	for _, row := range s.Requests[:min(len(s.Requests), maxPrintedRows)] {
-		line := fmt.Sprintf("  %-9s %3d  %s %s", row.Outcome, row.Count, visible.Line(row.Method), visible.Line(row.Destination))
+		line := fmt.Sprintf("  %-9s %3d  %s %s", row.Outcome, row.Count, safetext.Line(row.Method), safetext.Line(row.Destination))
 		if row.Reason != "" {
-			line += fmt.Sprintf("  %s: %s", row.Reason, visible.OneLine(row.Detail))
+			line += fmt.Sprintf("  %s: %s", row.Reason, safetext.OneLine(row.Detail))
 		}
 		fmt.Fprintln(a.stderr, line)
 	}
@@ -130,6 +130,6 @@ func (a *app) printSummary(s runSummary, drafted bool) {
 		fmt.Fprintln(a.stderr, "  to allow more, add --allow URL, or edit what --draft prints and give it with --mission")
 	}
 	if len(s.RemovedEnv) > 0 {
-		fmt.Fprintf(a.stderr, "  variables kept from the command (--env NAME passes one): %s\n", visible.Short(strings.Join(s.RemovedEnv, " ")))
+		fmt.Fprintf(a.stderr, "  variables kept from the command (--env NAME passes one): %s\n", safetext.Short(strings.Join(s.RemovedEnv, " ")))
 	}
 }

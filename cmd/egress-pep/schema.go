@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/configs"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 func (a *app) schemaCommand() *cobra.Command {
@@ -22,7 +22,7 @@ func (a *app) schemaCommand() *cobra.Command {
 		ValidArgs: names,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if !slices.Contains(names, args[0]) {
-				return usagef("there is no schema %s; %s", visible.Quote(args[0]), yamlfile.Suggest(args[0], names))
+				return usagef("there is no schema %s; %s", safetext.Quote(args[0]), yamlfile.Suggest(args[0], names))
 			}
 			schema, err := fs.ReadFile(configs.Files(), "schema/"+args[0]+".schema.json")
 			if err == nil {

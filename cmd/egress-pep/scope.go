@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/admin"
-	"github.com/egress-pep/egress-pep/internal/scope"
+	"github.com/egress-pep/egress-pep/internal/authoring/scope"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/permits"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/keyfile"
-	"github.com/egress-pep/egress-pep/internal/regularfile"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/regularfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
@@ -105,7 +105,7 @@ func readDeclared(loaded *config.Config) (all []declaredMission, err error) {
 	for _, entry := range loaded.Missions {
 		p := permits.Proposal{FileName: entry.File, Dir: filepath.Dir(entry.File), Approver: configApprover(loaded), Source: entry.Source}
 		if isSpecial(entry.File) {
-			return nil, entry.Entry.Fail(visible.Line(entry.File)+" is not a regular file", "name a Mission file that a reload can read again")
+			return nil, entry.Entry.Fail(safetext.Line(entry.File)+" is not a regular file", "name a Mission file that a reload can read again")
 		}
 		if p.File, err = readAdmissible(loaded, matrix, entry.File); err != nil {
 			return nil, err
@@ -132,7 +132,7 @@ func readAdmissible(loaded *config.Config, matrix *registry.Matrix, path string)
 		return nil, err
 	}
 	if manifest := matrix.Admit(permits.Candidate(spec), loaded.Enforcement); !manifest.Allowed {
-		return nil, mission.Refuse(mission.CapabilityMatrixRefusal, "%s: %s", visible.Line(path), matrix.Advice(manifest))
+		return nil, mission.Refuse(mission.CapabilityMatrixRefusal, "%s: %s", safetext.Line(path), matrix.Advice(manifest))
 	}
 	return content, loaded.CheckCredentials(path, spec)
 }

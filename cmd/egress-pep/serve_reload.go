@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/config"
-	"github.com/egress-pep/egress-pep/internal/visible"
-	"github.com/egress-pep/egress-pep/internal/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/pep"
 )
 
@@ -20,12 +20,12 @@ import (
 func (a *app) reload(ctx context.Context, gateway *pep.Gateway, admin *adminSide, current *atomic.Pointer[config.Config]) error {
 	loaded, declared, err := a.replaceConfig(gateway, admin)
 	if err != nil {
-		a.logger.Error("the config is not reloaded, and the old one stays in force", zap.String("cause", visible.Message(err.Error())))
+		a.logger.Error("the config is not reloaded, and the old one stays in force", zap.String("cause", safetext.Message(err.Error())))
 		return err
 	}
 	current.Store(loaded)
 	if err := a.declare(ctx, gateway, loaded, declared); err != nil {
-		a.logger.Error("the config is reloaded, but not all of its missions were created", zap.String("cause", visible.Message(err.Error())))
+		a.logger.Error("the config is reloaded, but not all of its missions were created", zap.String("cause", safetext.Message(err.Error())))
 		return err
 	}
 	a.logger.Info("the config is reloaded")

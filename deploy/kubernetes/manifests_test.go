@@ -13,7 +13,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/egress-pep/egress-pep/internal/config"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 )
 
 type manifest struct {

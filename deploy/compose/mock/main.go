@@ -16,7 +16,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/egress-pep/egress-pep/custody"
-	"github.com/egress-pep/egress-pep/internal/keyfile"
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 	"github.com/egress-pep/egress-pep/mission"
 )
 

@@ -1,0 +1,129 @@
+package scaffold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+)
+
+const (
+	programWait    = 20 * time.Second
+	maxAnswerBytes = 16 << 10
+)
+
+var scriptSetting = lazy.Regexp(`(?i)^(p?npm|yarn|corepack)_`)
+
+// programs runs the user's own clients where the repository has no say: in an
+// empty directory, and with nothing in the environment that leads into it.
+type programs struct {
+	repository string
+	dir        string
+	path       []string
+	env        []string
+}
+
+// newPrograms makes a directory, which the caller removes.
+func newPrograms(repository string) (*programs, error) {
+	p := &programs{repository: repository}
+	parent := os.TempDir()
+	if !filepath.IsAbs(parent) || within(repository, parent) {
+		parent = "/tmp"
+	}
+	var err error
+	if p.dir, err = os.MkdirTemp(parent, "egress-pep-init-"); err != nil {
+		return nil, fmt.Errorf("%w; set TMPDIR to a directory that you can write to", err)
+	}
+	venv := os.Getenv("VIRTUAL_ENV")
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if filepath.IsAbs(dir) && !within(repository, dir) && (venv == "" || !within(resolved(venv), dir)) {
+			p.path = append(p.path, dir)
+		}
+	}
+	// Of a repeated variable, the last counts.
+	p.env = append(slices.DeleteFunc(os.Environ(), p.isTheProjects),
+		"PATH="+strings.Join(p.path, string(filepath.ListSeparator)),
+		"GOTOOLCHAIN=local", "GOWORK=off", "npm_config_update_notifier=false")
+	return p, nil
+}
+
+func (p *programs) isTheProjects(variable string) bool {
+	name, value, _ := strings.Cut(variable, "=")
+	switch {
+	case slices.Contains([]string{"VIRTUAL_ENV", "NODE_OPTIONS", "GOFLAGS"}, name):
+		return true
+	case scriptSetting().MatchString(name) && os.Getenv("npm_execpath") != "":
+		// npm run and npx export the project's .npmrc, as Yarn and corepack do its .env files.
+		return true
+	}
+	return slices.ContainsFunc(filepath.SplitList(value), func(path string) bool {
+		return filepath.IsAbs(path) && within(p.repository, path)
+	})
+}
+
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return filepath.Clean(path)
+}
+
+// within reports whether path is in dir, as written or by its links. dir has no links.
+func within(dir, path string) bool {
+	return slices.ContainsFunc([]string{path, resolved(path)}, func(spelling string) bool {
+		relative, err := filepath.Rel(dir, spelling)
+		return err == nil && filepath.IsLocal(relative)
+	})
+}
+
+func (p *programs) find(name string) (string, error) {
+	for _, dir := range p.path {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !within(p.repository, path) {
+			return path, nil
+		}
+	}
+	return "", errors.New(name + " is not installed outside the repository")
+}
+
+// with returns the same programs with more variables, each as NAME=VALUE.
+func (p *programs) with(variables ...string) *programs {
+	changed := *p
+	changed.env = slices.Concat(p.env, variables)
+	return &changed
+}
+
+// ask returns what a program prints. Its errors hold none of that, which may
+// have a password in it.
+func (p *programs) ask(ctx context.Context, name string, args ...string) (string, error) {
+	path, err := p.find(name)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, programWait)
+	defer cancel()
+	var answer boundedText
+	command := exec.CommandContext(ctx, path, args...)
+	command.Dir, command.Env, command.Stdout, command.WaitDelay = p.dir, p.env, &answer, time.Second
+	if command.Run() != nil {
+		return "", errors.New(name + " gave no answer")
+	}
+	return strings.TrimSpace(string(answer)), nil
+}
+
+type boundedText []byte
+
+func (b *boundedText) Write(p []byte) (int, error) {
+	if len(*b)+len(p) > maxAnswerBytes {
+		return 0, io.ErrShortWrite
+	}
+	*b = append(*b, p...)
+	return len(p), nil
+}

@@ -1,0 +1,148 @@
+// Package scaffold drafts a Mission for the repository at hand.
+//
+// The repository is untrusted, since an agent may have worked in it. It says
+// which profiles are needed; the user's own clients say where the registries are.
+package scaffold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+)
+
+// Options are the user's choices. All but Dir may be left out.
+type Options struct {
+	// Dir is the working directory.
+	Dir string
+	// MissionDir is where the file will be, to which lockfiles' paths are relative.
+	// Without it, they are absolute.
+	MissionDir string
+	Issue      uint
+	Branch     string
+	Model      Model
+	Channels   []string
+	// CheckGitHubToken, if set, reports whether the gateway has a token for the origin's host.
+	// Without one, GitHub is left out.
+	CheckGitHubToken func(host string) error
+}
+
+// Draft is a Mission file.
+type Draft struct {
+	Text string `json:"text"`
+	// Incomplete lists the profiles that are commented out, for the user to fill in.
+	Incomplete []string `json:"incomplete"`
+	// Skipped says, a line each, what the draft has no grant for and why. The lines are safe to print.
+	Skipped []string `json:"skipped"`
+	// Env tells package clients the registries whose settings the sandbox hides, as NAME=VALUE.
+	Env []string `json:"-"`
+	// Origin is the remote that the github entry is for, and NoGitHub says why there is no such entry.
+	Origin   string `json:"-"`
+	NoGitHub error  `json:"-"`
+}
+
+const maxIssue = 999_999_999
+
+var (
+	branchName  = lazy.Regexp(`^\w[\w-]*([./]\w[\w-]*)*$`)
+	channelName = lazy.Regexp(`^#?[\pL\pN._-]{1,80}$`)
+)
+
+// Check reports a choice that no Mission can hold.
+func (o Options) Check() error {
+	if !slices.Contains([]string{"", "anthropic", "openai", "gemini"}, o.Model.Profile) {
+		return errors.New("--model names no profile; use anthropic, openai or gemini")
+	}
+	if o.Issue > maxIssue {
+		return errors.New("--issue is too large; give the number in the issue's URL")
+	}
+	if o.Branch != "" && !branchName().MatchString(o.Branch) {
+		return errors.New("--branch is not a plain branch name; use one like agent/fix-42")
+	}
+	for _, channel := range o.Channels {
+		if !channelName().MatchString(channel) {
+			return errors.New("--slack is not a channel; write it as the agent will, such as C0123456789 or '#builds'")
+		}
+	}
+	return nil
+}
+
+// Compose drafts the Mission, for options that passed Check.
+func Compose(ctx context.Context, options Options) (Draft, error) {
+	dir := resolved(options.Dir)
+	root := repositoryRoot(dir)
+	clients, err := newPrograms(root)
+	if err != nil {
+		return Draft{}, err
+	}
+	defer func() { _ = os.RemoveAll(clients.dir) }()
+
+	host, repo, noOrigin := readOrigin(ctx, clients)
+	github, noGitHub := githubEntries(options, host, repo, noOrigin)
+	entries := append([]entry{options.Model.entry()}, github...)
+	if len(options.Channels) > 0 {
+		entries = append(entries, entry{profile: "slack", with: []input{{"channels", list(options.Channels)}}})
+	}
+	packages, skipped := packageEntries(ctx, clients, dir, options.MissionDir)
+	if noGitHub != nil {
+		skipped = append([]string{"the repository's server: " + noGitHub.Error()}, skipped...)
+	}
+	draft := render(options.Issue, append(entries, packages...), skipped)
+	draft.Origin, draft.NoGitHub = host+"/"+repo, noGitHub
+	return draft, nil
+}
+
+// ProjectRoot returns the root of the repository that dir is in, or else dir, without links.
+func ProjectRoot(dir string) string { return repositoryRoot(resolved(dir)) }
+
+// repositoryRoot does not ask git, whose answer the repository's config can change.
+func repositoryRoot(dir string) string {
+	for above := dir; ; above = filepath.Dir(above) {
+		if _, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
+			return above
+		}
+		if above == filepath.Dir(above) {
+			return dir
+		}
+	}
+}
+
+const preamble = `# Review this file, then: egress-pep agent NAME --mission FILE, or egress-pep run --mission FILE -- COMMAND
+# What it does not grant is refused. "egress-pep mission check FILE" says what it does.
+goal: %s
+expires_in: 2h
+tools: [fs.read, fs.write]
+# The agent reads private code and strangers' text, and can write to the places below.
+accept_trifecta: true
+on_ungranted: explain
+grants:
+`
+
+func render(issue uint, entries []entry, skipped []string) Draft {
+	goal := "Make one change, and open a pull request"
+	if issue != 0 {
+		goal = fmt.Sprintf("Fix issue %d, and open a pull request", issue)
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, preamble, goal)
+	incomplete, env := []string{}, []string{}
+	for _, e := range entries {
+		e.writeTo(&text)
+		env = append(env, e.env...)
+		if len(e.gaps) > 0 {
+			incomplete = append(incomplete, e.profile)
+		}
+	}
+	lines := make([]string, len(skipped))
+	for i, line := range skipped {
+		lines[i] = safetext.Line(line)
+		fmt.Fprintf(&text, "  # Skipped %s.\n", lines[i])
+	}
+	return Draft{Text: text.String(), Incomplete: incomplete, Skipped: lines, Env: env}
+}

@@ -1,0 +1,210 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"hash/maphash"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+)
+
+const (
+	// maxIndexed decisions take 48 MB, and up to twice that while they turn over.
+	maxIndexed = 2_000_000
+	// indexIdle is how long an index outlives its last use.
+	indexIdle = 5 * time.Minute
+	// indexWait is how long a first caller waits for the log to be read.
+	indexWait = 300 * time.Millisecond
+)
+
+// indexedDecision is a decision, small enough for millions to be held and run through.
+type indexedDecision struct {
+	seq uint64
+	// at is in Unix seconds.
+	at uint32
+	// mission and host are hashes, since an agent chooses hosts at will.
+	mission, host uint32
+	// weight is the number of decisions that the record stands for, negative for refusals.
+	weight int32
+}
+
+// index holds the log's latest decisions. It is built from the newest record back, so it is
+// of use at once, and follows the log until nobody has asked for a while.
+type index struct {
+	seed maphash.Seed
+	// limit is maxIndexed, but for tests.
+	limit int
+	idle  *time.Timer
+	// read closes when the past has been read, and ended when the index is dropped.
+	read  chan struct{}
+	ended context.Context
+
+	// mu guards the rest.
+	mu sync.RWMutex
+	// older runs back in time from the start, and newer forward.
+	older, newer []indexedDecision
+	// Every decision after floor and up to head is held.
+	floor, head uint64
+	// since is the time of the oldest record that has been read.
+	since time.Time
+	// full is set once the limit has been met, and floor can only rise.
+	full bool
+}
+
+func startIndex(dir string, head uint64, limit int) *index {
+	ctx, end := context.WithCancelCause(context.Background())
+	x := &index{seed: maphash.MakeSeed(), limit: limit, read: make(chan struct{}), ended: ctx, floor: head, head: head, since: time.Now()}
+	x.idle = time.AfterFunc(indexIdle, func() { end(nil) })
+	context.AfterFunc(ctx, x.drop)
+	go func() { end(audit.ReadAfter(ctx, dir, head, audit.Query{Follow: true}, x.addNewer)) }()
+	go func() {
+		defer close(x.read)
+		switch err := audit.ReadBefore(ctx, dir, head+1, x.addOlder); {
+		case err == nil:
+			x.reachStart()
+		case !errors.Is(err, errEnough):
+			end(err)
+		}
+	}()
+	return x
+}
+
+func (x *index) drop() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.older, x.newer, x.full, x.floor, x.since = nil, nil, true, x.head, time.Now()
+}
+
+func (x *index) hash(text string) uint32 { return uint32(maphash.String(x.seed, text)) }
+
+// rowOf returns a weight of 0 for a record that is no decision.
+func (x *index) rowOf(e audit.Entry) indexedDecision {
+	if !slices.Contains(decisionTypes, e.Type) {
+		return indexedDecision{}
+	}
+	view := viewOf(e)
+	row := indexedDecision{e.Seq, uint32(e.Time.Unix()), x.hash(e.MissionID), x.hash(strings.ToLower(view.Host)), 1}
+	if e.Type == typeRepeated {
+		var flood struct{ Count uint64 }
+		_ = json.Unmarshal(e.Line, &flood) // one that cannot be read counts once
+		row.weight = int32(min(max(flood.Count, 1), math.MaxInt32))
+	}
+	if view.Outcome != evidence.Permit {
+		row.weight = -row.weight
+	}
+	return row
+}
+
+func (x *index) addOlder(e audit.Entry) error {
+	row := x.rowOf(e)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.full = x.full || len(x.older)+len(x.newer) >= x.limit; x.full {
+		return errEnough
+	}
+	if x.floor, x.since = e.Seq-1, e.Time; row.weight != 0 {
+		x.older = append(x.older, row)
+	}
+	return nil
+}
+
+func (x *index) reachStart() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !x.full {
+		x.floor = 0
+	}
+}
+
+func (x *index) addNewer(e audit.Entry) error {
+	row := x.rowOf(e)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.head = e.Seq; row.weight == 0 {
+		return nil
+	}
+	if len(x.older)+len(x.newer) >= x.limit {
+		var dropped indexedDecision
+		if last := len(x.older) - 1; last >= 0 {
+			dropped, x.older = x.older[last], x.older[:last]
+		} else {
+			dropped, x.older, x.newer = x.newer[0], nil, x.newer[1:]
+		}
+		x.full, x.floor, x.since = true, dropped.seq, time.Unix(int64(dropped.at), 0)
+	}
+	x.newer = append(x.newer, row)
+	return nil
+}
+
+// coverage is the stretch of the log that a search of the index saw.
+type coverage struct {
+	floor, head uint64
+	since       time.Time
+}
+
+// search passes on, newest first, the decisions that may fit the filter's mission, host
+// and outcome, until each returns false.
+func (x *index) search(f recordFilter, each func(indexedDecision) bool) coverage {
+	x.idle.Reset(indexIdle)
+	mission, host := x.hash(f.mission), x.hash(f.host)
+	anyMission, anyHost, anyOutcome, permits := f.mission == "", f.host == "", f.outcome == "", f.outcome == evidence.Permit
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for i := range len(x.newer) + len(x.older) {
+		var row indexedDecision
+		if i < len(x.newer) {
+			row = x.newer[len(x.newer)-1-i]
+		} else {
+			row = x.older[i-len(x.newer)]
+		}
+		if (anyMission || row.mission == mission) && (anyHost || row.host == host) && (anyOutcome || (row.weight > 0) == permits) && !each(row) {
+			break
+		}
+	}
+	return coverage{x.floor, x.head, x.since}
+}
+
+// indexSlot holds a server's index, if it has one.
+type indexSlot struct {
+	mu    sync.Mutex
+	index *index
+}
+
+// current returns nil unless an index is being kept.
+func (s *indexSlot) current() *index {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.index != nil && s.index.ended.Err() != nil {
+		s.index = nil
+	}
+	return s.index
+}
+
+// ensureIndex starts an index if there is none. A short log is whole by its return.
+func (s *server) ensureIndex(ctx context.Context) (*index, error) {
+	if x := s.indexes.current(); x != nil {
+		return x, nil
+	}
+	head, err := s.head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.indexes.mu.Lock()
+	if s.indexes.index == nil {
+		s.indexes.index = startIndex(s.logDir(), head, maxIndexed)
+	}
+	x := s.indexes.index
+	s.indexes.mu.Unlock()
+	select {
+	case <-x.read:
+	case <-time.After(indexWait):
+	}
+	return x, context.Cause(x.ended)
+}

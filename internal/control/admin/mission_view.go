@@ -1,0 +1,99 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+// MissionView is a Mission with what it allows, and what it has used.
+type MissionView struct {
+	mission.Record
+	// Spec is a mission.Spec, which can be written as JSON but not read back.
+	Spec        json.RawMessage `json:"spec"`
+	Usage       []permits.Usage `json:"usage"`
+	Description Description     `json:"description"`
+}
+
+// LoadMission reads a Mission's view.
+func LoadMission(ctx context.Context, authority *permits.Authority, id string) (MissionView, error) {
+	record, err := authority.Mission(ctx, id)
+	if err != nil {
+		return MissionView{}, err
+	}
+	spec, specErr := authority.Spec(ctx, record.ID)
+	usage, usageErr := authority.Usage(ctx, record.ID)
+	if err := errors.Join(specErr, usageErr); err != nil {
+		return MissionView{}, err
+	}
+	encoded, err := encode(spec)
+	return MissionView{record, encoded, usage, Describe(spec, record.Legs)}, err
+}
+
+// Description says in plain words what a Mission allows.
+type Description struct {
+	// Terms hold for the whole Mission.
+	Terms  []Term    `json:"terms"`
+	Allows []Allowed `json:"allows"`
+}
+
+// Term is a labelled sentence.
+type Term struct {
+	Name string `json:"name"`
+	Text string `json:"text"`
+}
+
+// Allowed is a grant, or a profile's operation, with the rules that narrow it.
+type Allowed struct {
+	Summary string   `json:"summary"`
+	Rules   []string `json:"rules"`
+}
+
+// Describe puts a Mission's file into words. legs are those of its whole family.
+func Describe(spec *mission.Spec, legs mission.Legs) Description {
+	d := Description{Allows: []Allowed{}}
+	term := func(name, format string, args ...any) {
+		d.Terms = append(d.Terms, Term{name, fmt.Sprintf(format, args...)})
+	}
+	if spec.Phase != "" {
+		term("Phase", "%s", spec.Phase)
+	}
+	if spec.OnUngranted != "" {
+		term("On an ungranted host", "%s", map[mission.Reaction]string{
+			mission.RefuseEarly: "its name does not resolve, and a tunnel to it is refused",
+			mission.Explain:     "the gateway takes the connection itself, and refuses each request with the reason",
+		}[spec.OnUngranted])
+	}
+	term("On a wrong parameter", "%s", map[mission.Reaction]string{
+		mission.Deny:    "the request is refused",
+		mission.Suspend: "the request is refused and the Mission suspended",
+		mission.Revoke:  "the request is refused and the Mission revoked",
+	}[spec.OnViolation])
+	afterTaint := map[mission.Reaction]string{
+		mission.Ask:  "a write to a destination that is not named here needs a person's approval",
+		mission.Deny: "a write to a destination that is not named here is refused",
+	}[spec.OnTaint]
+	if legs.Has(mission.PrivateData) {
+		afterTaint = strings.Replace(afterTaint, "a write to", "a read or write to", 1)
+	}
+	term("After untrusted input", "%s", afterTaint)
+	if limit := spec.Budget.Writes; limit != mission.Unlimited {
+		term("Writes", "at most %d", limit)
+	}
+	if limit := spec.Budget.EgressBytes; limit != mission.Unlimited {
+		term("Sends", "at most %s", safetext.Count(int64(limit), "byte"))
+	}
+	if children := spec.Delegation; children.MaxDepth > 0 {
+		term("Children", "at most %d at a time, %s deep", children.MaxChildren, safetext.Count(children.MaxDepth, "level"))
+	}
+	for _, lines := range spec.Describe() {
+		d.Allows = append(d.Allows, Allowed{lines[0], lines[1:]})
+	}
+	return d
+}

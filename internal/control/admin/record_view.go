@@ -1,0 +1,121 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+)
+
+// decisionTypes are the records of what was let out or refused. "repeated" stands for
+// the part of a flood that was only counted.
+var decisionTypes = []string{evidence.TypeDecision, evidence.TypeRefusal, evidence.TypeEgress, typeRepeated}
+
+const typeRepeated = "repeated"
+
+// recordView is a line of the audit log, with what a list shows and filters by.
+type recordView struct {
+	Seq       uint64    `json:"seq"`
+	Time      time.Time `json:"time"`
+	Type      string    `json:"event_type"`
+	MissionID string    `json:"mission_id,omitempty"`
+	// Outcome is "permit" or "deny", for a request or a DNS query.
+	Outcome string `json:"outcome,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	// Host is where the agent wanted to go, in its own spelling for DNS.
+	Host         string `json:"host,omitempty"`
+	EvaluationID string `json:"evaluation_id,omitempty"`
+	Summary      string `json:"summary"`
+	// Record is the line itself.
+	Record json.RawMessage `json:"record"`
+}
+
+func (v recordView) entry() audit.Entry {
+	return audit.Entry{Seq: v.Seq, Time: v.Time, Type: v.Type, MissionID: v.MissionID, Line: v.Record}
+}
+
+// viewOf leaves Summary to the records that pass a filter.
+func viewOf(e audit.Entry) recordView {
+	v := recordView{Seq: e.Seq, Time: e.Time, Type: e.Type, MissionID: e.MissionID, Record: e.Line}
+	switch e.Type {
+	case evidence.TypeEgress:
+		v.Outcome, v.Reason, v.Host = outcomeOf(member(e.Line, "outcome")), member(e.Line, "refusal_reason"), member(e.Line, "destination")
+		v.Host = cmp.Or(hostOf(v.Host), strings.TrimSuffix(v.Host, "."))
+	case typeRepeated:
+		// A likeness is "dns OUTCOME REASON" or "[limits.KEY] REASON METHOD ORIGIN". A flood of many kinds has none.
+		words := append(strings.Split(member(e.Line, "likeness"), " "), "", "", "")
+		if strings.HasPrefix(words[0], "limits.") {
+			words = words[1:]
+		}
+		if v.Outcome, v.Reason, v.Host = evidence.Deny, words[0], hostOf(words[2]); words[0] == "dns" {
+			v.Outcome, v.Reason = outcomeOf(words[1]), words[2]
+		}
+	case evidence.TypeDecision, evidence.TypeRefusal:
+		v.Outcome, v.Reason = member(e.Line, "decision"), member(e.Line, "denial_reason")
+		fallthrough
+	default:
+		v.Host, v.EvaluationID = hostOf(member(e.Line, "audience")), member(e.Line, "evaluation_id")
+	}
+	return v
+}
+
+func outcomeOf(word string) string {
+	if word == "permitted" {
+		return evidence.Permit
+	}
+	return evidence.Deny
+}
+
+func hostOf(origin string) string {
+	_, authority, _ := strings.Cut(origin, "://")
+	return (&url.URL{Host: authority}).Hostname()
+}
+
+// member finds a string member many times faster than decoding the line would. No value
+// can imitate the name, since its quotes would be escaped.
+func member(line []byte, name string) (value string) {
+	_, rest, found := bytes.Cut(line, []byte(`"`+name+`":"`))
+	if text, _, _ := bytes.Cut(rest, []byte(`"`)); !found || !bytes.ContainsRune(text, '\\') {
+		return string(text)
+	}
+	_ = json.NewDecoder(bytes.NewReader(line[len(line)-len(rest)-1:])).Decode(&value) // the line is JSON
+	return value
+}
+
+// recordFilter selects records. A zero field selects all.
+type recordFilter struct {
+	types                                        []string
+	mission, outcome, reason, host, evaluationID string
+}
+
+// readFilter takes the types that a route is limited to, or nil.
+func readFilter(q *query, types []string) recordFilter {
+	f := recordFilter{
+		types: q.list("type", types...), mission: q.text("mission"), outcome: q.oneOf("outcome", evidence.Permit, evidence.Deny),
+		reason: q.text("reason"), host: strings.ToLower(strings.TrimSuffix(q.text("host"), ".")), evaluationID: q.text("evaluation_id"),
+	}
+	if f.types == nil {
+		f.types = types
+	}
+	return f
+}
+
+func (f recordFilter) apply(e audit.Entry) (recordView, bool) {
+	if (f.types != nil && !slices.Contains(f.types, e.Type)) || !fits(f.mission, e.MissionID) {
+		return recordView{}, false
+	}
+	v := viewOf(e)
+	if !fits(f.outcome, v.Outcome) || !fits(f.reason, v.Reason) || !fits(f.host, strings.ToLower(v.Host)) || !fits(f.evaluationID, v.EvaluationID) {
+		return recordView{}, false
+	}
+	v.Summary = evidence.Summarize(e.Type, e.Line)
+	return v, true
+}
+
+func fits(wanted, value string) bool { return wanted == "" || wanted == value }

@@ -1,0 +1,34 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"regexp"
+
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+)
+
+var errStoreUnknown = errors.New("the config does not say for sure which store to use")
+
+// Salvage returns the defaults, with the store and keys_dir of a config that does not
+// load. It fails if the file may mean a database that it cannot make out.
+func Salvage(path string, content []byte) (*Config, error) {
+	c, err := Parse(path, nil)
+	if err != nil {
+		return nil, err
+	}
+	if root, err := yamlfile.Parse(path, content); err == nil {
+		if n, found := root.Field("keys_dir"); found {
+			c.keysDir, _ = yamlfile.Parsed(c.parsePath)(n) // without keys, only the change's record fails
+		}
+		if n, found := root.Field("store"); found && c.readStore(n) != nil {
+			return nil, errStoreUnknown
+		}
+	}
+	// Dropping NULs makes UTF-16 legible enough.
+	uncommented := regexp.MustCompile(`(?m)(^|\s)#.*`).ReplaceAll(bytes.ReplaceAll(content, []byte{0}, nil), nil)
+	if !c.Store.IsFleet() && (len(content) > yamlfile.MaxBytes || regexp.MustCompile(`(?i)postgres(ql)?:/`).Match(uncommented)) {
+		return nil, errStoreUnknown
+	}
+	return c, nil
+}
