@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
-	"github.com/egress-pep/egress-pep/internal/run/sandbox"
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -107,7 +107,7 @@ func (g *Gateway) createChild(x *exchange) error {
 	if x.conn.advertise != "" {
 		answer.ProxyURL = child.ProxyURL(x.conn.advertise)
 		// The child shares its parent's CA, so only the proxy variables differ.
-		answer.Env = sandbox.ClientEnv(answer.ProxyURL, "")
+		answer.Env = clientenv.Variables(answer.ProxyURL, "")
 		maps.DeleteFunc(answer.Env, func(_, value string) bool { return value != answer.ProxyURL })
 	}
 	writeJSON(x, http.StatusCreated, "application/json", answer)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
-	"github.com/egress-pep/egress-pep/internal/run/sandbox"
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 )
 
 func (a *app) caCommand() *cobra.Command {
@@ -26,7 +26,7 @@ func (a *app) caCommand() *cobra.Command {
 				return err
 			}
 			if bundle {
-				certificate = sandbox.TrustBundle(certificate)
+				certificate = clientenv.TrustBundle(certificate)
 			}
 			if output != "" {
 				if err := writeCertificates(output, certificate); err != nil {

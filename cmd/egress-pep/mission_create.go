@@ -17,7 +17,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
-	"github.com/egress-pep/egress-pep/internal/run/sandbox"
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -131,7 +131,7 @@ func createThere(ctx context.Context, client *admin.Client, proposal permits.Pro
 func writeTrustBundle(path string, certificate []byte) (string, error) {
 	path, err := filepath.Abs(path)
 	if err == nil {
-		err = writeCertificates(path, sandbox.TrustBundle(certificate))
+		err = writeCertificates(path, clientenv.TrustBundle(certificate))
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot write the CA bundle: %w; name another file with --ca-bundle", err)

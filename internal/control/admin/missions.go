@@ -12,7 +12,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
-	"github.com/egress-pep/egress-pep/internal/run/sandbox"
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -60,7 +60,7 @@ type Attachment struct {
 
 // Attach leaves out the variables that name the CA bundle if bundlePath is empty.
 func Attach(created permits.Created, proxyURL, bundlePath string) Attachment {
-	env := sandbox.ClientEnv(proxyURL, bundlePath)
+	env := clientenv.Variables(proxyURL, bundlePath)
 	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
 	env["EGRESS_PEP_MISSION_ID"] = created.ID
 	return Attachment{created, proxyURL, env}

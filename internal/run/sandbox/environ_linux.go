@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 )
 
@@ -66,7 +67,7 @@ func commandEnv(opts Options) (env environment, secrets []string, err error) {
 		custody[name] = inherited[name]
 	}
 
-	env = ClientEnv("http://"+netip.AddrPortFrom(GatewayAddr, ProxyPort).String(), mounts.BundlePath)
+	env = clientenv.Variables("http://"+netip.AddrPortFrom(GatewayAddr, ProxyPort).String(), mounts.BundlePath)
 	env["NO_PROXY"] += ownHosts()
 	env["no_proxy"] = env["NO_PROXY"]
 	replaced := map[string]bool{} // npm, for one, reads its variables in any case

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 )
 
 func TestSecretsAreRemoved(t *testing.T) {
@@ -46,8 +48,9 @@ func TestEnvironmentIsRewritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := environment(ClientEnv("http://198.18.0.1:3128", env["SSL_CERT_FILE"]))
-	want["NO_PROXY"], want["no_proxy"] = loopbackHosts+ownHosts(), loopbackHosts+ownHosts()
+	want := environment(clientenv.Variables("http://198.18.0.1:3128", env["SSL_CERT_FILE"]))
+	want["NO_PROXY"] += ownHosts()
+	want["no_proxy"] += ownHosts()
 	want["CHAT"], want["OTHER"], want["KEPT_TOKEN"], want["NEW"] = "placeholder", "second", "mine", "a=b"
 	if !slices.Equal(env.entries(), want.entries()) {
 		t.Errorf("got %q\nwant %q", env.entries(), want.entries())

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 )
 
@@ -28,7 +29,7 @@ func systemFiles(bundle []byte) []mounts.File {
 		content := append([]byte("hosts: files dns\n"), hostsDatabase().ReplaceAll(databases, nil)...)
 		files = append(files, mounts.File{Path: "/etc/nsswitch.conf", Content: content})
 	}
-	for _, path := range systemBundles {
+	for _, path := range clientenv.SystemBundles() {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			files = append(files, mounts.File{Path: target, Content: bundle})
 		}

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/trust"
 )
@@ -67,7 +68,7 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 	if err != nil {
 		return setup{}, nil, fmt.Errorf("find the running binary: %w; the sandbox needs /proc to be mounted", err)
 	}
-	bundle := TrustBundle(opts.CACert)
+	bundle := clientenv.TrustBundle(opts.CACert)
 	stores, err := trust.NewStores(trust.Request{CACert: opts.CACert, Bundle: bundle, Env: env, Command: opts.Command})
 	if err != nil {
 		return setup{}, nil, err

@@ -1,4 +1,5 @@
-package sandbox
+// Package clientenv has the variables and the trust bundle that point stock clients at the gateway.
+package clientenv
 
 import (
 	"bytes"
@@ -18,18 +19,22 @@ var (
 		"NODE_EXTRA_CA_CERTS", "npm_config_cafile", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
 		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE",
 	}
-	systemBundles = []string{
+)
+
+// SystemBundles lists the files where systems keep their trusted roots.
+func SystemBundles() []string {
+	return []string{
 		"/etc/ssl/certs/ca-certificates.crt",                // Debian, Arch, Alpine
 		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora, RHEL
 		"/etc/pki/tls/certs/ca-bundle.crt",                  // Amazon Linux, older RHEL
 		"/etc/ssl/ca-bundle.pem",                            // openSUSE
 		"/etc/ssl/cert.pem",                                 // macOS, Alpine
 	}
-)
+}
 
-// ClientEnv returns the variables that make stock clients use the proxy and
+// Variables returns the variables that make stock clients use the proxy and
 // trust the certificates in caBundlePath, which should hold a [TrustBundle].
-func ClientEnv(proxyURL, caBundlePath string) map[string]string {
+func Variables(proxyURL, caBundlePath string) map[string]string {
 	env := map[string]string{
 		"NO_PROXY":           loopbackHosts,
 		"no_proxy":           loopbackHosts,
@@ -47,7 +52,7 @@ func ClientEnv(proxyURL, caBundlePath string) map[string]string {
 // TrustBundle returns the system's roots followed by caPEM. Most CA variables
 // replace a client's roots, and an opaque connection still needs those.
 func TrustBundle(caPEM []byte) []byte {
-	for _, path := range systemBundles {
+	for _, path := range SystemBundles() {
 		if roots, err := os.ReadFile(path); err == nil && len(roots) > 0 {
 			return bytes.Join([][]byte{bytes.TrimSpace(roots), caPEM}, []byte("\n"))
 		}
