@@ -6,11 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/egress-pep/egress-pep/internal/base/filelock"
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
@@ -120,7 +120,7 @@ func (c *chain) lock() (unlock func(), err error) {
 	if err := os.MkdirAll(c.dir, 0o700); err != nil {
 		return nil, err
 	}
-	return lockDir(context.Background(), c.dir, syscall.LOCK_EX, c.tuning.lockWait)
+	return lockDir(context.Background(), filelock.Wait, c.dir, filelock.Exclusive, c.tuning.lockWait)
 }
 
 // seal fills the buffer with the lines for a tip, and returns the head they make.

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/filelock"
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
@@ -135,7 +135,7 @@ func TestLockWaitIsBounded(t *testing.T) {
 	tune := quiet(oneFile)
 	tune.lockWait = 10 * time.Millisecond
 	l := openLog(t, o, tune)
-	unlock, err := lockDir(t.Context(), o.Dir, syscall.LOCK_EX, time.Minute)
+	unlock, err := lockDir(t.Context(), filelock.Wait, o.Dir, filelock.Exclusive, time.Minute)
 	must(t, err)
 	must(t, l.Append(numbered("kept", 0)))
 	wantError(t, l.Commit(t.Context(), numbered("refused", 0)), "locked")

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/filelock"
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
@@ -40,8 +40,8 @@ func (c *chain) announce() (*presence, error) {
 		return nil, err
 	}
 	p := &presence{file}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w; keep the state directory on a local file system", file.Name(), err), p.leave(true))
+	if err := filelock.Try(file, filelock.Exclusive); err != nil {
+		return nil, errors.Join(err, p.leave(true))
 	}
 	return p, nil
 }
@@ -108,7 +108,7 @@ func isAbandoned(path string) bool {
 	}
 	defer file.Close()
 	// Shared, so that two verifiers do not take each other for the writer.
-	if syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
+	if filelock.Try(file, filelock.Shared) != nil {
 		return false
 	}
 	// The writer may have closed cleanly between the open and the lock.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/filelock"
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
@@ -49,7 +50,7 @@ func (c *chain) rotateKeys(ctx context.Context) (signingKeyID string, err error)
 
 // rotate locks the keys' own directory, since other logs may share it.
 func (k *keyring) rotate(ctx context.Context, wait time.Duration) error {
-	unlock, err := lockInnerDir(ctx, filepath.Dir(k.path), wait)
+	unlock, err := lockDir(ctx, filelock.WaitNested, filepath.Dir(k.path), filelock.Exclusive, wait)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"math"
-	"syscall"
+
+	"github.com/egress-pep/egress-pep/internal/base/filelock"
 )
 
 // snapshot is the part of the log that no writer will change again. Writers
@@ -35,7 +36,7 @@ func takeFullSnapshot(ctx context.Context, dir string) (snapshot, error) {
 }
 
 func underReadLock(ctx context.Context, dir string, look func(dir string) (snapshot, error)) (snapshot, error) {
-	unlock, err := lockDir(ctx, dir, syscall.LOCK_SH, standard.lockWait)
+	unlock, err := lockDir(ctx, filelock.Wait, dir, filelock.Shared, standard.lockWait)
 	if errors.Is(err, fs.ErrNotExist) {
 		return snapshot{}, nil
 	}

@@ -11,11 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
-	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/filelock"
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
-	"github.com/egress-pep/egress-pep/internal/base/nostop"
 )
 
 // refreshTokens follows a refresh token through its rotations. A server may revoke
@@ -116,18 +114,5 @@ func lockFile(ctx context.Context, path string) (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	for {
-		release := nostop.Hold()
-		if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
-			return func() {
-				_ = file.Close() // nothing was written to it
-				release()
-			}, nil
-		}
-		release()
-		if !errors.Is(err, syscall.EWOULDBLOCK) || ctx.Err() != nil {
-			return nil, errors.Join(err, file.Close())
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
+	return filelock.Wait(ctx, file, filelock.Exclusive)
 }

@@ -10,20 +10,20 @@ import (
 	"syscall"
 )
 
-// gate is read-locked by lock holders and write-locked for the length of a stop.
-var gate sync.RWMutex
+// delays is read-locked by each Delay, and write-locked for the length of a stop.
+var delays sync.RWMutex
 
-// Hold delays any stop until release is called. Holds must not nest: a stop
+// Delay puts off any stop until release is called. Delays must not nest: a stop
 // that arrives between the two would wait for the outer one for ever.
-func Hold() (release func()) {
-	gate.RLock()
-	return gate.RUnlock
+func Delay() (release func()) {
+	delays.RLock()
+	return delays.RUnlock
 }
 
-// Stop stops the process once nothing is held, and returns when it continues.
+// Stop stops the process once no Delay is in force, and returns when it continues.
 func Stop() {
-	gate.Lock()
-	defer gate.Unlock()
+	delays.Lock()
+	defer delays.Unlock()
 
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
+	"github.com/egress-pep/egress-pep/internal/base/filelock"
 )
 
 // Runs keeps track of what sandboxed commands wrote into the files that drafts are made
@@ -163,7 +164,7 @@ func tryLock(runPath string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := filelock.Try(file, filelock.Exclusive); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
@@ -183,7 +184,7 @@ func review(ctx context.Context, path string) (runFile, error) {
 			run.Written = append(run.Written, f.source)
 		}
 	}
-	if errors.Is(lockErr, unix.EWOULDBLOCK) {
+	if errors.Is(lockErr, filelock.ErrBusy) {
 		return run, nil
 	} else if lockErr != nil {
 		return run, lockErr

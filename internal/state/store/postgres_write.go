@@ -100,7 +100,7 @@ func (p *postgres) attempt(use func(*postgresTx) error) (again bool, err error) 
 	if err != nil {
 		return true, p.fault(err)
 	}
-	defer nostop.Hold()()
+	defer nostop.Delay()()
 	t := &postgresTx{conn: conn.Conn(), fault: p.fault, batch: &pgx.Batch{}}
 	t.batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	t.batch.Queue(takeLock)

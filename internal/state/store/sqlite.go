@@ -141,7 +141,7 @@ func (s *sqliteFile) close() error {
 
 func (p *sqlitePools) close() error {
 	// The last connection to close locks the file while it folds the journal in.
-	defer nostop.Hold()()
+	defer nostop.Delay()()
 	return errors.Join(p.readers.Close(), p.writer.Close())
 }
 
@@ -234,7 +234,7 @@ func (s *sqliteFile) attempt(use func(Tx) error) error {
 	if err != nil {
 		return err
 	}
-	defer nostop.Hold()()
+	defer nostop.Delay()()
 	conn, err := pools.writer.Conn(context.Background())
 	if err != nil {
 		return err

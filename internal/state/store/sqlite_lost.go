@@ -165,7 +165,7 @@ func (s *sqliteFile) connectIfOurs(ctx context.Context, database os.FileInfo, is
 // fold saves a journal that has lost its name into the database, and lets go of both.
 func (p *sqlitePools) fold() error {
 	var busy, pages, moved int
-	release := nostop.Hold()
+	release := nostop.Delay()
 	err := Reader{sqliteConn{p.writer}}.scan("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved)
 	release()
 	if err != nil {
