@@ -160,7 +160,7 @@ func (l *Log) count(missionID string, k kind, size int, now time.Time) (counted 
 	if err := l.queue.refusal(); err != nil {
 		return false, err
 	}
-	listed, err := l.repeats.admit(missionID, k, size, now)
+	listed, err := l.repeats.shouldList(missionID, k, size, now)
 	return !listed && err == nil, err
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/egress-pep/egress-pep/internal/base/tokenbucket"
 )
 
 const (
@@ -16,33 +18,27 @@ const (
 	bytesPerToken = 4096
 )
 
-// rate is an allowance of records: a burst, then so many a second.
-type rate struct{ burst, perSecond float64 }
-
-var (
-	likenessRate = rate{burst: 100, perSecond: 2}
-	missionRate  = rate{burst: 1000, perSecond: 20}
+// The most records that are listed at once. docs/audit-chain.md gives the rates.
+const (
+	likenessBurst = 100
+	missionBurst  = 1000
 )
 
-// tally is what one flood has used of its allowance, and what was left out.
+var (
+	likenessRate = recordsPerSecond(2, likenessBurst)
+	missionRate  = recordsPerSecond(20, missionBurst)
+)
+
+func recordsPerSecond(rate, burst int64) tokenbucket.Limit {
+	return tokenbucket.Limit{Amount: rate, Period: time.Second, Burst: time.Duration(burst) * time.Second / time.Duration(rate)}
+}
+
+// tally is the allowance of one source of events, and a count of those that were left out.
 type tally struct {
-	spent   float64
-	updated time.Time
+	allowance tokenbucket.Bucket
 
 	count       uint64
 	first, last time.Time
-}
-
-func (t *tally) refill(r rate, now time.Time) {
-	if now.After(t.updated) {
-		t.spent = max(0, t.spent-now.Sub(t.updated).Seconds()*r.perSecond)
-		t.updated = now
-	}
-}
-
-func (t *tally) affords(r rate, cost float64, now time.Time) bool {
-	t.refill(r, now)
-	return t.spent+cost <= r.burst
 }
 
 func (t *tally) omit(now time.Time) {
@@ -88,6 +84,8 @@ type repeats struct {
 	families map[string]relation
 	kinds    int
 	closed   bool
+	// started and latest are the first and the latest time seen.
+	started, latest time.Time
 }
 
 type relation struct {
@@ -116,14 +114,26 @@ func (r *repeats) relate(missionID, family string, change int) {
 	}
 }
 
-// admit reports whether to list an event. If not, the event has been counted.
-func (r *repeats) admit(missionID string, k kind, size int, now time.Time) (bool, error) {
+// elapsed is the buckets' clock. It never runs backwards, though callers read the time
+// before they get the lock.
+func (r *repeats) elapsed(now time.Time) time.Duration {
+	if r.started.IsZero() {
+		r.started = now
+	}
+	if now.After(r.latest) {
+		r.latest = now
+	}
+	return r.latest.Sub(r.started)
+}
+
+// shouldList reports whether to list an event. If not, the event has been counted.
+func (r *repeats) shouldList(missionID string, k kind, size int, now time.Time) (bool, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return false, errClosed
 	}
-	cost := min(float64(1+size/bytesPerToken), likenessRate.burst)
+	cost, elapsed := min(int64(1+size/bytesPerToken), likenessBurst), r.elapsed(now)
 	mission := r.mission(missionID)
 	payer := mission
 	if related, has := r.families[missionID]; has {
@@ -138,13 +148,13 @@ func (r *repeats) admit(missionID string, k kind, size int, now time.Time) (bool
 	} else {
 		mission = r.mission("")
 	}
-	listed := payer.affords(missionRate, cost, now) && (own == nil || own.affords(likenessRate, cost, now))
+	listed := payer.allowance.Has(missionRate, cost, elapsed) && (own == nil || own.allowance.Has(likenessRate, cost, elapsed))
 	switch {
 	case listed && own != nil:
-		own.spent += cost
-		payer.spent += cost
+		own.allowance.Take(likenessRate, cost, elapsed, 0)
+		payer.allowance.Take(missionRate, cost, elapsed, 0)
 	case listed:
-		payer.spent += cost
+		payer.allowance.Take(missionRate, cost, elapsed, 0)
 	case own != nil:
 		own.omit(now)
 	default:
@@ -190,14 +200,14 @@ func (r *repeats) summarize(now time.Time) []body {
 	for id, mission := range r.missions {
 		for k, t := range mission.kinds {
 			out = t.summarize(out, id, k, now)
-			if t.refill(likenessRate, now); t.spent == 0 {
+			if t.allowance.IsFull(r.elapsed(now)) {
 				delete(mission.kinds, k)
 				r.kinds--
 				t.payer.paidKinds--
 			}
 		}
 		out = mission.summarize(out, id, kind{}, now)
-		if mission.refill(missionRate, now); mission.spent == 0 && len(mission.kinds) == 0 && mission.paidKinds == 0 {
+		if mission.allowance.IsFull(r.elapsed(now)) && len(mission.kinds) == 0 && mission.paidKinds == 0 {
 			delete(r.missions, id)
 		}
 	}

@@ -13,14 +13,14 @@ func TestChildrenDoNotMultiplyTheAllowance(t *testing.T) {
 	for child := range children {
 		r.relate(fmt.Sprint(child), "root", 1)
 		for n := range kinds * tries {
-			ok, err := r.admit(fmt.Sprint(child), kind{"refusal", fmt.Sprint(n % kinds)}, 300, start)
+			ok, err := r.shouldList(fmt.Sprint(child), kind{"refusal", fmt.Sprint(n % kinds)}, 300, start)
 			must(t, err)
 			if ok {
 				listed++
 			}
 		}
 	}
-	if listed != int(missionRate.burst) || admitted(t, r, 1, 300, start) != 1 {
+	if listed != missionBurst || listedOf(t, r, 1, 300, start) != 1 {
 		t.Errorf("%d of the family's were listed, or none of another Mission's", listed)
 	}
 	if summaries := len(r.summarize(start)); summaries < children-1 || summaries > maxLikenessesPerMission+children {

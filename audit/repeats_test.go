@@ -48,9 +48,9 @@ func TestCountsAreWrittenWhileTheLogIsOpen(t *testing.T) {
 	})
 }
 
-func admitted(t *testing.T, r *repeats, tries, size int, now time.Time) (listed int) {
+func listedOf(t *testing.T, r *repeats, tries, size int, now time.Time) (listed int) {
 	for range tries {
-		ok, err := r.admit("m", kind{"refusal", "same"}, size, now)
+		ok, err := r.shouldList("m", kind{"refusal", "same"}, size, now)
 		must(t, err)
 		if ok {
 			listed++
@@ -65,7 +65,7 @@ func TestAllowanceRefillsAndChargesBySize(t *testing.T) {
 		after      time.Duration
 		size, want int
 	}{{0, 300, 100}, {3 * time.Second, 300, 6}, {-time.Hour, 300, 0}, {time.Hour, 9 * bytesPerToken, 10}} {
-		if got := admitted(t, r, 500, step.size, start.Add(step.after)); got != step.want {
+		if got := listedOf(t, r, 500, step.size, start.Add(step.after)); got != step.want {
 			t.Errorf("after %s: %d listed, want %d", step.after, got, step.want)
 		}
 	}
@@ -74,7 +74,7 @@ func TestAllowanceRefillsAndChargesBySize(t *testing.T) {
 func TestFloodTablesAreBoundedAndEmptyAgain(t *testing.T) {
 	r, start := &repeats{missions: map[string]*missionTally{}}, time.Unix(0, 0)
 	for n := range 2 * maxMissions {
-		_, err := r.admit(fmt.Sprint(n), kind{"refusal", fmt.Sprint(n)}, 300, start)
+		_, err := r.shouldList(fmt.Sprint(n), kind{"refusal", fmt.Sprint(n)}, 300, start)
 		must(t, err)
 	}
 	if len(r.missions) > maxMissions+1 || r.kinds > maxLikenesses {

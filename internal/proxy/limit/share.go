@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/tokenbucket"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -24,7 +25,7 @@ type Share struct {
 	connections, upstreams, requests, largeHeads, calls, answers gauge
 	spool, spoolMemory, parseMemory                              gauge
 
-	requestRate, queryRate, certificateRate, childRate, logRate rate
+	requestRate, queryRate, certificateRate, childRate, logRate tokenbucket.Bucket
 }
 
 // TakeConnection counts a connection from the sandbox.
@@ -64,7 +65,7 @@ func (s *Share) GiveLargeHead() { s.largeHeads.give(1) }
 // the log's limit acts here, before there is anything to record.
 func (s *Share) TakeRequest(ctx context.Context) error {
 	limits, now := s.table.limits(), s.table.now()
-	logWait, ok := s.logRate.take(perHour(limits.LogBytesPerHour), 0, now, paceWait)
+	logWait, ok := s.logRate.Take(perHour(limits.LogBytesPerHour), 0, now, paceWait)
 	if !ok {
 		return reached("log_bytes_per_hour", "%d bytes an hour written to the audit log", limits.LogBytesPerHour, logWait)
 	}
@@ -95,12 +96,12 @@ func (s *Share) Pace(ctx context.Context) error {
 
 // Hasty is Pace without the wait. It reports whether the rate is used up.
 func (s *Share) Hasty() bool {
-	_, ok := s.requestRate.take(perSecond(s.table.limits().RequestsPerSecond), 1, s.table.now(), 0)
+	_, ok := s.requestRate.Take(perSecond(s.table.limits().RequestsPerSecond), 1, s.table.now(), 0)
 	return !ok
 }
 
 func (s *Share) requestTurn(limits *Limits, now time.Duration) (time.Duration, error) {
-	wait, ok := s.requestRate.take(perSecond(limits.RequestsPerSecond), 1, now, paceWait)
+	wait, ok := s.requestRate.Take(perSecond(limits.RequestsPerSecond), 1, now, paceWait)
 	if !ok {
 		return 0, reached("requests_per_second", "%d requests a second", limits.RequestsPerSecond, wait)
 	}
@@ -110,7 +111,7 @@ func (s *Share) requestTurn(limits *Limits, now time.Duration) (time.Duration, e
 // Query charges a DNS query. It never waits, since one loop answers everybody's.
 func (s *Share) Query() error {
 	limit := s.table.limits().QueriesPerSecond
-	if wait, ok := s.queryRate.take(perSecond(limit), 1, s.table.now(), 0); !ok {
+	if wait, ok := s.queryRate.Take(perSecond(limit), 1, s.table.now(), 0); !ok {
 		return reached("queries_per_second", "%d DNS queries a second", limit, wait)
 	}
 	return nil
@@ -119,7 +120,7 @@ func (s *Share) Query() error {
 // Certificate charges the signing of a certificate, and waits for its turn.
 func (s *Share) Certificate(ctx context.Context) error {
 	limit := s.table.limits().CertificatesPerSecond
-	wait, ok := s.certificateRate.take(perSecond(limit), 1, s.table.now(), paceWait)
+	wait, ok := s.certificateRate.Take(perSecond(limit), 1, s.table.now(), paceWait)
 	if !ok {
 		return reached("certificates_per_second", "certificates for %d new hosts a second", limit, wait)
 	}
@@ -129,7 +130,7 @@ func (s *Share) Certificate(ctx context.Context) error {
 // Child charges an attempt to create a child Mission.
 func (s *Share) Child() error {
 	limit := s.table.limits().ChildrenPerMinute
-	if wait, ok := s.childRate.take(perMinute(limit), 1, s.table.now(), 0); !ok {
+	if wait, ok := s.childRate.Take(perMinute(limit), 1, s.table.now(), 0); !ok {
 		return reached("children_per_minute", "%d new children a minute", limit, wait)
 	}
 	return nil
@@ -161,5 +162,5 @@ func (s *Share) GiveAnswer() { s.answers.give(1) }
 
 // Logged charges bytes that were written to the audit log or the store.
 func (s *Share) Logged(bytes int) {
-	s.logRate.take(perHour(s.table.limits().LogBytesPerHour), int64(bytes), s.table.now(), 2*longestDebt)
+	s.logRate.Take(perHour(s.table.limits().LogBytesPerHour), int64(bytes), s.table.now(), 2*tokenbucket.MaxDebt)
 }
