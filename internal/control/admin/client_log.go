@@ -1,19 +1,18 @@
 package admin
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/base/sse"
 )
 
 const (
@@ -77,48 +76,31 @@ func (c *Client) follow(parent context.Context, query url.Values, at *string, ea
 		return false, broke(err)
 	}
 	defer response.Body.Close()
-	lines := bufio.NewScanner(response.Body)
-	lines.Buffer(nil, maxEventBytes)
-	for e := (event{}); lines.Scan(); silence.Reset(silenceWait) {
-		// A slow printer is not a silent server.
-		silence.Stop()
-		if len(lines.Bytes()) > 0 {
-			e.add(lines.Bytes())
-			continue
+	for events := sse.NewReader(response.Body, maxEventBytes); ; silence.Reset(silenceWait) {
+		event, err := events.Next()
+		if err != nil {
+			return true, broke(outage{fmt.Errorf("the stream from %s ended: %w", c.base, err)})
 		}
-		if err := e.deliver(at, each); err != nil {
+		// The time that each takes must not count as the server's silence.
+		silence.Stop()
+		if err := deliverEvent(event, at, each); err != nil {
 			return true, err
 		}
-		e = event{}
-	}
-	return true, broke(outage{fmt.Errorf("the stream from %s ended: %w", c.base, cmp.Or(lines.Err(), io.EOF))})
-}
-
-// event is one of the server's, which have one line of data at most.
-type event struct{ id, name, data string }
-
-func (e *event) add(line []byte) {
-	switch field, value, _ := bytes.Cut(line, []byte(": ")); string(field) {
-	case "id":
-		e.id = string(value)
-	case "event":
-		e.name = string(value)
-	case "data":
-		e.data = string(value)
 	}
 }
 
-func (e *event) deliver(at *string, each func(audit.Entry) error) error {
-	if e.name == "problem" {
+func deliverEvent(event sse.Event, at *string, each func(audit.Entry) error) error {
+	name := event.Field("event")
+	if name == "problem" {
 		var problem Problem
-		return cmp.Or(json.Unmarshal([]byte(e.data), &problem), error(&problem))
+		return cmp.Or(json.Unmarshal(event.Data, &problem), error(&problem))
 	}
-	*at = cmp.Or(e.id, *at)
-	if e.name != "" || e.data == "" {
+	*at = cmp.Or(event.Field("id"), *at)
+	if name != "" || len(bytes.TrimSpace(event.Data)) == 0 {
 		return nil
 	}
 	var record recordView
-	if err := json.Unmarshal([]byte(e.data), &record); err != nil {
+	if err := json.Unmarshal(event.Data, &record); err != nil {
 		return fmt.Errorf("the stream has an event that is not a record: %w", err)
 	}
 	return each(record.entry())

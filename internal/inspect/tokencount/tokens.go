@@ -1,16 +1,15 @@
 // Package tokencount reads how many tokens a model API says that a response used.
 package tokencount
 
+import "github.com/egress-pep/egress-pep/internal/base/sse"
+
 // Tokens is written each chunk of one decoded response body, JSON or
 // server-sent events, and reads the usage that Anthropic's, OpenAI's and Google's
 // APIs report. Its memory is fixed. The zero value is ready; it is not safe for
 // concurrent use.
 type Tokens struct {
-	format format
-	// field counts the bytes of dataField that the line began with, or is
-	// otherField.
-	field   int
-	afterCR bool
+	format  format
+	lexer   sse.Lexer
 	scanner scanner
 }
 
@@ -20,11 +19,6 @@ const (
 	undecided format = iota
 	document
 	events
-)
-
-const (
-	dataField  = "data:"
-	otherField = -1
 )
 
 // Write never fails.
@@ -55,21 +49,10 @@ func (t *Tokens) Write(chunk []byte) (int, error) {
 
 // stepEvents hands the scanner the data of each event as a document of its own.
 func (t *Tokens) stepEvents(b byte) {
-	afterCR := t.afterCR
-	t.afterCR = b == '\r'
-	switch {
-	case b == '\n' && afterCR:
-	case b == '\n' || b == '\r':
-		if t.field == 0 {
-			t.scanner = scanner{usage: t.scanner.usage}
-		}
-		t.field = 0
-	case t.field == len(dataField):
+	if kind := t.lexer.Step(b); kind == sse.Data {
 		t.scanner.step(b)
-	case t.field != otherField && b == dataField[t.field]:
-		t.field++
-	default:
-		t.field = otherField
+	} else if kind == sse.EndOfEvent {
+		t.scanner = scanner{usage: t.scanner.usage}
 	}
 }
 

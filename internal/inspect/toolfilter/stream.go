@@ -1,95 +1,46 @@
 package toolfilter
 
 import (
-	"bufio"
 	"bytes"
+	"errors"
 	"io"
+
+	"github.com/egress-pep/egress-pep/internal/base/sse"
 )
 
-// stream filters server-sent events. It reads no further than the event that it
-// is about to pass on.
+// stream filters server-sent events, and passes each on as soon as it is complete.
 type stream struct {
 	io.Closer
-	source  *bufio.Reader
-	keep    func(string) bool
-	afterCR bool
-	ready   bytes.Buffer
-	err     error
+	events *sse.Reader
+	keep   func(string) bool
+	ready  []byte
+	err    error
 }
 
 func newStream(body io.ReadCloser, keep func(string) bool) *stream {
-	return &stream{Closer: body, source: bufio.NewReader(body), keep: keep}
+	return &stream{Closer: body, events: sse.NewReader(body, maxMessage), keep: keep}
 }
 
 func (s *stream) Read(p []byte) (int, error) {
-	if s.ready.Len() == 0 && s.err == nil {
-		s.err = s.nextEvent()
+	if len(s.ready) == 0 && s.err == nil {
+		s.ready, s.err = s.nextEvent()
 	}
-	if s.ready.Len() > 0 {
-		return s.ready.Read(p)
-	}
-	return 0, s.err
+	n := copy(p, s.ready)
+	s.ready = s.ready[n:]
+	return n, s.err
 }
 
-// nextEvent makes one event ready. An event that the stream ends in the middle of
-// is dropped, as the HTML standard has clients do.
-func (s *stream) nextEvent() error {
-	var fields, data []byte
-	for {
-		line, err := s.readLine(maxMessage - len(fields) - len(data))
-		if err != nil {
-			return err
-		}
-		if len(line) == 0 {
-			return s.emit(fields, data)
-		}
-		// A client skips a byte order mark, and would see a data field behind it.
-		line = bytes.TrimLeft(line, "\uFEFF")
-		switch name, value, _ := bytes.Cut(line, []byte(":")); {
-		case string(name) == "data":
-			data = append(append(data, bytes.TrimPrefix(value, []byte(" "))...), '\n')
-		case len(name) == 0 && len(fields)+len(data) == 0:
-			// A keep-alive comment need not be followed by an empty line.
-			s.ready.Write(line)
-			return s.ready.WriteByte('\n')
-		default:
-			fields = append(append(fields, line...), '\n')
-		}
-	}
-}
-
-func (s *stream) emit(fields, data []byte) (err error) {
+func (s *stream) nextEvent() ([]byte, error) {
+	event, err := s.events.Next()
+	switch {
+	case errors.Is(err, sse.ErrTooLarge):
+		err = errTooLarge
 	// Servers send an event with empty data to give the client an id to resume from.
-	if len(bytes.TrimSpace(data)) > 0 {
-		if data, err = filterMessages(data, s.keep); err != nil {
-			return err
-		}
+	case len(bytes.TrimSpace(event.Data)) > 0:
+		event.Data, err = filterMessages(event.Data, s.keep)
 	}
-	s.ready.Write(fields)
-	for line := range bytes.Lines(data) {
-		s.ready.WriteString("data: ")
-		s.ready.Write(bytes.TrimSuffix(line, []byte("\n")))
-		s.ready.WriteByte('\n')
+	if err != nil {
+		return nil, err
 	}
-	return s.ready.WriteByte('\n')
-}
-
-// readLine reads up to a CR, an LF or both.
-func (s *stream) readLine(limit int) (line []byte, err error) {
-	for len(line) <= limit {
-		b, err := s.source.ReadByte()
-		if err != nil {
-			return nil, err
-		}
-		afterCR := s.afterCR
-		s.afterCR = b == '\r'
-		switch {
-		case b == '\n' && afterCR:
-		case b == '\n' || b == '\r':
-			return line, nil
-		default:
-			line = append(line, b)
-		}
-	}
-	return nil, errTooLarge
+	return event.Append(nil), nil
 }
