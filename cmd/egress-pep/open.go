@@ -24,7 +24,7 @@ func (a *app) withAuthority(ctx context.Context, use func(*permits.Authority) er
 // not load cannot stop them, unless it leaves in doubt which store they are to act on.
 func (a *app) withKillSwitch(ctx context.Context, use func(*permits.Authority) error) error {
 	if _, loadErr := a.loadConfig(); loadErr != nil {
-		if err := a.salvageConfig(); err != nil {
+		if err := a.loadStoreConfig(); err != nil {
 			return fmt.Errorf("%w\nNothing was changed: %w; mend it, or give --config a file with only the store and keys_dir", loadErr, err)
 		}
 		kept := ""
@@ -36,11 +36,11 @@ func (a *app) withKillSwitch(ctx context.Context, use func(*permits.Authority) e
 	return a.withExistingAuthority(ctx, use)
 }
 
-func (a *app) salvageConfig() (err error) {
+func (a *app) loadStoreConfig() (err error) {
 	if _, err := os.Stat(a.configPath); a.configContent == nil && a.configPath != "" && !errors.Is(err, fs.ErrNotExist) {
 		return errors.New("a config that cannot be read may name another store")
 	}
-	a.config, err = config.Salvage(a.configPath, a.configContent)
+	a.config, err = config.ParseStoreOnly(a.configPath, a.configContent)
 	return err
 }
 

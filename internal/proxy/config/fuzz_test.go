@@ -43,9 +43,9 @@ func FuzzConfig(f *testing.F) {
 			}
 			return
 		}
-		// A revocation that falls back on Salvage must not reach another store.
-		if salvaged, err := Salvage(path, []byte(text)); err == nil && (salvaged.Store != c.Store || salvaged.keysDir != c.keysDir) {
-			t.Fatalf("the store is %s, and salvaged %s", c.Store.Address, salvaged.Store.Address)
+		// A revocation that falls back on ParseStoreOnly must not reach another store.
+		if storeOnly, err := ParseStoreOnly(path, []byte(text)); err == nil && (storeOnly.Store != c.Store || storeOnly.keysDir != c.keysDir) {
+			t.Fatalf("the store is %s, and storeOnly %s", c.Store.Address, storeOnly.Store.Address)
 		}
 		for _, secret := range c.SecretPaths("/state") {
 			if !filepath.IsAbs(secret) {

@@ -47,7 +47,7 @@ func (c *Config) readProxy(n yamlfile.Node) (err error) {
 	if info, err := os.Stat(c.Path); p.Password != "" && err == nil && info.Mode().IsRegular() {
 		c.secrets = append(c.secrets, custody.Source{File: c.Path})
 	}
-	return n.Wrap(settleProxyLogin(p, username))
+	return n.Wrap(completeProxyLogin(p, username))
 }
 
 func parseProxyURL(text string, p *dnsguard.Proxy) error {
@@ -63,7 +63,7 @@ func parseProxyURL(text string, p *dnsguard.Proxy) error {
 	return nil
 }
 
-func settleProxyLogin(p *dnsguard.Proxy, username string) error {
+func completeProxyLogin(p *dnsguard.Proxy, username string) error {
 	if (username != "" && p.Username != "") || (p.Password != "" && p.PasswordFrom.IsSet()) {
 		return errors.New("the user name or the password is given twice; take it out of the URL")
 	}

@@ -10,9 +10,9 @@ import (
 
 var errStoreUnknown = errors.New("the config does not say for sure which store to use")
 
-// Salvage returns the defaults, with the store and keys_dir of a config that does not
+// ParseStoreOnly returns the defaults, with the store and keys_dir of a config that does not
 // load. It fails if the file may mean a database that it cannot make out.
-func Salvage(path string, content []byte) (*Config, error) {
+func ParseStoreOnly(path string, content []byte) (*Config, error) {
 	c, err := Parse(path, nil)
 	if err != nil {
 		return nil, err
