@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/permits"
@@ -45,9 +46,9 @@ NAME is the actor on record for all that is done with it.
 				}
 			}
 			if err := request.Check(); err != nil {
-				return usageError{err}
+				return usage.Wrap(err)
 			}
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithAuthority(command.Context(), func(authority *permits.Authority) error {
 				token, secret, err := authority.CreateAdminToken(command.Context(), request, actor())
 				if err != nil {
 					return err
@@ -94,7 +95,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 		Short: "List admin tokens, oldest first",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withAuthority(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithAuthority(command.Context(), func(authority *permits.Authority) error {
 				tokens, err := authority.AdminTokens(command.Context())
 				if err != nil {
 					return err
@@ -116,7 +117,7 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 		Short: "End an admin token on every gateway, and its open streams",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withKillSwitch(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithKillSwitch(command.Context(), func(authority *permits.Authority) error {
 				token, err := authority.RevokeAdminToken(command.Context(), args[0], actor())
 				if err != nil {
 					return err

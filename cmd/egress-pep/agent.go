@@ -109,7 +109,7 @@ func (a *app) runAgent(ctx context.Context, f *agentFlags, name string, args []s
 	if err != nil {
 		return exit, err
 	}
-	if start.Briefing = agent.Briefing(file.spec); f.draft.Issue != 0 {
+	if start.Briefing = agent.Briefing(file.Spec); f.draft.Issue != 0 {
 		if issue := agent.GitHubInput(file.FileName, file.File, "issue"); issue != "" && issue != fmt.Sprint(f.draft.Issue) {
 			return exit, usagef("--issue is %d, but %s is for issue %s; change one of them", f.draft.Issue, f.missionFile, issue)
 		}
@@ -120,8 +120,8 @@ func (a *app) runAgent(ctx context.Context, f *agentFlags, name string, args []s
 		return exit, err
 	}
 	exit, err = a.run(ctx, &f.runFlags, job{
-		proposal: file.Proposal, argv: launch.Command, layout: launch.Layout, login: launch.Pins, namesAddr: sandbox.UnreservedAddr,
-		placeholders: keyVariables(start.Provider, file.spec), approved: file.spec, drafted: f.missionFile == "",
+		proposal: file, argv: launch.Command, layout: launch.Layout, login: launch.Pins, namesAddr: sandbox.UnreservedAddr,
+		placeholders: keyVariables(start.Provider, file.Spec), approved: file.Spec, drafted: f.missionFile == "",
 		quiet: func(v permits.Verdict) bool { return start.Preset.Quiet(v.Destination, v.Path) },
 	})
 	return exit, errors.Join(err, launch.Close())
@@ -130,7 +130,7 @@ func (a *app) runAgent(ctx context.Context, f *agentFlags, name string, args []s
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 func (a *app) loadPresets(project string) (agent.Presets, error) {
-	loaded, err := a.loadConfig()
+	loaded, err := a.local.Config()
 	if err != nil {
 		return nil, err
 	}

@@ -12,16 +12,17 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 // agentMission returns the approved Mission, and sets the provider that it has for the agent.
-func (a *app) agentMission(ctx context.Context, f *agentFlags, start *agent.Start) (file missionFile, err error) {
+func (a *app) agentMission(ctx context.Context, f *agentFlags, start *agent.Start) (file admission.Checked, err error) {
 	var draft scaffold.Draft
 	if f.missionFile != "" {
-		file, err = a.readMission(f.missionFile, refuseUnknownCredentials)
+		file.Proposal, err = readProposal(a, f.missionFile)
 	} else if draft, err = a.draftForAgent(ctx, f, *start); err == nil {
 		file.Proposal = permits.Proposal{FileName: "the drafted Mission", File: []byte(draft.Text), Dir: start.Dir, Approver: actor()}
 	}
@@ -35,28 +36,25 @@ func (a *app) agentMission(ctx context.Context, f *agentFlags, start *agent.Star
 	if len(draft.Incomplete) > 0 {
 		a.notef("left out of the Mission: %s; --draft shows what is missing", strings.Join(draft.Incomplete, ", "))
 	}
-	if file.Proposal, err = a.applyRunFlags(file.Proposal, &f.runFlags); err != nil {
-		return file, err
-	}
-	if file, err = a.compileMission(file.Proposal, refuseUnknownCredentials); err != nil {
+	if file, err = a.checkWithFlags(file.Proposal, &f.runFlags); err != nil {
 		return file, err
 	}
 	if start.Provider, start.BaseURL, err = start.Preset.ProviderIn(f.choice, file.FileName, file.File); err != nil {
 		return file, err
 	}
-	if err := a.config.CheckSecrets(ctx, file.spec); err != nil || f.missionFile != "" {
+	if err := a.local.Loaded().CheckSecrets(ctx, file.Spec); err != nil || f.missionFile != "" {
 		return file, err
 	}
-	return file, a.approveDraft(ctx, f, *start, agent.Terms(file.spec, draft.Origin))
+	return file, a.approveDraft(ctx, f, *start, agent.Terms(file.Spec, draft.Origin))
 }
 
 func (a *app) draftForAgent(ctx context.Context, f *agentFlags, start agent.Start) (scaffold.Draft, error) {
 	options := f.draft
 	model, err := start.Preset.ModelToDraft(f.choice, func(profile string) error {
-		if _, hasNamesake := a.config.Credentials[profile]; !hasNamesake {
+		if _, hasNamesake := a.local.Loaded().Credentials[profile]; !hasNamesake {
 			return nil
 		}
-		return a.config.CheckSecret(ctx, profile)
+		return a.local.Loaded().CheckSecret(ctx, profile)
 	})
 	if err != nil {
 		return scaffold.Draft{}, err
@@ -65,10 +63,10 @@ func (a *app) draftForAgent(ctx context.Context, f *agentFlags, start agent.Star
 	options.Dir, options.Model = start.Dir, model
 	options.CheckGitHubToken = func(host string) error {
 		pattern, err := mission.ParsePattern("https://" + host)
-		if credential := a.config.Credentials["github"]; err != nil || credential.Allows(pattern) != nil {
+		if credential := a.local.Loaded().Credentials["github"]; err != nil || credential.Allows(pattern) != nil {
 			return fmt.Errorf("there is no token for %s; if that is your GitHub server, define the credential github for it in the config", host)
 		}
-		if err := a.config.CheckSecret(ctx, "github"); err != nil {
+		if err := a.local.Loaded().CheckSecret(ctx, "github"); err != nil {
 			return fmt.Errorf("%w (`gh auth token` prints yours)", err)
 		}
 		return nil
@@ -95,7 +93,7 @@ func (a *app) printAgentDraft(ctx context.Context, f *agentFlags, start agent.St
 
 // approveDraft asks about the terms that this project has not had approved.
 func (a *app) approveDraft(ctx context.Context, f *agentFlags, start agent.Start, terms []agent.Term) error {
-	stateDir, err := a.stateDir()
+	stateDir, err := a.local.StateDir()
 	if err != nil {
 		return err
 	}
@@ -158,7 +156,7 @@ func confirm(in io.Reader, out io.Writer) bool {
 // watchProject has what a command writes into the project's lockfiles and origin noted, for
 // later drafts. Plain run notes only its times in a project where no agent has been started.
 func (a *app) watchProject(ctx context.Context, j job) (end func() error, err error) {
-	stateDir, err := a.stateDir()
+	stateDir, err := a.local.StateDir()
 	if err != nil {
 		return nil, err
 	}

@@ -19,8 +19,8 @@ import (
 func (a *app) approvalsCommand() *cobra.Command {
 	return group("approvals", "Review requests that wait for a person",
 		a.approvalsListCommand(), a.approvalsShowCommand(), a.approvalsWatchCommand(),
-		a.answerCommand("approve", "Let the request through, once", a.withAuthority, inbox.Approve),
-		a.answerCommand("deny", "Refuse the request", a.withKillSwitch, inbox.Deny),
+		a.answerCommand("approve", "Let the request through, once", a.local.WithAuthority, inbox.Approve),
+		a.answerCommand("deny", "Refuse the request", a.local.WithKillSwitch, inbox.Deny),
 	)
 }
 
@@ -64,7 +64,7 @@ func (a *app) approvalsListCommand() *cobra.Command {
 		Short: "List the requests that wait",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withInbox(command.Context(), a.withAuthority, func(box inbox) error {
+			return a.withInbox(command.Context(), a.local.WithAuthority, func(box inbox) error {
 				approvals, err := box.Approvals(command.Context(), all)
 				if err != nil {
 					return err
@@ -89,7 +89,7 @@ func (a *app) approvalsShowCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeApprovalID,
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withInbox(command.Context(), a.withAuthority, func(box inbox) error {
+			return a.withInbox(command.Context(), a.local.WithAuthority, func(box inbox) error {
 				view, err := box.Approval(command.Context(), args[0])
 				if err != nil {
 					return err
@@ -122,7 +122,7 @@ func (a *app) answerCommand(name, short string, open opener, give answer) *cobra
 
 func (a *app) completeApprovalID(command *cobra.Command, _ []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
 	// A failure only means that nothing is offered.
-	_ = a.withInbox(command.Context(), a.withAuthority, func(box inbox) error {
+	_ = a.withInbox(command.Context(), a.local.WithAuthority, func(box inbox) error {
 		approvals, err := box.Approvals(command.Context(), false)
 		for _, approval := range approvals {
 			ids = append(ids, cobra.CompletionWithDesc(approval.ID, approval.Method+" "+approval.Origin))

@@ -29,7 +29,7 @@ With --json, or without a terminal, it only prints them.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
-			return a.withInbox(ctx, a.withAuthority, func(box inbox) error {
+			return a.withInbox(ctx, a.local.WithAuthority, func(box inbox) error {
 				if client, remote := box.(*admin.Client); remote {
 					if err := client.Require(ctx, permits.Approver); err != nil {
 						return err

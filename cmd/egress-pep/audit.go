@@ -33,7 +33,7 @@ func (a *app) auditShowCommand() *cobra.Command {
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
 			// The store is left alone, so that the log can be read while that is down.
-			loaded, err := a.loadConfig()
+			loaded, err := a.local.Config()
 			if err != nil {
 				return err
 			}

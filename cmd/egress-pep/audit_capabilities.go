@@ -63,12 +63,12 @@ func (a *app) auditCapabilitiesCommand() *cobra.Command {
 }
 
 func (a *app) replayAdmissions(ctx context.Context, given []string, admittedOnly bool) (*replay, error) {
-	_, matrix, err := a.loadMatrix()
+	_, matrix, err := a.local.Matrix()
 	if err != nil {
 		return nil, err
 	}
 	out := &replay{Matrix: matrix.Tools(), Violations: []finding{}, HeldOut: []finding{}}
-	return out, a.withAuthority(ctx, func(authority *permits.Authority) error {
+	return out, a.local.WithAuthority(ctx, func(authority *permits.Authority) error {
 		return a.readLogs(ctx, authority, given, audit.Query{}, func(log nodeLog, entry audit.Entry) error {
 			if entry.Type != evidence.TypeAdmission && (entry.Type != evidence.TypeMatrixRefusal || admittedOnly) {
 				return nil

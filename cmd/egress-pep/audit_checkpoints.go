@@ -45,7 +45,7 @@ log is soon behind the store, so save the heads first, and verify the copies aga
   egress-pep audit verify --log logs --checkpoints heads.json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithExistingAuthority(command.Context(), func(authority *permits.Authority) error {
 				signed, err := authority.Checkpoints(command.Context())
 				if err != nil {
 					return err

@@ -32,7 +32,7 @@ A bundle is of one log. On a fleet, export one for each node, there or with --lo
 			if missionID == "" {
 				return usagef("name the Mission to export with --mission; `egress-pep mission list` shows the ids")
 			}
-			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithExistingAuthority(command.Context(), func(authority *permits.Authority) error {
 				source, err := a.exportSource(command.Context(), authority, logDir, checkpoints)
 				if err != nil {
 					return err
@@ -58,7 +58,7 @@ A bundle is of one log. On a fleet, export one for each node, there or with --lo
 }
 
 func (a *app) exportSource(ctx context.Context, authority *permits.Authority, logDir, checkpoints string) (source audit.Options, err error) {
-	if logDir+checkpoints != "" && !a.config.Store.IsFleet() {
+	if logDir+checkpoints != "" && !a.local.Loaded().Store.IsFleet() {
 		return source, usagef("--log and --checkpoints are for a fleet; name its config with --config")
 	}
 	source = authority.AuditOptions()

@@ -21,7 +21,7 @@ func (a *app) auditKeysCommand() *cobra.Command {
 			if asPEM && a.json {
 				return usagef("--pem and --json ask for different forms; give one")
 			}
-			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithExistingAuthority(command.Context(), func(authority *permits.Authority) error {
 				if err := authority.CheckKeys(command.Context()); err != nil {
 					return err
 				}
@@ -60,7 +60,7 @@ func (a *app) auditRotateKeysCommand() *cobra.Command {
 next record. Old records and bundles still verify; the old private signing key is deleted.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithExistingAuthority(command.Context(), func(authority *permits.Authority) error {
 				id, err := authority.RotateAuditKeys(command.Context())
 				if err != nil {
 					return err

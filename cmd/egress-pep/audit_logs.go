@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -28,7 +29,7 @@ func addLogFlag(command *cobra.Command, given *[]string) {
 // findLogs returns this node's log and the given ones. A given copy takes the place of
 // this node's own.
 func (a *app) findLogs(given []string) (nodeLogs, error) {
-	stateDir, err := a.stateDir()
+	stateDir, err := a.local.StateDir()
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func logsAt(dir string) (logs nodeLogs, err error) {
 func appendLog(logs nodeLogs, dir string) (nodeLogs, error) {
 	for _, candidate := range []string{dir, filepath.Join(dir, "audit")} {
 		if name, err := audit.Name(candidate); err != nil {
-			return nil, usageError{err}
+			return nil, usage.Wrap(err)
 		} else if name != "" {
 			return append(logs, nodeLog{name, candidate}), nil
 		}
@@ -128,7 +129,7 @@ func (a *app) readLogs(ctx context.Context, authority *permits.Authority, given 
 	if err != nil {
 		return err
 	}
-	if a.config.Store.IsFleet() {
+	if a.local.Loaded().Store.IsFleet() {
 		checkpoints, err := authority.Checkpoints(ctx)
 		if err != nil {
 			return err

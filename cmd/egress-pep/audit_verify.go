@@ -50,8 +50,8 @@ keys from "audit keys", and reads no state directory or config.`,
 }
 
 func (a *app) verifyLog(ctx context.Context, fleet *fleetFlags) error {
-	return a.withExistingAuthority(ctx, func(authority *permits.Authority) error {
-		if a.config.Store.IsFleet() {
+	return a.local.WithExistingAuthority(ctx, func(authority *permits.Authority) error {
+		if a.local.Loaded().Store.IsFleet() {
 			return a.verifyFleet(ctx, authority, fleet)
 		} else if fleet.given() {
 			return usagef("--log, --without, --partial and --checkpoints are for a fleet; name its config with --config")

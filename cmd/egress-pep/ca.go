@@ -63,11 +63,11 @@ func (a *app) fetchCA(ctx context.Context) ([]byte, error) {
 }
 
 func (a *app) readCA() ([]byte, error) {
-	loaded, stateDir, err := a.locate()
+	loaded, stateDir, err := a.local.Locate()
 	if err != nil {
 		return nil, err
 	}
-	ca, err := loaded.OpenCA(stateDir, a.logger)
+	ca, err := loaded.OpenCA(stateDir, a.local.Logger)
 	if err != nil {
 		return nil, err
 	}

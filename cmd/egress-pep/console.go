@@ -41,10 +41,10 @@ A gateway's admin listener has the same console, for those with an admin token.`
 			}
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
-			open := a.withAuthority
-			_, configErr := a.loadConfig()
+			open := a.local.WithAuthority
+			_, configErr := a.local.Config()
 			if configErr != nil {
-				open = a.withKillSwitch
+				open = a.local.WithKillSwitch
 			}
 			return open(ctx, func(authority *permits.Authority) error { return a.serveConsole(ctx, authority, configErr, flags) })
 		},
@@ -59,11 +59,11 @@ func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, co
 	const requestWait, maxHeaderBytes = 30 * time.Second, 64 << 10
 	links := console.NewLinks(admin.Caller{Name: actor(), Role: permits.Role(flags.role)})
 	gate := &consoleGate{app: a, authority: authority, identify: links.Authenticate, configErr: configErr}
-	api, err := admin.New(admin.Options{Authority: authority, Config: func() *config.Config { return a.config }, Authenticate: gate.authenticate, Logger: a.logger})
+	api, err := admin.New(admin.Options{Authority: authority, Config: func() *config.Config { return a.local.Loaded() }, Authenticate: gate.authenticate, Logger: a.local.Logger})
 	if err != nil {
 		return err
 	}
-	listener, err := a.listenTCP("127.0.0.1:" + strconv.Itoa(int(flags.port)))
+	listener, err := a.local.Listen("127.0.0.1:" + strconv.Itoa(int(flags.port)))
 	if err != nil {
 		return fmt.Errorf("%w; choose another --port, or leave it out", err)
 	}
@@ -91,7 +91,7 @@ func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, co
 	}()
 	<-ctx.Done()
 	// A revocation under way is owed its answer.
-	grace, cut := context.WithTimeout(context.WithoutCancel(ctx), a.config.Limits.Shutdown)
+	grace, cut := context.WithTimeout(context.WithoutCancel(ctx), a.local.Loaded().Limits.Shutdown)
 	defer cut()
 	_ = server.Shutdown(grace) // what is left ends with the process
 	return nil

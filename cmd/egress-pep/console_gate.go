@@ -41,11 +41,11 @@ func (g *consoleGate) authenticate(r *http.Request) (admin.Caller, error) {
 func (g *consoleGate) loadMatrix() error {
 	g.loading.Lock()
 	defer g.loading.Unlock()
-	loaded, matrix, err := g.app.loadMatrix()
+	loaded, matrix, err := g.app.local.Matrix()
 	if err != nil {
 		return unusableFile(err, "mend it, and try again")
 	}
-	g.authority.Reconfigure(loaded.AuthorityOptions(g.authority.StateDir(), matrix, g.app.logger))
+	g.authority.Reconfigure(loaded.AuthorityOptions(g.authority.StateDir(), matrix, g.app.local.Logger))
 	return nil
 }
 

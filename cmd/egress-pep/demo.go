@@ -26,7 +26,7 @@ loopback. It leaves nothing behind, unless you give --state-dir to keep its audi
 			defer os.RemoveAll(scratch)
 			options := demo.Options{ScratchDir: scratch, StateDir: scratch, Tell: func(step demo.Step) { step.Print(a.stdout) }}
 			if command.Flags().Changed("state-dir") {
-				options.StateDir = a.stateDirFlag
+				options.StateDir = a.local.StatePath
 			}
 			if !a.json {
 				return demo.Play(command.Context(), options)

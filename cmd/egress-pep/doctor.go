@@ -14,7 +14,6 @@ import (
 	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/permits"
 )
 
 type diagnosis struct {
@@ -42,13 +41,13 @@ The exit status is 1 if a check fails.`,
 }
 
 func (a *app) examineSetUp(ctx context.Context, missionPath string) (findings []doctor.Finding) {
-	loaded, _, configErr := a.loadMatrix()
+	loaded, _, configErr := a.local.Matrix()
 	if configErr != nil {
 		findings = append(findings, doctor.Failure("config", configErr, "correct the file"))
 	} else {
 		findings = append(findings, doctor.Passed("config", "%s", cmp.Or(loaded.Path, "none was named, so the defaults apply")))
 	}
-	stateDir, err := a.stateDir()
+	stateDir, err := a.local.StateDir()
 	if err != nil {
 		findings = append(findings, doctor.Failure("state", err, "name a directory with --state-dir"))
 	} else {
@@ -77,18 +76,18 @@ func (a *app) examineSetUp(ctx context.Context, missionPath string) (findings []
 
 func (a *app) examineMission(path string) (*mission.Spec, doctor.Finding) {
 	const check = "mission"
-	file, err := a.readMission(path, refuseUnknownCredentials)
+	proposal, err := readProposal(a, path)
 	if err != nil {
 		return nil, doctor.Failure(check, err, "correct the file")
 	}
-	loaded, matrix, err := a.loadMatrix()
+	file, err := checkToRun(a, proposal)
 	if err != nil {
 		return nil, doctor.Failure(check, err, "correct the file")
 	}
-	if manifest := matrix.Admit(permits.Candidate(file.spec), loaded.Enforcement); !manifest.Allowed {
-		return file.spec, doctor.Finding{Check: check, Status: doctor.Failed, Detail: path + " would be refused", Remedy: matrix.Advice(manifest)}
+	if !file.Manifest.Allowed {
+		return file.Spec, doctor.Finding{Check: check, Status: doctor.Failed, Detail: path + " would be refused", Remedy: file.Advice}
 	}
-	return file.spec, doctor.Passed(check, "%s loads, and would be admitted", path)
+	return file.Spec, doctor.Passed(check, "%s loads, and would be admitted", path)
 }
 
 func (d diagnosis) words(w io.Writer) {

@@ -41,7 +41,7 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 		Example: `  egress-pep explain mission.yaml https://chat.example.com/api/notify -d group=all -d text=hi`,
 		Args:    cobra.ExactArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {
-			file, err := a.readMission(args[0], warnWithoutConfig)
+			file, matrix, err := checkMission(a, args[0])
 			if err != nil {
 				return err
 			}
@@ -53,14 +53,14 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 				return err
 			}
 			var out explanation
-			err = a.withRehearsal(command.Context(), file, func(r *rehearsal) (err error) {
+			err = a.withRehearsal(command.Context(), file, matrix, func(r *rehearsal) (err error) {
 				out, err = r.explain(command.Context(), request, tainted)
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			if out.Reason == "" && !out.Answered && a.config.DecisionPoint != nil {
+			if out.Reason == "" && !out.Answered && a.local.Loaded().DecisionPoint != nil {
 				out.Detail += ", if the outside decision point agrees, which was not asked"
 			}
 			return failUnless(out.Reason == "", a.print(out, out.words))

@@ -4,38 +4,35 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// setUpLogging gives serve a full log, in JSON unless a person is watching, and
+// newLogger gives serve a full log, in JSON unless a person is watching, and
 // other commands a bare one that reads like their own messages.
-func (a *app) setUpLogging(command *cobra.Command) error {
+func newLogger(out *output, serving bool, asked string) (*zap.Logger, error) {
 	level, encoder := "warn", zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
 		NameKey: "name", MessageKey: "msg", ConsoleSeparator: " ", EncodeTime: zapcore.RFC3339TimeEncoder,
 		EncodeName: func(_ string, to zapcore.PrimitiveArrayEncoder) { to.AppendString("egress-pep:") },
 	})
-	if command.Name() == "serve" {
+	if serving {
 		layout := zap.NewProductionEncoderConfig()
 		layout.EncodeTime, layout.NameKey = zapcore.ISO8601TimeEncoder, ""
-		if level, encoder = "info", zapcore.NewJSONEncoder(layout); !a.json && term.IsTerminal(int(a.stderr.Fd())) {
+		if level, encoder = "info", zapcore.NewJSONEncoder(layout); !out.json && isTerminal(out.stderr) {
 			encoder = zapcore.NewConsoleEncoder(layout)
 		}
 	}
-	threshold, err := zapcore.ParseLevel(cmp.Or(a.logLevel, level))
+	threshold, err := zapcore.ParseLevel(cmp.Or(asked, level))
 	if err != nil {
-		return usagef("unknown --log-level %s; use debug, info, warn or error", safetext.Quote(a.logLevel))
+		return nil, usagef("unknown --log-level %s; use debug, info, warn or error", safetext.Quote(asked))
 	}
 	// An agent can cause some messages at will. The audit log has them all.
 	const burst, thenEvery = 20, 1000
-	core := zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, zapcore.Lock(a.stderr), threshold), time.Second, burst, thenEvery)
-	a.logger = zap.New(core).Named("egress-pep")
-	return nil
+	core := zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, zapcore.Lock(out.stderr), threshold), time.Second, burst, thenEvery)
+	return zap.New(core).Named("egress-pep"), nil
 }
 
 func (a *app) logVerdict(v permits.Verdict) {
@@ -45,7 +42,7 @@ func (a *app) logVerdict(v permits.Verdict) {
 	} else if v.Permitted {
 		message = "failed"
 	}
-	entry := a.logger.Check(level, message)
+	entry := a.local.Logger.Check(level, message)
 	if entry == nil {
 		return
 	}

@@ -17,8 +17,10 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/nostop"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/run/local"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -41,22 +43,28 @@ func failUnless(passed bool, printErr error) error {
 	return printErr
 }
 
-// usageError is a mistake on the command line.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func usagef(format string, args ...any) error { return usage.Errorf(format, args...) }
 
 func main() {
 	sandbox.Init()
 	// net/http logs an upstream's stray bytes here, which may echo a credential.
 	log.SetOutput(io.Discard)
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	if command, err := a.rootCommand().ExecuteContextC(context.Background()); err != nil {
-		os.Exit(a.fail(command, err))
+	a := &app{output: output{stdout: os.Stdout, stderr: os.Stderr}, stdin: os.Stdin}
+	a.local = &local.Setup{Notef: a.notef}
+	var global globalFlags
+	if command, err := rootCommand(a, &global).ExecuteContextC(context.Background()); err != nil {
+		os.Exit(fail(&a.output, command, global.accepted, err))
 	}
 }
 
-func (a *app) rootCommand() *cobra.Command {
+// globalFlags are those that only the root command reads.
+type globalFlags struct {
+	logLevel string
+	// accepted is set once the command line has been parsed.
+	accepted bool
+}
+
+func rootCommand(a *app, global *globalFlags) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "egress-pep",
 		Short: "Confine an AI agent's network traffic to an approved Mission",
@@ -68,24 +76,25 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
 			// run stops when its command does, and not before.
 			if !runsSandbox(command) {
 				nostop.Trap()
 			}
-			a.started = true
+			global.accepted = true
 			if err := a.checkServer(command); err != nil {
 				return err
 			}
-			return a.setUpLogging(command)
+			a.local.Logger, err = newLogger(&a.output, command.Name() == "serve", global.logLevel)
+			return err
 		},
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.configPath, "config", os.Getenv("EGRESS_PEP_CONFIG"), "the gateway's config `file` (or EGRESS_PEP_CONFIG)")
-	flags.StringVar(&a.stateDirFlag, "state-dir", os.Getenv("EGRESS_PEP_STATE_DIR"),
+	flags.StringVar(&a.local.ConfigPath, "config", os.Getenv("EGRESS_PEP_CONFIG"), "the gateway's config `file` (or EGRESS_PEP_CONFIG)")
+	flags.StringVar(&a.local.StatePath, "state-dir", os.Getenv("EGRESS_PEP_STATE_DIR"),
 		"the `directory` of keys, store and audit log (or EGRESS_PEP_STATE_DIR; default $XDG_STATE_HOME/egress-pep)")
 	flags.BoolVar(&a.json, "json", false, "print JSON")
-	flags.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
+	flags.StringVar(&global.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
 	a.server.register(root)
 	root.AddCommand(
 		a.demoCommand(), a.agentCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
@@ -117,26 +126,26 @@ func group(name, short string, members ...*cobra.Command) *cobra.Command {
 }
 
 // fail prints an error, and returns the exit status for it.
-func (a *app) fail(command *cobra.Command, err error) int {
+func fail(out *output, command *cobra.Command, accepted bool, err error) int {
 	if errors.Is(err, errReported) {
 		return exitRefused
 	}
-	a.notef("%s", safetext.Message(err.Error()))
+	out.notef("%s", safetext.Message(err.Error()))
 	_, badFile := errors.AsType[*yamlfile.Error](err)
-	_, badUsage := errors.AsType[usageError](err)
+	_, badUsage := errors.AsType[usage.Error](err)
 	if problem, ok := errors.AsType[*admin.Problem](err); ok {
 		badUsage = problem.BadInput()
 	}
-	if !a.started {
-		fmt.Fprintf(a.stderr, "Usage: %s\nSee %s --help.\n", command.UseLine(), command.CommandPath())
+	if !accepted {
+		fmt.Fprintf(out.stderr, "Usage: %s\nSee %s --help.\n", command.UseLine(), command.CommandPath())
 	}
 	switch refusal, refused := errors.AsType[*mission.Refusal](err); {
 	case runsSandbox(command):
 		return exitRunFailed
-	case badFile || badUsage || !a.started:
+	case badFile || badUsage || !accepted:
 		return exitUsage
-	case refused && a.json:
-		_ = a.printJSON(map[string]string{"decision": "deny", "reason": string(refusal.Reason), "detail": refusal.Detail})
+	case refused && out.json:
+		_ = out.printJSON(map[string]string{"decision": "deny", "reason": string(refusal.Reason), "detail": refusal.Detail})
 	}
 	return exitRefused
 }

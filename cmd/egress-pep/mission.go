@@ -6,8 +6,11 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
 )
 
 func (a *app) missionCommand() *cobra.Command {
@@ -19,48 +22,44 @@ func (a *app) missionCommand() *cobra.Command {
 	)
 }
 
-type missionFile struct {
-	permits.Proposal
-	spec *mission.Spec
-}
-
-type credentialPolicy int
-
-const (
-	refuseUnknownCredentials credentialPolicy = iota
-	// warnWithoutConfig is for commands that are not the gateway, which may have a
-	// config that they were not given.
-	warnWithoutConfig
-)
-
-func (a *app) readMission(path string, policy credentialPolicy) (file missionFile, err error) {
-	if _, err := a.loadConfig(); err != nil {
-		return file, err
-	}
+// readProposal reads a Mission file that the person at the keyboard approves.
+func readProposal(a *app, path string) (permits.Proposal, error) {
 	content, err := a.readFile(path)
-	if err != nil {
-		return file, err
-	}
-	return a.compileMission(permits.Proposal{FileName: path, File: content, Dir: filepath.Dir(path), Approver: actor()}, policy)
+	return permits.Proposal{FileName: path, File: content, Dir: filepath.Dir(path), Approver: actor()}, err
 }
 
-// compileMission needs the config to be loaded.
-func (a *app) compileMission(proposal permits.Proposal, policy credentialPolicy) (missionFile, error) {
-	file, loaded, path := missionFile{Proposal: proposal}, a.config, proposal.FileName
-	// Whatever admits the Mission reports the matrix's warnings.
+// besideGateway is the policy of a command that may lack the config which the gateway has.
+func besideGateway(out *output, loaded *config.Config) admission.Policy {
+	return admission.Policy{Config: loaded, OnUnknownCredentials: func() {
+		out.notef("warning: no config was given, so the Mission's credentials are not checked")
+	}}
+}
+
+// checkMission checks a file for a command that creates nothing. It also returns the matrix that it went by.
+func checkMission(a *app, path string) (admission.Checked, *registry.Matrix, error) {
+	loaded, matrix, err := a.local.Matrix()
+	if err != nil {
+		return admission.Checked{}, nil, err
+	}
+	proposal, err := readProposal(a, path)
+	if err != nil {
+		return admission.Checked{}, nil, err
+	}
+	checked, err := besideGateway(&a.output, loaded).Check(proposal, matrix)
+	return checked, matrix, err
+}
+
+// checkToRun is for a file that this process's own gateway will enforce, which reports the matrix's warnings.
+func checkToRun(a *app, proposal permits.Proposal) (admission.Checked, error) {
+	loaded, err := a.local.Config()
+	if err != nil {
+		return admission.Checked{}, err
+	}
 	matrix, err := loaded.Matrix(zap.NewNop())
 	if err != nil {
-		return file, err
+		return admission.Checked{}, err
 	}
-	if file.spec, _, err = loaded.Profiles.Compile(path, file.File, file.Dir, matrix); err != nil {
-		return file, err
-	}
-	err = loaded.CheckCredentials(path, file.spec)
-	if err != nil && policy == warnWithoutConfig && loaded.Path == "" {
-		a.notef("warning: no config was given, so the Mission's credentials are not checked")
-		return file, nil
-	}
-	return file, err
+	return admission.Policy{Config: loaded}.Check(proposal, matrix)
 }
 
 func (a *app) completeMissionID(command *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {

@@ -48,7 +48,7 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
 			if args[0] == "-" && args[1] == "-" {
 				return usagef("standard input holds one file; give the other by its path")
 			}
-			file, err := a.readMission(args[0], warnWithoutConfig)
+			file, matrix, err := checkMission(a, args[0])
 			if err != nil {
 				return err
 			}
@@ -61,7 +61,7 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
 				return err
 			}
 			report := casesReport{File: args[1]}
-			err = a.withRehearsal(command.Context(), file, func(r *rehearsal) error { return report.judge(command.Context(), r, cases) })
+			err = a.withRehearsal(command.Context(), file, matrix, func(r *rehearsal) error { return report.judge(command.Context(), r, cases) })
 			if err != nil {
 				return err
 			}

@@ -34,16 +34,8 @@ func (f *proposalFlags) register(command *cobra.Command) {
 	command.Flags().StringVar(&f.key, "idempotency-key", "", "a `name` for this creation; a repeat under it gives the same Mission, and makes no other")
 }
 
-// readProposal leaves the file's checking to the server, if there is one.
-func (a *app) readProposal(command *cobra.Command, path string, f proposalFlags) (p permits.Proposal, err error) {
-	if a.server.given() {
-		p.FileName = path
-		p.File, err = a.readFile(path)
-	} else {
-		var file missionFile
-		file, err = a.readMission(path, warnWithoutConfig)
-		p = file.Proposal
-	}
+func (f *proposalFlags) read(a *app, command *cobra.Command, path string) (permits.Proposal, error) {
+	p, err := readProposal(a, path)
 	if err == nil && command.Flags().Changed("idempotency-key") {
 		p.Once, err = admin.OnceName(p.Approver, f.key)
 	}
@@ -60,7 +52,7 @@ func (a *app) createCommand() *cobra.Command {
 The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			proposal, err := a.readProposal(command, args[0], flags)
+			proposal, err := flags.read(a, command, args[0])
 			if err != nil {
 				return err
 			}
@@ -72,7 +64,7 @@ The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 					return usagef("--source %s is not an IP address; give the sandbox's, such as 172.30.0.10", safetext.Quote(source))
 				}
 			}
-			return either(command.Context(), a, a.withAdmission,
+			return either(command.Context(), a, a.local.WithAdmission,
 				func(authority *permits.Authority, ctx context.Context) (admin.Attachment, error) {
 					return a.createHere(ctx, authority, proposal, bundle)
 				},
@@ -102,7 +94,7 @@ func (a *app) createHere(ctx context.Context, authority *permits.Authority, prop
 	if err != nil {
 		return out, err
 	}
-	created, err := authority.Create(ctx, proposal)
+	created, err := besideGateway(&a.output, a.local.Loaded()).Create(ctx, authority, proposal)
 	return admin.Attach(created, created.ProxyURL(address), bundle), err
 }
 
@@ -160,9 +152,9 @@ func (a *app) printAttachment(out admin.Attachment) error {
 // proxyAddress believes a config that names the address, and otherwise the last
 // gateway that served this state directory.
 func (a *app) proxyAddress(ctx context.Context, authority *permits.Authority) (string, error) {
-	listen := a.config.Listen.Proxy
-	if a.config.Advertise != "" || (a.config.Path != "" && listen != "" && !strings.HasSuffix(listen, ":0")) {
-		return cmp.Or(a.config.Advertise, reachable(listen)), nil
+	listen := a.local.Loaded().Listen.Proxy
+	if a.local.Loaded().Advertise != "" || (a.local.Loaded().Path != "" && listen != "" && !strings.HasSuffix(listen, ":0")) {
+		return cmp.Or(a.local.Loaded().Advertise, reachable(listen)), nil
 	}
 	advertised, err := authority.Advertised(ctx)
 	return cmp.Or(advertised, reachable(listen), "127.0.0.1:3128"), err
@@ -182,14 +174,14 @@ Its time and budgets start afresh. The old Mission's streams, held approvals and
 			if acceptLockfiles && a.server.given() {
 				return localOnly(command, "mission replace --accept-lockfiles")
 			}
-			proposal, err := a.readProposal(command, args[1], flags)
+			proposal, err := flags.read(a, command, args[1])
 			if err != nil {
 				return err
 			}
 			proposal.AcceptLockfiles = acceptLockfiles
-			return either(command.Context(), a, a.withAdmission,
+			return either(command.Context(), a, a.local.WithAdmission,
 				func(authority *permits.Authority, ctx context.Context) (permits.Created, error) {
-					return authority.Replace(ctx, args[0], proposal)
+					return besideGateway(&a.output, a.local.Loaded()).Replace(ctx, authority, args[0], proposal)
 				},
 				func(client *admin.Client, ctx context.Context) (permits.Created, error) {
 					return client.Replace(ctx, args[0], proposal, flags.key)

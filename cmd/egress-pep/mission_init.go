@@ -13,6 +13,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/usage"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -28,7 +29,7 @@ Registries come from your own npm, pip and go settings, never from the repositor
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if err := options.Check(); err != nil {
-				return usageError{err}
+				return usage.Wrap(err)
 			}
 			if options.Dir, err = os.Getwd(); err != nil {
 				return err

@@ -23,25 +23,21 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Say in plain words what a Mission file allows, and whether it would be admitted",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			file, err := a.readMission(args[0], warnWithoutConfig)
+			file, _, err := checkMission(a, args[0])
 			if err != nil {
 				return err
 			}
-			loaded, matrix, err := a.loadMatrix()
-			if err != nil {
-				return err
-			}
-			manifest := matrix.Admit(permits.Candidate(file.spec), loaded.Enforcement)
+			manifest := file.Manifest
 			out := struct {
 				*mission.Spec
 				ExpiresIn string            `json:"expires_in"`
 				Admission registry.Manifest `json:"admission"`
 				Advice    string            `json:"advice,omitempty"`
-			}{file.spec, safetext.Duration(file.spec.Lifetime()), manifest, matrix.Advice(manifest)}
+			}{file.Spec, safetext.Duration(file.Spec.Lifetime()), manifest, file.Advice}
 			err = a.print(out, func(w io.Writer) {
-				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", safetext.Line(cmp.Or(file.spec.Goal, "(none)")), out.ExpiresIn)
+				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", safetext.Line(cmp.Or(file.Spec.Goal, "(none)")), out.ExpiresIn)
 				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", safetext.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)
-				printDescription(w, admin.Describe(file.spec, manifest.Legs))
+				printDescription(w, admin.Describe(file.Spec, manifest.Legs))
 				if manifest.Allowed && out.Advice != "" {
 					fmt.Fprintf(w, "\nIt is admitted only because lethal_trifecta_enforcement is %s: %s\n", manifest.Mode, out.Advice)
 				}
@@ -70,7 +66,7 @@ func printDescription(w io.Writer, d admin.Description) {
 }
 
 func (a *app) withMissions(ctx context.Context, use func([]mission.Record) error) error {
-	return either(ctx, a, a.withAuthority, (*permits.Authority).Missions, (*admin.Client).Missions, use)
+	return either(ctx, a, a.local.WithAuthority, (*permits.Authority).Missions, (*admin.Client).Missions, use)
 }
 
 func (a *app) listCommand() *cobra.Command {
@@ -102,7 +98,7 @@ func (a *app) showCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeMissionID,
 		RunE: func(command *cobra.Command, args []string) error {
-			return either(command.Context(), a, a.withAuthority,
+			return either(command.Context(), a, a.local.WithAuthority,
 				func(authority *permits.Authority, ctx context.Context) (admin.MissionView, error) {
 					return admin.LoadMission(ctx, authority, args[0])
 				},

@@ -50,23 +50,23 @@ func printState(w io.Writer, r mission.Record) {
 
 func (a *app) suspendCommand() *cobra.Command {
 	return a.transitionCommand("suspend", "Cut a Mission's traffic until it is resumed",
-		transition{a.withKillSwitch, (*permits.Authority).Suspend, (*admin.Client).Suspend})
+		transition{a.local.WithKillSwitch, (*permits.Authority).Suspend, (*admin.Client).Suspend})
 }
 
 func (a *app) resumeCommand() *cobra.Command {
 	return a.transitionCommand("resume", "Admit a suspended Mission again",
-		transition{a.withAdmission, (*permits.Authority).Resume, (*admin.Client).Resume})
+		transition{a.local.WithAdmission, (*permits.Authority).Resume, (*admin.Client).Resume})
 }
 
 func (a *app) completeCommand() *cobra.Command {
 	return a.transitionCommand("complete", "End a Mission whose work is done",
-		transition{a.withKillSwitch, (*permits.Authority).Complete, (*admin.Client).Complete})
+		transition{a.local.WithKillSwitch, (*permits.Authority).Complete, (*admin.Client).Complete})
 }
 
 func (a *app) revokeCommand() *cobra.Command {
 	var all bool
 	command := a.transitionCommand("revoke", "End a Mission and its descendants; returns once every gateway has stopped",
-		transition{a.withKillSwitch, (*permits.Authority).Revoke, (*admin.Client).Revoke})
+		transition{a.local.WithKillSwitch, (*permits.Authority).Revoke, (*admin.Client).Revoke})
 	command.Use, command.Args = "revoke {ID | --all}", cobra.MaximumNArgs(1)
 	command.Flags().BoolVar(&all, "all", false, "revoke every Mission")
 	revokeOne := command.RunE
@@ -77,7 +77,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		if !all {
 			return revokeOne(command, args)
 		}
-		return either(command.Context(), a, a.withKillSwitch,
+		return either(command.Context(), a, a.local.WithKillSwitch,
 			func(authority *permits.Authority, ctx context.Context) ([]mission.Record, error) {
 				return authority.RevokeAll(ctx, actor())
 			},
@@ -95,7 +95,7 @@ func (a *app) revokeCommand() *cobra.Command {
 func (a *app) taintCommand() *cobra.Command {
 	var reason string
 	command := a.transitionCommand("taint", "Tell the gateway that untrusted content has reached the agent", transition{
-		a.withKillSwitch,
+		a.local.WithKillSwitch,
 		func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error) {
 			return authority.ReportTaint(ctx, id, reason, actor)
 		},
@@ -117,7 +117,7 @@ func (a *app) trustCommand() *cobra.Command {
 		return record, err
 	}
 	command := a.transitionCommand("trust", "Vouch that a parameter's value is the user's own, so that it needs no approval", transition{
-		a.withAuthority,
+		a.local.WithAuthority,
 		func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error) {
 			return eachPair(func(name, value string) (mission.Record, error) { return authority.Trust(ctx, id, name, value, actor) })
 		},

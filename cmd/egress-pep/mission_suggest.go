@@ -21,7 +21,7 @@ copy only those that the job needs into the Mission file.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeMissionID,
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withExistingAuthority(command.Context(), func(authority *permits.Authority) error {
+			return a.local.WithExistingAuthority(command.Context(), func(authority *permits.Authority) error {
 				draft, err := a.draftGrants(command.Context(), authority, args[0], given)
 				if err != nil {
 					return err

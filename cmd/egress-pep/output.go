@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -12,7 +13,13 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
-func (a *app) printJSON(value any) error { return writeJSON(a.stdout, value, "  ") }
+// output is where a command prints, in words or as JSON.
+type output struct {
+	stdout, stderr *os.File
+	json           bool
+}
+
+func (o *output) printJSON(value any) error { return writeJSON(o.stdout, value, "  ") }
 
 func writeJSON(to io.Writer, value any, indent string) error {
 	var text bytes.Buffer
@@ -28,11 +35,11 @@ func writeJSON(to io.Writer, value any, indent string) error {
 
 // print writes value under --json, and otherwise what words writes, with its
 // tab-separated columns lined up.
-func (a *app) print(value any, words func(w io.Writer)) error {
-	if a.json {
-		return a.printJSON(value)
+func (o *output) print(value any, words func(w io.Writer)) error {
+	if o.json {
+		return o.printJSON(value)
 	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0)
 	words(table)
 	return table.Flush()
 }
@@ -43,8 +50,8 @@ func printed[T any](a *app, words func(io.Writer, T)) func(T) error {
 }
 
 // notef writes a line to standard error.
-func (a *app) notef(format string, args ...any) {
-	fmt.Fprintf(a.stderr, "egress-pep: "+format+"\n", args...)
+func (o *output) notef(format string, args ...any) {
+	fmt.Fprintf(o.stderr, "egress-pep: "+format+"\n", args...)
 }
 
 func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }

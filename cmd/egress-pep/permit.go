@@ -48,7 +48,7 @@ func (a *app) issuePermit(ctx context.Context, id string, request *http.Request)
 		}
 		return show(client.IssuePermit(ctx, id, request))
 	}
-	return a.withGateway(ctx, pep.Options{}, func(gateway *pep.Gateway) error {
+	return a.local.WithGateway(ctx, pep.Options{}, func(gateway *pep.Gateway) error {
 		record, err := gateway.Authority().Mission(ctx, id)
 		if err != nil {
 			return err

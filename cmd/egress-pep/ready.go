@@ -35,7 +35,7 @@ func (a *app) askReady(ctx context.Context) error {
 		}
 		return client.Ready(ctx)
 	}
-	loaded, err := a.loadConfig()
+	loaded, err := a.local.Config()
 	if err != nil {
 		return err
 	}

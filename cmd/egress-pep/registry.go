@@ -20,7 +20,7 @@ func (a *app) registryCommand() *cobra.Command {
 		Short:   "Say whether a chain of tools holds the lethal trifecta",
 		Example: "  egress-pep registry check fs.read web.fetch",
 		RunE: func(_ *cobra.Command, chain []string) error {
-			loaded, matrix, err := a.loadMatrix()
+			loaded, matrix, err := a.local.Matrix()
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func (a *app) registryCommand() *cobra.Command {
 		Short: "Print the capability matrix",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			_, matrix, err := a.loadMatrix()
+			_, matrix, err := a.local.Matrix()
 			if err != nil {
 				return err
 			}
@@ -57,7 +57,7 @@ func (a *app) profilesCommand() *cobra.Command {
 		Short: "List the service profiles, with their inputs and operations",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			loaded, err := a.loadConfig()
+			loaded, err := a.local.Config()
 			if err != nil {
 				return err
 			}

@@ -12,6 +12,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
@@ -28,12 +29,9 @@ type rehearsal struct {
 	admitted bool
 }
 
-func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*rehearsal) error) error {
-	loaded, matrix, err := a.loadMatrix()
-	if err != nil {
-		return err
-	}
-	stateless, err := withoutState(a.configContent)
+func (a *app) withRehearsal(ctx context.Context, file admission.Checked, matrix *registry.Matrix, use func(*rehearsal) error) error {
+	loaded := a.local.Loaded()
+	stateless, err := withoutState(a.local.ConfigContent())
 	if err != nil {
 		return err
 	}
@@ -44,17 +42,17 @@ func (a *app) withRehearsal(ctx context.Context, file missionFile, use func(*reh
 	defer os.RemoveAll(scratch)
 
 	// A Mission that admission would refuse is still worth explaining while it is written.
-	manifest := matrix.Admit(permits.Candidate(file.spec), loaded.Enforcement)
+	manifest := file.Manifest
 	if !manifest.Allowed {
-		a.notef("warning: the Mission itself would be refused: %s", matrix.Advice(manifest))
+		a.notef("warning: the Mission itself would be refused: %s", file.Advice)
 	}
 	r := &rehearsal{admitted: manifest.Allowed}
-	options := loaded.AuthorityOptions(scratch, matrix, a.logger)
+	options := loaded.AuthorityOptions(scratch, matrix, a.local.Logger)
 	options.Enforcement, options.KeysDir, options.Database = registry.Off, filepath.Join(scratch, "keys"), permits.Database{}
 	if err := r.createMissions(ctx, options, file.Proposal); err != nil {
 		return err
 	}
-	r.gateway, err = pep.Open(ctx, pep.Options{StateDir: scratch, ConfigFile: a.configPath, Config: stateless, Logger: a.logger})
+	r.gateway, err = pep.Open(ctx, pep.Options{StateDir: scratch, ConfigFile: a.local.ConfigPath, Config: stateless, Logger: a.local.Logger})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
@@ -42,7 +43,7 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 
 // job is what one sandbox runs, and the Mission that it runs under.
 type job struct {
-	proposal permits.Proposal
+	proposal admission.Checked
 	argv     []string
 
 	// The rest is set for an agent only.
@@ -98,8 +99,8 @@ func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, e
 		return exit, err
 	}
 	defer c.published.close()
-	err = a.withGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
-		created, err := gateway.Authority().Create(ctx, j.proposal)
+	err = a.local.WithGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
+		created, err := j.proposal.Create(ctx, gateway.Authority())
 		if err != nil {
 			return err
 		}

@@ -71,7 +71,7 @@ func (c *confinement) warnOfExpiry(record mission.Record) {
 // startWaker leaves a process that continues this one when the Mission ends. A stopped
 // run cannot end the command, and on a terminal the command can stop it.
 func (c *confinement) startWaker() (stop func()) {
-	waker := exec.Command("/proc/self/exe", wakeCommandName, "--state-dir", c.gateway.Authority().StateDir(), "--config", c.configPath, c.missionID)
+	waker := exec.Command("/proc/self/exe", wakeCommandName, "--state-dir", c.gateway.Authority().StateDir(), "--config", c.local.ConfigPath, c.missionID)
 	// In a session of its own, the terminal's signals do not stop it too.
 	waker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := waker.Start(); err != nil {
@@ -89,7 +89,7 @@ func (a *app) wakeCommand() *cobra.Command {
 		Use: wakeCommandName + " ID", Short: "Continue the calling run once its Mission has ended", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, run := command.Context(), os.Getppid()
-			return a.withKillSwitch(ctx, func(authority *permits.Authority) error {
+			return a.local.WithKillSwitch(ctx, func(authority *permits.Authority) error {
 				// One signal is not enough, since it may come just before run has stopped.
 				for known := (mission.Record{ID: args[0]}); os.Getppid() == run; time.Sleep(wakeInterval) {
 					// While the store is out of reach, the last known expiry still counts.

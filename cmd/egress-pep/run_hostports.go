@@ -118,12 +118,3 @@ func (c *confinement) serveSuccessor(ctx context.Context, missionID string) erro
 	}
 	return c.serveGrantedPorts(ctx, missionID)
 }
-
-// listenTCP opens a port of a gateway or console, which no run's grant can then reach.
-func (a *app) listenTCP(address string) (net.Listener, error) {
-	stateDir, err := a.stateDir()
-	if err != nil {
-		return nil, err
-	}
-	return ownport.Listen(stateDir, address)
-}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -10,22 +11,33 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 // runProposal returns run's Mission: the file, with what the flags add. The result
 // is one file, so that what is stored is all that was approved.
-func (a *app) runProposal(f *runFlags, program string) (permits.Proposal, error) {
+func (a *app) runProposal(f *runFlags, program string) (checked admission.Checked, err error) {
 	proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", "Run "+safetext.Short(filepath.Base(program)))}
 	if f.missionFile != "" {
-		file, err := a.readMission(f.missionFile, refuseUnknownCredentials)
-		if err != nil {
-			return proposal, err
+		if proposal, err = readProposal(a, f.missionFile); err != nil {
+			return checked, err
 		}
-		proposal = file.Proposal
 	}
-	return a.applyRunFlags(proposal, f)
+	return a.checkWithFlags(proposal, f)
+}
+
+func (a *app) checkWithFlags(proposal permits.Proposal, f *runFlags) (checked admission.Checked, err error) {
+	if f.missionFile != "" {
+		if checked, err = checkToRun(a, proposal); err != nil {
+			return checked, err
+		}
+	}
+	if proposal, err = a.applyRunFlags(proposal, f); err != nil || bytes.Equal(proposal.File, checked.File) && checked.Spec != nil {
+		return checked, err
+	}
+	return checkToRun(a, proposal)
 }
 
 // applyRunFlags adds what the flags grant or change to a Mission file.

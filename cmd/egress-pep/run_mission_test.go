@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/run/local"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -29,7 +30,7 @@ func TestRunFlagsKeepTheFilesGrants(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			proposal, err := new(app).runProposal(&runFlags{missionFile: path, allow: []string{"b.test"}, expiresIn: "8h"}, "true")
+			proposal, err := (&app{local: new(local.Setup)}).runProposal(&runFlags{missionFile: path, allow: []string{"b.test"}, expiresIn: "8h"}, "true")
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -47,7 +47,7 @@ func parsePublication(flag string) (publication, error) {
 }
 
 func (p *publication) listen(a *app) (err error) {
-	p.listeners, err = listenOnLocalhost(p.hostPort, func(at netip.AddrPort) (net.Listener, error) { return a.listenTCP(at.String()) })
+	p.listeners, err = listenOnLocalhost(p.hostPort, func(at netip.AddrPort) (net.Listener, error) { return a.local.Listen(at.String()) })
 	if err != nil {
 		return fmt.Errorf("cannot publish on port %d: %w; free it, or pick another with --publish HOSTPORT:%d", p.hostPort, err, p.port)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
 	"github.com/egress-pep/egress-pep/internal/run/gitssh"
+	"github.com/egress-pep/egress-pep/internal/run/local"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
@@ -59,7 +60,7 @@ func (c *confinement) run(ctx context.Context, f *runFlags, j job) (exit sandbox
 }
 
 func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (sandbox.Options, error) {
-	loaded, stateDir, err := c.locate()
+	loaded, stateDir, err := c.local.Locate()
 	if err != nil {
 		return sandbox.Options{}, err
 	}
@@ -71,7 +72,7 @@ func (c *confinement) sandboxOptions(ctx context.Context, f *runFlags, j job) (s
 		Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr, WhileStopped: c.startWaker,
 	}
 	// Other gateways of this user may be running on the default directory.
-	if usual, err := defaultStateDir(); err == nil && usual != stateDir && isThere(usual, os.FileMode.IsDir) {
+	if usual, err := local.DefaultStateDir(); err == nil && usual != stateDir && isThere(usual, os.FileMode.IsDir) {
 		options.Private = append(options.Private, usual)
 	}
 	if isThere(f.missionFile, os.FileMode.IsRegular) {

@@ -19,9 +19,9 @@ func (a *app) scopeCommand() *cobra.Command {
 as mediated or not, how each credential is bound, and the worst-case delay of a revocation.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return either(command.Context(), a, a.withAuthority,
+			return either(command.Context(), a, a.local.WithAuthority,
 				func(authority *permits.Authority, ctx context.Context) (scope.Statement, error) {
-					return admin.LoadScope(ctx, authority, a.config)
+					return admin.LoadScope(ctx, authority, a.local.Loaded())
 				},
 				(*admin.Client).Scope,
 				printed(a, func(w io.Writer, statement scope.Statement) { statement.Print(w) }))

@@ -32,14 +32,14 @@ SIGHUP reloads the config; one with a mistake leaves the old in force.`,
 			stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
 			signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
 			signal.Notify(hangups, syscall.SIGHUP)
-			loaded, err := a.loadConfig()
+			loaded, err := a.local.Config()
 			if err != nil {
 				return err
 			}
 			var current atomic.Pointer[config.Config]
 			current.Store(loaded)
 			ctx, admin := command.Context(), a.newAdminSide(current.Load)
-			return a.withGateway(ctx, pep.Options{OnVerdict: admin.hear}, func(gateway *pep.Gateway) error {
+			return a.local.WithGateway(ctx, pep.Options{OnVerdict: admin.hear}, func(gateway *pep.Gateway) error {
 				if err := a.listen(ctx, gateway, admin); err != nil {
 					return err
 				}
@@ -57,20 +57,20 @@ SIGHUP reloads the config; one with a mistake leaves the old in force.`,
 }
 
 func (a *app) listen(ctx context.Context, gateway *pep.Gateway, admin *adminSide) error {
-	b := binder{listen: a.listenTCP}
-	listeners := b.bindAll(a.config)
+	b := binder{listen: a.local.Listen}
+	listeners := b.bindAll(a.local.Loaded())
 	if b.err == nil && listeners.Proxy != nil {
-		b.err = gateway.Authority().Advertise(ctx, cmp.Or(a.config.Advertise, reachable(listeners.Proxy.Addr().String())))
+		b.err = gateway.Authority().Advertise(ctx, cmp.Or(a.local.Loaded().Advertise, reachable(listeners.Proxy.Addr().String())))
 	}
 	if b.err == nil {
 		b.err = admin.attach(gateway, &listeners)
 	}
 	var declared []declaredMission
 	if b.err == nil {
-		declared, b.err = readDeclared(a.config)
+		declared, b.err = readDeclared(a.local.Loaded())
 	}
 	if b.err == nil {
-		b.err = a.declare(ctx, gateway, a.config, declared)
+		b.err = a.declare(ctx, gateway, a.local.Loaded(), declared)
 	}
 	if b.err != nil {
 		for _, socket := range b.opened {
@@ -79,12 +79,12 @@ func (a *app) listen(ctx context.Context, gateway *pep.Gateway, admin *adminSide
 		return b.err
 	}
 	gateway.Serve(listeners)
-	a.logger.Info("listening", b.addresses...)
+	a.local.Logger.Info("listening", b.addresses...)
 	return nil
 }
 
 func (a *app) shutDown(ctx context.Context, gateway *pep.Gateway, wait time.Duration, stops <-chan os.Signal) error {
-	a.logger.Info("shutting down")
+	a.local.Logger.Info("shutting down")
 	grace, cut := context.WithTimeout(ctx, wait)
 	defer cut()
 	go func() {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/internal/control/console"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
@@ -37,15 +38,15 @@ func (s *adminSide) attach(gateway *pep.Gateway, listeners *pep.Listeners) (err 
 	}
 	var certificate *admin.Certificate
 	if s.config().Admin.TLS() {
-		if certificate, err = admin.OpenCertificate(func() config.Admin { return s.config().Admin }, s.app.logger); err != nil {
-			return usageError{err}
+		if certificate, err = admin.OpenCertificate(func() config.Admin { return s.config().Admin }, s.app.local.Logger); err != nil {
+			return usage.Wrap(err)
 		}
 		s.metrics.WatchCertificate(certificate)
 	}
 	if listeners.Admin, err = admin.Guard(listeners.Admin, certificate); err != nil {
 		return err
 	}
-	options := admin.Options{Authority: gateway.Authority(), Config: s.config, Gateway: gateway, Metrics: s.metrics, Logger: s.app.logger}
+	options := admin.Options{Authority: gateway.Authority(), Config: s.config, Gateway: gateway, Metrics: s.metrics, Logger: s.app.local.Logger}
 	if listeners.Proxy != nil {
 		options.ProxyListener = listeners.Proxy.Addr().String()
 	}
@@ -64,7 +65,7 @@ func (s *adminSide) checkReload(next *config.Config) error {
 	case next.Admin.TLS() != s.config().Admin.TLS():
 		return errors.New("TLS on the admin listener cannot be turned on or off while the gateway runs; restart it")
 	case next.Admin.TLS():
-		_, err := admin.OpenCertificate(func() config.Admin { return next.Admin }, s.app.logger)
+		_, err := admin.OpenCertificate(func() config.Admin { return next.Admin }, s.app.local.Logger)
 		return err
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
@@ -55,7 +56,7 @@ func (a *app) warnOfUnlisted(ctx context.Context, authority *permits.Authority, 
 		roots, next, err := authority.FindMissions(ctx, query)
 		for _, root := range roots {
 			if root.Approver == approver && !listed[root.ID] {
-				a.logger.Warn("a Mission is no longer in the config, and goes on until it expires; end it with `egress-pep mission revoke`", zap.String("mission", root.ID))
+				a.local.Logger.Warn("a Mission is no longer in the config, and goes on until it expires; end it with `egress-pep mission revoke`", zap.String("mission", root.ID))
 			}
 		}
 		if query.After = next; err != nil || next == "" {
@@ -69,7 +70,7 @@ func (a *app) declareOne(ctx context.Context, authority *permits.Authority, d de
 	if err != nil {
 		return "", err
 	}
-	logger := a.logger.With(zap.String("mission", created.ID), zap.String("file", d.FileName), zap.String("state", string(created.State)))
+	logger := a.local.Logger.With(zap.String("mission", created.ID), zap.String("file", d.FileName), zap.String("state", string(created.State)))
 	if created.State.Ended() {
 		logger.Warn("a Mission of the config has ended; to approve it again, raise its entry's generation")
 		return created.ID, nil
@@ -107,7 +108,7 @@ func readDeclared(loaded *config.Config) (all []declaredMission, err error) {
 		if isSpecial(entry.File) {
 			return nil, entry.Entry.Fail(safetext.Line(entry.File)+" is not a regular file", "name a Mission file that a reload can read again")
 		}
-		if p.File, err = readAdmissible(loaded, matrix, entry.File); err != nil {
+		if p.File, err = readAdmissible(loaded, matrix, p); err != nil {
 			return nil, err
 		}
 		if p.Token, err = readDeclaredToken(entry.TokenFile); err != nil {
@@ -122,19 +123,15 @@ func readDeclared(loaded *config.Config) (all []declaredMission, err error) {
 	return all, nil
 }
 
-func readAdmissible(loaded *config.Config, matrix *registry.Matrix, path string) ([]byte, error) {
-	content, err := yamlfile.Read(path)
+func readAdmissible(loaded *config.Config, matrix *registry.Matrix, p permits.Proposal) (_ []byte, err error) {
+	if p.File, err = yamlfile.Read(p.FileName); err != nil {
+		return nil, err
+	}
+	checked, err := admission.Policy{Config: loaded}.Check(p, matrix)
 	if err != nil {
 		return nil, err
 	}
-	spec, _, err := loaded.Profiles.Compile(path, content, filepath.Dir(path), matrix)
-	if err != nil {
-		return nil, err
-	}
-	if manifest := matrix.Admit(permits.Candidate(spec), loaded.Enforcement); !manifest.Allowed {
-		return nil, mission.Refuse(mission.CapabilityMatrixRefusal, "%s: %s", safetext.Line(path), matrix.Advice(manifest))
-	}
-	return content, loaded.CheckCredentials(path, spec)
+	return p.File, checked.Refusal()
 }
 
 // readDeclaredToken returns "" if there is no such file yet. It takes any mode, since

@@ -20,15 +20,15 @@ import (
 func (a *app) reload(ctx context.Context, gateway *pep.Gateway, admin *adminSide, current *atomic.Pointer[config.Config]) error {
 	loaded, declared, err := a.replaceConfig(gateway, admin)
 	if err != nil {
-		a.logger.Error("the config is not reloaded, and the old one stays in force", zap.String("cause", safetext.Message(err.Error())))
+		a.local.Logger.Error("the config is not reloaded, and the old one stays in force", zap.String("cause", safetext.Message(err.Error())))
 		return err
 	}
 	current.Store(loaded)
 	if err := a.declare(ctx, gateway, loaded, declared); err != nil {
-		a.logger.Error("the config is reloaded, but not all of its missions were created", zap.String("cause", safetext.Message(err.Error())))
+		a.local.Logger.Error("the config is reloaded, but not all of its missions were created", zap.String("cause", safetext.Message(err.Error())))
 		return err
 	}
-	a.logger.Info("the config is reloaded")
+	a.local.Logger.Info("the config is reloaded")
 	return nil
 }
 
@@ -37,7 +37,7 @@ func (a *app) replaceConfig(gateway *pep.Gateway, admin *adminSide) (*config.Con
 	if err != nil {
 		return nil, nil, err
 	}
-	loaded, err := config.Parse(a.configPath, content)
+	loaded, err := config.Parse(a.local.ConfigPath, content)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -50,14 +50,14 @@ func (a *app) replaceConfig(gateway *pep.Gateway, admin *adminSide) (*config.Con
 
 // rereadConfig refuses what would pass for the defaults by accident.
 func (a *app) rereadConfig() ([]byte, error) {
-	if a.configPath == "" {
+	if a.local.ConfigPath == "" {
 		return nil, nil
 	}
-	if isSpecial(a.configPath) {
+	if isSpecial(a.local.ConfigPath) {
 		return nil, errors.New("the config came from a pipe, which cannot be read again; restart the gateway")
 	}
-	content, err := yamlfile.Read(a.configPath)
-	if err == nil && len(bytes.TrimSpace(content)) == 0 && len(bytes.TrimSpace(a.configContent)) > 0 {
+	content, err := yamlfile.Read(a.local.ConfigPath)
+	if err == nil && len(bytes.TrimSpace(content)) == 0 && len(bytes.TrimSpace(a.local.ConfigContent())) > 0 {
 		return nil, errors.New("the file is empty, as if it were still being written; for the defaults, write version: 1")
 	}
 	return content, err

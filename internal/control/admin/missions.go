@@ -12,6 +12,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -67,7 +68,7 @@ func Attach(created permits.Created, proxyURL, bundlePath string) Attachment {
 }
 
 func (s *server) createMission(c *call) error {
-	proposal, err := s.readProposal(c)
+	proposal, err := readProposal(c)
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ func (s *server) createMission(c *call) error {
 	if err != nil {
 		return err
 	}
-	created, err := s.Authority.Create(c.regardless(), proposal)
+	created, err := admission.Policy{Config: s.Config()}.Create(c.regardless(), s.Authority, proposal)
 	if err != nil {
 		return err
 	}
@@ -84,11 +85,11 @@ func (s *server) createMission(c *call) error {
 }
 
 func (s *server) replaceMission(c *call) error {
-	proposal, err := s.readProposal(c)
+	proposal, err := readProposal(c)
 	if err != nil {
 		return err
 	}
-	created, err := s.Authority.Replace(c.regardless(), c.id, proposal)
+	created, err := admission.Policy{Config: s.Config()}.Replace(c.regardless(), s.Authority, c.id, proposal)
 	if err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func writeCreated[T any](c *call, created permits.Created, view T) error {
 }
 
 // readProposal leaves Dir empty, so that the file can name none of this machine's.
-func (s *server) readProposal(c *call) (p permits.Proposal, err error) {
+func readProposal(c *call) (p permits.Proposal, err error) {
 	p = permits.Proposal{FileName: cmp.Or(c.query.text("file_name"), "body"), Parent: c.query.text("parent"), Approver: c.caller.Name}
 	if source := c.query.text("source"); source != "" {
 		if p.Source, err = netip.ParseAddr(source); err != nil {
@@ -122,7 +123,7 @@ func (s *server) readProposal(c *call) (p permits.Proposal, err error) {
 		return p, err
 	}
 	c.fileName = p.FileName
-	return p, s.Authority.Vet(c.request.Context(), p, func(spec *mission.Spec) error { return s.Config().CheckCredentials(p.FileName, spec) })
+	return p, nil
 }
 
 // OnceName gives each actor idempotency keys of their own, since a repeat shows the

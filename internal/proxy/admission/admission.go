@@ -1,0 +1,94 @@
+// Package admission is the one way from a Mission file to a Mission. The file must compile,
+// the config must have its credentials, and the capability matrix must allow its legs, in
+// that order for every caller.
+package admission
+
+import (
+	"context"
+
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
+)
+
+// Policy is what a Mission file is checked against.
+type Policy struct {
+	Config *config.Config
+	// OnUnknownCredentials, if set, is called in place of failing when no config file was given
+	// and the defaults lack a credential. It is for commands beside a gateway that has its own config.
+	OnUnknownCredentials func()
+}
+
+// Checked is a Mission file that compiles, and whose credentials have been checked.
+type Checked struct {
+	permits.Proposal
+	Spec *mission.Spec
+	// Manifest is the capability matrix's verdict on the file as a root Mission.
+	Manifest registry.Manifest
+	// Advice says what to change if the file holds the lethal trifecta, and is otherwise empty.
+	Advice string
+}
+
+// Check needs no store. The matrix's refusal is no error here, since such a file can still be
+// described, and the refusal belongs in the audit log if someone goes on to create it.
+func (p Policy) Check(proposal permits.Proposal, matrix *registry.Matrix) (Checked, error) {
+	spec, _, err := p.Config.Profiles.Compile(proposal.FileName, proposal.File, proposal.Dir, matrix)
+	if err == nil {
+		err = p.checkCredentials(proposal, spec)
+	}
+	if err != nil {
+		return Checked{}, err
+	}
+	manifest := matrix.Admit(permits.Candidate(spec), p.Config.Enforcement)
+	return Checked{proposal, spec, manifest, matrix.Advice(manifest)}, nil
+}
+
+// Refusal returns nil if the matrix would admit the file.
+func (c Checked) Refusal() error {
+	if c.Manifest.Allowed {
+		return nil
+	}
+	return mission.Refuse(mission.CapabilityMatrixRefusal, "%s: %s", safetext.Line(c.FileName), c.Advice)
+}
+
+// Create admits a file that has been checked already.
+func (c Checked) Create(ctx context.Context, authority *permits.Authority) (permits.Created, error) {
+	return authority.Create(ctx, c.Proposal)
+}
+
+// Create checks a file and admits it. The Authority applies the matrix, in the transaction
+// that adds the Mission to its family.
+func (p Policy) Create(ctx context.Context, authority *permits.Authority, proposal permits.Proposal) (permits.Created, error) {
+	if err := p.vet(ctx, authority, proposal); err != nil {
+		return permits.Created{}, err
+	}
+	return authority.Create(ctx, proposal)
+}
+
+// Replace is Create for the successor of the Mission id.
+func (p Policy) Replace(ctx context.Context, authority *permits.Authority, id string, proposal permits.Proposal) (permits.Created, error) {
+	if err := p.vet(ctx, authority, proposal); err != nil {
+		return permits.Created{}, err
+	}
+	return authority.Replace(ctx, id, proposal)
+}
+
+func (p Policy) vet(ctx context.Context, authority *permits.Authority, proposal permits.Proposal) error {
+	// An agent's child is metered. It can name only its parent's credentials, and an error
+	// about another would tell the agent what the config has.
+	if proposal.Meter != nil && proposal.Parent != "" {
+		return nil
+	}
+	return authority.Vet(ctx, proposal, func(spec *mission.Spec) error { return p.checkCredentials(proposal, spec) })
+}
+
+func (p Policy) checkCredentials(proposal permits.Proposal, spec *mission.Spec) error {
+	err := p.Config.CheckCredentials(proposal.FileName, spec)
+	if err != nil && p.Config.Path == "" && p.OnUnknownCredentials != nil {
+		p.OnUnknownCredentials()
+		return nil
+	}
+	return err
+}
