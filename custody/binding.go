@@ -1,5 +1,10 @@
 package custody
 
+import (
+	"crypto"
+	"encoding/base64"
+)
+
 // Binding says what a thief would need besides a credential's token.
 type Binding struct {
 	// Method is "dpop", "mtls", "signature" or "bearer".
@@ -12,7 +17,7 @@ type Binding struct {
 }
 
 // Binding describes a credential, making its DPoP key if need be. It mints nothing.
-// Method and SenderConstrained are valid beside an error too.
+// Method and SenderConstrained are set even when it returns an error.
 func (v *Vault) Binding(name string) (binding Binding, err error) {
 	var kind provider
 	if e := v.entries[name]; e != nil {
@@ -22,9 +27,11 @@ func (v *Vault) Binding(name string) (binding Binding, err error) {
 	case *dpop:
 		binding = Binding{Method: "dpop", SenderConstrained: true}
 		key, err := p.loadKey()
-		if err == nil {
-			binding.Thumbprint = key.public.thumbprint()
+		if err != nil {
+			return binding, err
 		}
+		digest, err := key.public.Thumbprint(crypto.SHA256)
+		binding.Thumbprint = base64.RawURLEncoding.EncodeToString(digest)
 		return binding, err
 	case *mutualTLS:
 		binding = Binding{Method: "mtls", SenderConstrained: true}

@@ -9,7 +9,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -17,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-jose/go-jose/v4"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
@@ -128,7 +128,7 @@ func newProofClaims(r *http.Request, accessToken, nonce string, now time.Time) p
 	return claims
 }
 
-// thumbprint is the hash of ath, jkt and x5t#S256 alike.
+// thumbprint is the hash of a token in ath, and of a certificate in x5t#S256.
 func thumbprint(data []byte) string {
 	digest := sha256.Sum256(data)
 	return base64.RawURLEncoding.EncodeToString(digest[:])
@@ -168,20 +168,7 @@ func (t provingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 type proofKey struct {
 	private *ecdsa.PrivateKey
-	public  publicJWK
-}
-
-// publicJWK has its members in the order that RFC 7638 hashes them in.
-type publicJWK struct {
-	Curve string `json:"crv"`
-	Type  string `json:"kty"`
-	X     string `json:"x"`
-	Y     string `json:"y"`
-}
-
-func (k publicJWK) thumbprint() string {
-	encoded, _ := json.Marshal(k) // strings always encode
-	return thumbprint(encoded)
+	public  jose.JSONWebKey
 }
 
 // loadKey makes the credential's key on first use.
@@ -206,12 +193,6 @@ func (d *dpop) loadKey() (*proofKey, error) {
 	if err != nil || private.Curve != elliptic.P256() {
 		return nil, fmt.Errorf("%s is not a P-256 key; restore it, or delete it to get a new one", path)
 	}
-	// The point is a format byte, then the two coordinates.
-	point, err := private.PublicKey.Bytes()
-	if err != nil {
-		return nil, err
-	}
-	encode := base64.RawURLEncoding.EncodeToString
-	d.key = &proofKey{private, publicJWK{"P-256", "EC", encode(point[1:33]), encode(point[33:])}}
+	d.key = &proofKey{private, jose.JSONWebKey{Key: &private.PublicKey}}
 	return d.key, nil
 }

@@ -1,15 +1,21 @@
 package custody
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"math/big"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 func TestProofsMatchRFC9449(t *testing.T) {
@@ -25,9 +31,21 @@ func TestProofsMatchRFC9449(t *testing.T) {
 	if string(encoded) != want {
 		t.Errorf("got %s", encoded)
 	}
-	key := publicJWK{"P-256", "EC", "l8tFrhx-34tV3hRICRDY9zCkDlpBhF42UQUfWVAWBFs", "9VE4jf_Ok_o64zbTTlcuNJajHmt6v9TDVrU0CdvGRDA"}
-	if got := key.thumbprint(); got != "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I" {
-		t.Errorf("the jkt of the RFC's key is %s", got)
+}
+
+// The release gave these for the same key files. Each key has a coordinate that starts with a zero byte.
+func TestAStoredDPoPKeyKeepsItsThumbprint(t *testing.T) {
+	for scalar, want := range map[int64]string{43: "WZsjbh58q8kl1WsGShqtiycImZtCgGbukDn4RAacMig", 379: "7Yxe6c_3bAa6kiaK1G-BZmi9EeNsUmlcbdnrtLeuK4E"} {
+		key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), big.NewInt(scalar).FillBytes(make([]byte, 32)))
+		must(t, err)
+		encoded, err := encodeKey(key)
+		must(t, err)
+		dir := t.TempDir()
+		must(t, keyfile.Replace(filepath.Join(dir, "dpop", "fd2079a3096d5abb9bdf54cc5c80262e.pem"), encoded))
+		vault := NewVault(VaultOptions{KeysDir: dir, Credentials: map[string]Credential{"c": {Type: DPoP}}})
+		if binding, err := vault.Binding("c"); err != nil || binding.Thumbprint != want {
+			t.Errorf("key %d: got %+v, %v", scalar, binding, err)
+		}
 	}
 }
 

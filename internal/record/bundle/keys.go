@@ -2,26 +2,23 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
-const (
-	pemType         = "PUBLIC KEY"
-	coordinateBytes = 32
-	// uncompressed starts a point in SEC 1 form.
-	uncompressed = 4
-)
+const pemType = "PUBLIC KEY"
 
 var (
 	errNoKeys = errors.New("it holds no P-256 public key as a JWK, a JWK Set or PEM; ask the gateway's operator for the output of `egress-pep audit keys`")
@@ -46,7 +43,8 @@ func (keys Keys) verify(id, input string, signature []byte) error {
 	return fmt.Errorf("%w, or a forged envelope: the signature in the name of the key %s does not verify", errBadKey, safetext.Quote(id))
 }
 
-// JWK is a public key in the form of RFC 7517.
+// JWK is a public key in the form of RFC 7517. It fixes the order in which the members
+// are printed, which differs from go-jose's.
 type JWK struct {
 	KeyType   string `json:"kty"`
 	Curve     string `json:"crv"`
@@ -65,15 +63,12 @@ type JWKSet struct {
 // JWKSet returns the keys' public parts.
 func (keys Keys) JWKSet() (set JWKSet, err error) {
 	for _, key := range keys {
-		point, err := key.Public.Bytes()
-		if err != nil {
+		var ordered JWK
+		encoded, err := jose.JSONWebKey{Key: key.Public, KeyID: key.ID, Algorithm: es256.Alg(), Use: "sig"}.MarshalJSON()
+		if err := cmp.Or(err, json.Unmarshal(encoded, &ordered)); err != nil {
 			return JWKSet{}, err
 		}
-		x, y := point[1:1+coordinateBytes], point[1+coordinateBytes:]
-		set.Keys = append(set.Keys, JWK{
-			KeyType: "EC", Curve: "P-256", Algorithm: es256.Alg(), Use: "sig", ID: key.ID,
-			X: base64URL.EncodeToString(x), Y: base64URL.EncodeToString(y),
-		})
+		set.Keys = append(set.Keys, ordered)
 	}
 	return set, nil
 }
@@ -105,19 +100,18 @@ func ParseKeys(content []byte) (Keys, error) {
 }
 
 func parseJWKs(content []byte) (keys Keys) {
-	var file struct {
-		JWKSet
-		JWK
+	// Each key is decoded alone, so that one of an unknown kind does not spoil the set.
+	var set struct {
+		Keys []jsontext.Value `json:"keys"`
 	}
-	if json.Unmarshal(content, &file) != nil {
+	if json.Unmarshal(content, &set) != nil {
 		return nil
 	}
-	for _, key := range append(file.Keys, file.JWK) {
-		x, xErr := base64URL.DecodeString(key.X)
-		y, yErr := base64URL.DecodeString(key.Y)
-		public, err := ecdsa.ParseUncompressedPublicKey(elliptic.P256(), slices.Concat([]byte{uncompressed}, x, y))
-		if key.KeyType == "EC" && key.Curve == "P-256" && errors.Join(xErr, yErr, err) == nil {
-			keys = append(keys, audit.SigningKey{ID: key.ID, Public: public})
+	for _, encoded := range append(set.Keys, content) {
+		var key jose.JSONWebKey
+		err := key.UnmarshalJSON(encoded)
+		if public, ok := key.Public().Key.(*ecdsa.PublicKey); err == nil && ok && public.Curve == elliptic.P256() {
+			keys = append(keys, audit.SigningKey{ID: key.KeyID, Public: public})
 		}
 	}
 	return keys
