@@ -25,7 +25,7 @@ type Admin struct {
 // TLS reports whether the listener speaks TLS.
 func (a Admin) TLS() bool { return a.CertFile != "" }
 
-func (c *Config) readAdmin(n yamlfile.Node) error {
+func (c reader) readAdmin(n yamlfile.Node) error {
 	err := n.Decode(yamlfile.Fields{
 		"cert_file": yamlfile.Into(&c.Admin.CertFile, yamlfile.Parsed(c.parsePath)),
 		"hosts":     yamlfile.ListInto(&c.Admin.Hosts, yamlfile.Parsed(mission.ParseHost)),
@@ -41,7 +41,7 @@ func (c *Config) readAdmin(n yamlfile.Node) error {
 }
 
 // checkAdmin runs once every key has been read.
-func (c *Config) checkAdmin(root yamlfile.Node) error {
+func (c reader) checkAdmin(root yamlfile.Node) error {
 	// An agent that read the user's own admin token could approve for itself.
 	if named := os.Getenv(AdminTokenFileVariable); named != "" {
 		path, err := filepath.Abs(named)

@@ -57,8 +57,8 @@ type Config struct {
 	Limits        Limits
 	Enforcement   registry.Mode
 
-	// The readers of other keys note here what run must keep from an agent: where secrets
-	// are, and files that the gateway obeys.
+	// secrets and trustedFiles are collected while other keys are read. run keeps an agent
+	// from reading the first, and from changing the second.
 	secrets      []custody.Source
 	trustedFiles []string
 }
@@ -70,10 +70,13 @@ type Listen struct {
 	AllowFrom []netip.Prefix
 }
 
+// reader has the methods that fill a Config in. Those of Config itself change nothing.
+type reader struct{ *Config }
+
 // Parse reads a config file's content. With an empty path and no content, it
 // returns the defaults.
 func Parse(path string, content []byte) (*Config, error) {
-	c := &Config{
+	c := reader{&Config{
 		Listen:       Listen{Proxy: "127.0.0.1:3128", Admin: "127.0.0.1:3129"},
 		Lease:        2 * time.Second,
 		Credentials:  map[string]custody.Credential{},
@@ -81,7 +84,7 @@ func Parse(path string, content []byte) (*Config, error) {
 		ApprovalWait: 90 * time.Second,
 		Limits:       defaultLimits,
 		Enforcement:  registry.Enforce,
-	}
+	}}
 	root, err := yamlfile.Parse(path, content)
 	if err != nil {
 		return nil, err
@@ -98,10 +101,10 @@ func Parse(path string, content []byte) (*Config, error) {
 	if err := cmp.Or(c.checkAdmin(root), c.checkDecisionPoint()); err != nil {
 		return nil, err
 	}
-	return c, c.loadProfiles()
+	return c.Config, c.loadProfiles()
 }
 
-func (c *Config) fields() yamlfile.Fields {
+func (c reader) fields() yamlfile.Fields {
 	listen, path := yamlfile.Parsed(parseListen), yamlfile.Parsed(c.parsePath)
 	return yamlfile.Fields{
 		"version": yamlfile.Version(formatVersion),
@@ -139,7 +142,7 @@ func (c *Config) fields() yamlfile.Fields {
 	}
 }
 
-func (c *Config) readCA(n yamlfile.Node) error {
+func (c reader) readCA(n yamlfile.Node) error {
 	err := n.Decode(yamlfile.Fields{
 		"cert_file": yamlfile.Into(&c.caCert, yamlfile.Parsed(c.parsePath)),
 		"key_file":  yamlfile.Into(&c.caKeyFile, yamlfile.Parsed(c.parsePath)),
@@ -150,7 +153,7 @@ func (c *Config) readCA(n yamlfile.Node) error {
 	return err
 }
 
-func (c *Config) readNotify(n yamlfile.Node) (err error) {
+func (c reader) readNotify(n yamlfile.Node) (err error) {
 	if text, err := n.Text(); err == nil && text == "" {
 		return nil
 	} else if err == nil && (strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")) {
@@ -179,7 +182,7 @@ func readCommand(n yamlfile.Node) (command []string, err error) {
 
 func (c *Config) dir() string { return filepath.Dir(c.Path) }
 
-// parsePath reads a path from the config's own directory, not the caller's.
+// parsePath resolves a relative path against the config's directory, not the working one.
 func (c *Config) parsePath(text string) (string, error) {
 	if rest, inHome := strings.CutPrefix(text, "~/"); inHome {
 		home, err := os.UserHomeDir()

@@ -16,7 +16,7 @@ import (
 // gets in another form.
 type credentialDraft struct {
 	custody.Credential
-	config       *Config
+	config       reader
 	clientAuth   string
 	apiURL       string
 	installation int64

@@ -23,7 +23,7 @@ import (
 
 const defaultRefresh = 5 * time.Minute
 
-func (c *Config) readCredentials(n yamlfile.Node) error {
+func (c reader) readCredentials(n yamlfile.Node) error {
 	entries, err := n.Entries()
 	for _, entry := range entries {
 		if c.Credentials[entry.Name], err = c.readCredential(entry.Value); err != nil {
@@ -33,7 +33,7 @@ func (c *Config) readCredentials(n yamlfile.Node) error {
 	return err
 }
 
-func (c *Config) readCredential(n yamlfile.Node) (custody.Credential, error) {
+func (c reader) readCredential(n yamlfile.Node) (custody.Credential, error) {
 	d := &credentialDraft{config: c, Credential: custody.Credential{Type: custody.Bearer}}
 	readType := yamlfile.Into(&d.Type, yamlfile.OneOf(slices.Sorted(maps.Keys(credentialTypes))...))
 	// The type comes first, wherever it is written, since it decides the other keys.
@@ -72,7 +72,7 @@ func (c *Config) readCredential(n yamlfile.Node) (custody.Credential, error) {
 var errOneSource = errors.New("it needs exactly one source; set one of env, file and command")
 
 // sourceFields returns the keys that say where a secret is, and their final check.
-func (c *Config) sourceFields(source *custody.Source) (_ yamlfile.Fields, finish func() error) {
+func (c reader) sourceFields(source *custody.Source) (_ yamlfile.Fields, finish func() error) {
 	refresh := time.Duration(-1)
 	return yamlfile.Fields{
 			"env":     yamlfile.ListInto(&source.Env, yamlfile.Parsed(parseVariable)),
@@ -94,7 +94,7 @@ func (c *Config) sourceFields(source *custody.Source) (_ yamlfile.Fields, finish
 }
 
 // readSource reads a credential's second secret, such as {file: refresh-token}.
-func (c *Config) readSource(n yamlfile.Node) (source custody.Source, err error) {
+func (c reader) readSource(n yamlfile.Node) (source custody.Source, err error) {
 	if !n.IsMapping() {
 		return source, n.Fail("expected where the value is, not the value", "write {env: NAME}, {file: PATH} or {command: LINE}")
 	}
@@ -183,7 +183,7 @@ func (c *Config) CheckCredentials(file string, spec *mission.Spec) error {
 }
 
 // readPassword reads where the store's or the proxy's password is. No command can give one.
-func (c *Config) readPassword(n yamlfile.Node) (source custody.Source, err error) {
+func (c reader) readPassword(n yamlfile.Node) (source custody.Source, err error) {
 	const remedy = "write {env: NAME} or {file: PATH}"
 	if !n.IsMapping() {
 		return source, n.Fail("expected where the password is, not the password", remedy)

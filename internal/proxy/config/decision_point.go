@@ -13,7 +13,7 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// DecisionPoint is an AuthZEN service whose permit each request needs too.
+// DecisionPoint is the external PDP: an AuthZEN service that must also permit each request.
 type DecisionPoint struct {
 	// URL is the evaluation endpoint.
 	URL     mission.URL
@@ -24,14 +24,14 @@ type DecisionPoint struct {
 	node yamlfile.Node
 }
 
-func (c *Config) readDecisionPoint(n yamlfile.Node) error {
+func (c reader) readDecisionPoint(n yamlfile.Node) error {
 	point := &DecisionPoint{Timeout: 2 * time.Second, node: n}
 	err := n.Decode(yamlfile.Fields{
 		"url":        yamlfile.Into(&point.URL, yamlfile.Parsed(parseEvaluationURL)),
 		"timeout":    yamlfile.Into(&point.Timeout, yamlfile.Duration(10*time.Millisecond, 20*time.Second)),
 		"credential": yamlfile.Into(&point.Credential, yamlfile.Node.Text),
 	})
-	// An empty section may be a slip of the indentation, and must not turn the check off.
+	// An empty section may be an indentation mistake, and must not turn the check off.
 	if err == nil && point.URL.Host == "" {
 		return n.Fail("the decision point has no url", "add one, or remove the section")
 	}
@@ -59,7 +59,7 @@ func isLoopbackHost(host mission.Host) bool {
 }
 
 // checkDecisionPoint runs once the credentials have been read.
-func (c *Config) checkDecisionPoint() error {
+func (c reader) checkDecisionPoint() error {
 	point := c.DecisionPoint
 	if point == nil || (point.Credential == "" && isLoopbackHost(point.URL.Host)) {
 		return nil

@@ -17,7 +17,7 @@ type Limits struct {
 	BodyWait, Idle, Shutdown   time.Duration
 }
 
-// defaultLimits leaves at zero those that complete works out.
+// defaultLimits leaves at zero the limits that complete derives.
 var defaultLimits = Limits{
 	Limits: limit.Limits{
 		Connections: 2048, Requests: 2048, LargeHeads: 64, PendingConnections: 1024,
@@ -29,7 +29,7 @@ var defaultLimits = Limits{
 	BodyWait: 2 * time.Minute, Idle: 30 * time.Minute, Shutdown: 10 * time.Second,
 }
 
-// complete has some limits follow others, so that raising one key is enough.
+// complete derives unset limits from related ones, so that raising one key is enough.
 func (l *Limits) complete() {
 	const huge = 1 << 60
 	times := func(factor, value int64) int64 { return factor * min(value, huge) }

@@ -21,11 +21,11 @@ type Mission struct {
 	// Name is what the store knows the entry by: its address, or else its token
 	// file as it was written, which is the same on every machine of a fleet.
 	Name string
-	// Entry places an error in the config.
+	// Entry gives an error its file and line.
 	Entry yamlfile.Node
 }
 
-func (c *Config) readMissions(list yamlfile.Node) error {
+func (c reader) readMissions(list yamlfile.Node) error {
 	sources, tokenFiles := map[netip.Addr]int{}, map[string]int{}
 	return list.Each(func(n yamlfile.Node) error {
 		if len(c.Missions) == maxMissions {
@@ -50,7 +50,7 @@ func (c *Config) readMissions(list yamlfile.Node) error {
 	})
 }
 
-func (c *Config) readMission(n yamlfile.Node) (Mission, error) {
+func (c reader) readMission(n yamlfile.Node) (Mission, error) {
 	m := Mission{Generation: 1, Entry: n}
 	err := n.Decode(yamlfile.Fields{
 		"file":       yamlfile.Into(&m.File, yamlfile.Parsed(c.parsePath)),

@@ -83,7 +83,7 @@ func parseRange(text string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
-func (c *Config) readUpstream(n yamlfile.Node) error {
+func (c reader) readUpstream(n yamlfile.Node) error {
 	const dnsPort = 53
 	err := n.Decode(yamlfile.Fields{
 		"ca_files":      func(list yamlfile.Node) error { return list.Each(c.readRoots) },
@@ -98,7 +98,7 @@ func (c *Config) readUpstream(n yamlfile.Node) error {
 	return err
 }
 
-func (c *Config) readRoots(n yamlfile.Node) error {
+func (c reader) readRoots(n yamlfile.Node) error {
 	path, err := yamlfile.Parsed(c.parsePath)(n)
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func (c *Config) readRoots(n yamlfile.Node) error {
 	return nil
 }
 
-func (c *Config) readPins(n yamlfile.Node) error {
+func (c reader) readPins(n yamlfile.Node) error {
 	entries, err := n.Entries()
 	c.Upstream.Pins = map[mission.Host]netip.AddrPort{}
 	for _, entry := range entries {

@@ -10,7 +10,7 @@ import (
 )
 
 // loadProfiles adds the profiles' default credentials to the config's own.
-func (c *Config) loadProfiles() (err error) {
+func (c reader) loadProfiles() (err error) {
 	if c.Profiles, err = registry.LoadProfiles(c.profilesDir); err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (c *Config) loadProfiles() (err error) {
 	return nil
 }
 
-func (c *Config) addDefault(entry yamlfile.Entry) error {
+func (c reader) addDefault(entry yamlfile.Entry) error {
 	standard, err := c.readCredential(entry.Value)
 	switch own, defined := c.Credentials[entry.Name]; {
 	case !defined:

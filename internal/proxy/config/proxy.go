@@ -17,7 +17,7 @@ import (
 // No error about the proxy repeats its URL, which may hold a password.
 
 // readProxy takes a URL alone, or a mapping that has one.
-func (c *Config) readProxy(n yamlfile.Node) (err error) {
+func (c reader) readProxy(n yamlfile.Node) (err error) {
 	p := &dnsguard.Proxy{Resolves: dnsguard.ResolvesExact}
 	var address, username string
 	if n.IsMapping() {
@@ -77,7 +77,7 @@ func completeProxyLogin(p *dnsguard.Proxy, username string) error {
 	return nil
 }
 
-// CheckProxyPassword fails if the password's file is not there, where an agent could supply it.
+// CheckProxyPassword fails if the password's file is missing, because an agent could then create it.
 func (c *Config) CheckProxyPassword() error {
 	if p := c.Upstream.Proxy; p != nil && p.PasswordFrom.File != "" {
 		if _, err := os.Stat(p.PasswordFrom.File); err != nil {

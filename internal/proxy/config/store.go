@@ -20,7 +20,7 @@ const maxPasswordBytes = 64 << 10
 
 // Store says where the shared state is. The zero value is SQLite in the state directory.
 type Store struct {
-	// url may hold a password. Address is fit to print.
+	// url may contain a password. Address is safe to print.
 	url     string
 	Address store.Address
 
@@ -30,7 +30,7 @@ type Store struct {
 // IsFleet reports a store in PostgreSQL.
 func (s Store) IsFleet() bool { return s.url != "" }
 
-func (c *Config) readStore(n yamlfile.Node) (err error) {
+func (c reader) readStore(n yamlfile.Node) (err error) {
 	s := &c.Store
 	if !n.IsMapping() {
 		err = s.readURL(n)
@@ -54,7 +54,7 @@ func (s *Store) readURL(n yamlfile.Node) (err error) {
 	return n.Wrap(err)
 }
 
-func (c *Config) readStorePassword(n yamlfile.Node) error {
+func (c reader) readStorePassword(n yamlfile.Node) error {
 	source, err := c.readPassword(n)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (c *Config) readStorePassword(n yamlfile.Node) error {
 
 // guardStore keeps from an agent whatever would let it into the database, where it
 // could write itself any Mission. The sandbox hides ~/.pgpass and PGPASSFILE by itself.
-func (c *Config) guardStore() {
+func (c reader) guardStore() {
 	s := c.Store
 	inHome := func(name string) string {
 		path, _ := c.parsePath("~/" + name) // "" without a home

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -104,4 +107,10 @@ var scriptName = lazy.Regexp(`^((\.{1,2}|~)/[\w./-]+|[\w./-]+\.(sh|py|js))$`)
 
 func shellWords(command []string) []string {
 	return strings.FieldsFunc(strings.Join(command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"';|&()`", r) })
+}
+
+// WouldCreateCA reports whether OpenCA would make a new CA instead of loading one.
+func (c *Config) WouldCreateCA(stateDir string) bool {
+	_, err := os.Stat(filepath.Join(c.KeysDir(stateDir), "ca.pem"))
+	return c.caCert == "" && errors.Is(err, fs.ErrNotExist)
 }
