@@ -31,7 +31,7 @@ type Options struct {
 	// KeysDir holds the key file, which several logs may share.
 	KeysDir string
 	// Name identifies the log to the Anchor. It must be the same for every
-	// process of Dir, for good, and differ from that of any other directory.
+	// process of Dir, must never change, and must differ from any other directory's.
 	Name   string
 	Anchor Anchor
 	Logger *zap.Logger

@@ -67,7 +67,8 @@ func newBody(now time.Time, eventType, missionID string, members []byte) body {
 
 func timestamp(t time.Time) string { return string(appendTimestamp(nil, t)) }
 
-// appendTimestamp writes microseconds at a fixed width, which no quick layout of package time does.
+// appendTimestamp writes microseconds at a fixed width, by hand, because package time
+// has no fast path for such a layout.
 func appendTimestamp(to []byte, t time.Time) []byte {
 	to = t.UTC().AppendFormat(to, time.RFC3339)
 	point := len(to) - len("Z")
@@ -83,7 +84,8 @@ func appendQuoted(to []byte, s string) []byte {
 	return to
 }
 
-// A record's own members are looked for below, and no other repeated name could pass for one.
+// repeatedNames skips the costly check for duplicates. Only a duplicate of one of the
+// log's own members could mislead a reader, and findOwnName looks for those.
 var repeatedNames = jsontext.AllowDuplicateNames(true)
 
 // flatten returns an object's members, compact and without the braces.
@@ -95,11 +97,11 @@ func flatten(object []byte) ([]byte, error) {
 	if !value.IsValid(repeatedNames) || value.Kind() != '{' {
 		return nil, errors.New("its members must be one JSON object in UTF-8")
 	}
-	own, isCompact := inspect(value)
+	own, isCompact := findOwnName(value)
 	if !isCompact {
 		value = value.Clone()
 		_ = value.Compact() // it is valid
-		own, _ = inspect(value)
+		own, _ = findOwnName(value)
 	}
 	if own != "" {
 		return nil, fmt.Errorf("the member name %q is the log's own; rename or nest it", own)
@@ -107,9 +109,9 @@ func flatten(object []byte) ([]byte, error) {
 	return value[1 : len(value)-1], nil
 }
 
-// inspect looks through a valid object for a name that a reader could take for one of the
+// findOwnName looks through a valid object for a name that a reader could take for one of the
 // chain's: encoding/json, for one, ignores case. It stops at any space between tokens.
-func inspect(object []byte) (own string, isCompact bool) {
+func findOwnName(object []byte) (own string, isCompact bool) {
 	depth := 0
 	for i := 0; i < len(object); i++ {
 		switch object[i] {
@@ -136,7 +138,7 @@ func isOwnName(quoted []byte) bool {
 		decoded, _ := unquote(quoted)
 		name = []byte(decoded)
 	}
-	// Some letters fold to ASCII from more bytes, so it is letters that are counted.
+	// Lengths are compared in letters, because some letters of several bytes fold to ASCII.
 	letters := utf8.RuneCount(name)
 	return slices.ContainsFunc(ownMembers, func(own string) bool { return len(own) == letters && bytes.EqualFold(name, []byte(own)) })
 }

@@ -38,8 +38,8 @@ type tip struct {
 	keyID  string // the head's MAC key; "" if the next record follows none
 }
 
-// extend writes records and fsyncs them. If only the fsync fails they are
-// placed all the same, and must not be offered again.
+// extend writes records and fsyncs them. If only the fsync fails, placed is true: the
+// records are in the file, and the caller must not pass them again.
 func (c *chain) extend(bodies []body) (placed bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -50,7 +50,7 @@ func (c *chain) extend(bodies []body) (placed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	// Outside the lock, or one busy process would hardly ever let go of it.
+	// The fsync is outside the directory's lock, so that a busy process does not starve others.
 	if err := syncAndClose(file); err != nil {
 		c.unsynced = c.buffer
 		return true, err
@@ -80,7 +80,7 @@ func (c *chain) place(bodies []body) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	head := c.seal(at, bodies...)
+	head := c.encodeLines(at, bodies...)
 	if _, err := file.WriteAt(c.buffer, at.offset); err != nil {
 		// All or nothing, so that a retry repeats no record.
 		return nil, errors.Join(err, file.Truncate(at.offset), file.Close())
@@ -89,10 +89,10 @@ func (c *chain) place(bodies []body) (*os.File, error) {
 	return file, nil
 }
 
-// reconcile makes sure that the log either holds the checkpointed record or
-// says that it does not. Only then may the returned head replace the checkpoint.
+// reconcile makes sure that the log either has the checkpointed record or
+// records a break. Only then may the returned head replace the checkpoint.
 // It also looks for writers that died, which would cost too much at every write.
-func (c *chain) reconcile(anchored mark) (mark, error) {
+func (c *chain) reconcile(checkpointed mark) (mark, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.resync(); err != nil {
@@ -103,7 +103,7 @@ func (c *chain) reconcile(anchored mark) (mark, error) {
 		return mark{}, err
 	}
 	defer unlock()
-	at, err := c.findTip(anchored)
+	at, err := c.findTip(checkpointed)
 	if err == nil {
 		_, err = c.recordCrash(at, nil)
 	}
@@ -123,10 +123,10 @@ func (c *chain) lock() (unlock func(), err error) {
 	return lockDir(context.Background(), filelock.Wait, c.dir, filelock.Exclusive, c.tuning.lockWait)
 }
 
-// seal fills the buffer with the lines for a tip, and returns the head they make.
+// encodeLines fills the buffer with the lines for a tip, and returns the head they make.
 // Whoever first uses a new key records the rotation, so none goes unrecorded if
 // the process that made the key dies, or belongs to another log.
-func (c *chain) seal(at tip, bodies ...body) mark {
+func (c *chain) encodeLines(at tip, bodies ...body) mark {
 	head, keyID := at.head, c.keys.set.CurrentMAC
 	if at.keyID != "" && at.keyID != keyID {
 		bodies = append([]body{rotationBody(time.Now(), at.keyID, c.keys.set)}, bodies...)

@@ -7,28 +7,28 @@ import (
 	"go.uber.org/zap"
 )
 
-// sealer gives the chain's head to the Anchor. One goroutine uses it at a time,
+// checkpointer gives the chain's head to the Anchor. One goroutine uses it at a time,
 // and holds no lock while it calls the Anchor.
-type sealer struct {
+type checkpointer struct {
 	options Options
 	chain   *chain
 	keys    *keyring // its own copy, so that it need not share the chain's lock
 
-	sealed  uint64 // the highest seq that this process has saved
+	saved   uint64 // the highest seq that this process has saved
 	failing bool
 }
 
 // tick reports a run of failures once. The next tick tries again.
-func (s *sealer) tick(ctx context.Context) {
-	err := s.seal(ctx)
+func (s *checkpointer) tick(ctx context.Context) {
+	err := s.save(ctx)
 	if err != nil && !s.failing && ctx.Err() == nil {
 		s.options.Logger.Warn("audit checkpoint is not saved; a cut of the newest records would not show", zap.Error(err))
 	}
 	s.failing = err != nil
 }
 
-func (s *sealer) seal(ctx context.Context) error {
-	if s.chain.durableSeq() <= s.sealed {
+func (s *checkpointer) save(ctx context.Context) error {
+	if s.chain.durableSeq() <= s.saved {
 		return nil
 	}
 	// The checkpoint may be another process's, and the only evidence of records
@@ -38,11 +38,11 @@ func (s *sealer) seal(ctx context.Context) error {
 		return err
 	}
 	s.keys.refresh()
-	anchored, err := parseCheckpoint(s.keys, s.options.Name, stored)
+	checkpointed, err := parseCheckpoint(s.keys, s.options.Name, stored)
 	if err != nil {
 		return err
 	}
-	head, err := s.chain.reconcile(anchored)
+	head, err := s.chain.reconcile(checkpointed)
 	if err != nil {
 		return err
 	}
@@ -55,6 +55,6 @@ func (s *sealer) seal(ctx context.Context) error {
 	if err := saveCheckpoint(ctx, s.options, head.Seq, signed); err != nil {
 		return err
 	}
-	s.sealed = head.Seq
+	s.saved = head.Seq
 	return nil
 }

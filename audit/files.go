@@ -145,7 +145,7 @@ func (s scanner) next() (line, error) {
 	}
 }
 
-// listing spares each commit from reading a directory that grows for good.
+// listing caches the list of files, so that a commit need not read a directory that only grows.
 type listing struct {
 	files []uint64
 	// changed is the directory's time of change when it was read. It is zero if that was so

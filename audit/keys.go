@@ -63,8 +63,8 @@ func openKeyring(dir string, hasHistory bool) (*keyring, error) {
 
 func (k *keyring) reload() error { return k.adopt(keyfile.Load(k.path)) }
 
-// refresh picks up a rotation, for the price of a stat. The keys in hand still
-// serve if the file cannot be read. Each rotation makes the file longer, so a
+// refresh picks up a rotation, and costs one stat if there was none. The loaded keys
+// stay in use if the file cannot be read. Each rotation makes the file longer, so a
 // reused inode and a coarse clock cannot hide one.
 func (k *keyring) refresh() {
 	info, err := os.Stat(k.path)
@@ -106,8 +106,8 @@ func (s keySet) valid() bool {
 
 func generateKeys() ([]byte, error) { return keySet{}.successor() }
 
-// successor returns a key file with new current keys, in which those of s can
-// only verify signatures. MAC keys have no public part, so they stay whole.
+// successor returns a key file with new current keys. The signing keys of s lose their
+// private parts. Its MAC keys are kept, because verifying needs them.
 func (s keySet) successor() ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -141,7 +141,7 @@ func randomBytes(n int) []byte {
 	return b
 }
 
-// authenticate parses a line and checks its MAC against the keys in hand.
+// authenticate parses a line and checks its MAC against the loaded keys.
 func (k *keyring) authenticate(line []byte) (record, error) {
 	r, err := parseLine(line)
 	if err != nil {

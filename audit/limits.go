@@ -14,7 +14,7 @@ const (
 
 // Waits. docs/audit-chain.md lists them.
 const (
-	lingerTime     = 20 * time.Millisecond // lets appended records share one fsync
+	batchWait      = 20 * time.Millisecond // lets appended records share one fsync
 	retryInterval  = 100 * time.Millisecond
 	followInterval = 50 * time.Millisecond
 	queueWait      = 5 * time.Second

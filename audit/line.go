@@ -71,7 +71,7 @@ func (r record) matches(key hash.Hash) bool {
 }
 
 // parseLine reads the chain's own members from a line without its newline. The
-// event's members are left unread: the MAC vouches for them.
+// event's members are left unread: the MAC covers them.
 func parseLine(line []byte) (record, error) {
 	if bytes.HasPrefix(line, []byte(`{"v":`)) && !bytes.HasPrefix(line, []byte(`{"v":1,`)) {
 		return record{}, errVersion

@@ -18,13 +18,13 @@ func sealedLine(b body) []byte {
 
 // FuzzParseLine shows that no input panics, and that only the sealed line passes as sealed.
 func FuzzParseLine(f *testing.F) {
-	sealed := sealedLine(newBody(time.Unix(0, 0), "decision", `m"1`, []byte(`"a":[1]`)))
-	for _, seed := range [][]byte{sealed, sealed[:len(sealed)/2], sealed[len(sealed)-trailerBytes:], []byte(`{"v":2,`), nil} {
+	saved := sealedLine(newBody(time.Unix(0, 0), "decision", `m"1`, []byte(`"a":[1]`)))
+	for _, seed := range [][]byte{saved, saved[:len(saved)/2], saved[len(saved)-trailerBytes:], []byte(`{"v":2,`), nil} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, line []byte) {
 		r, err := parseLine(line)
-		if passes := err == nil && r.matches(hmac.New(sha256.New, []byte("key"))); passes != bytes.Equal(line, sealed) {
+		if passes := err == nil && r.matches(hmac.New(sha256.New, []byte("key"))); passes != bytes.Equal(line, saved) {
 			t.Fatalf("passes = %t for %q", passes, line)
 		}
 	})

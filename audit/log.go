@@ -14,13 +14,13 @@ var errCommitSlow = errors.New("audit record did not reach the disk in time; che
 
 // Log writes to a directory's chain. It is safe for concurrent use, and must
 // be closed. It delays Ctrl-Z while it has the directory's lock, so it must not
-// be called by one who is delaying Ctrl-Z already.
+// be called from code that is already delaying Ctrl-Z.
 type Log struct {
-	queue    *queue
-	repeats  *repeats
-	writer   *writer
-	sealer   *sealer
-	presence *presence
+	queue        *queue
+	repeats      *repeats
+	writer       *writer
+	checkpointer *checkpointer
+	writerFile   *writerFile
 
 	stop    context.CancelFunc // ends the workers
 	workers sync.WaitGroup
@@ -45,23 +45,23 @@ func open(o Options, t tuning) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the audit log: %w", err)
 	}
-	present, err := c.announce()
+	present, err := c.registerWriter()
 	if err != nil {
 		return nil, fmt.Errorf("open the audit log: %w", err)
 	}
 	q := newQueue()
 	l := &Log{
-		presence: present,
-		queue:    q,
-		repeats:  &repeats{missions: map[string]*missionTally{}},
-		writer:   &writer{queue: q, chain: c, logger: o.Logger},
-		sealer:   &sealer{options: o, chain: c, keys: &keyring{path: c.keys.path, set: c.keys.set}},
+		writerFile:   present,
+		queue:        q,
+		repeats:      &repeats{missions: map[string]*missionTally{}},
+		writer:       &writer{queue: q, chain: c, logger: o.Logger},
+		checkpointer: &checkpointer{options: o, chain: c, keys: &keyring{path: c.keys.path, set: c.keys.set}},
 	}
 	l.close = sync.OnceValue(l.shutDown)
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
 	l.workers.Go(func() { l.writer.run(ctx.Done()) })
-	l.workers.Go(func() { every(ctx, t.checkpointInterval, l.sealer.tick) })
+	l.workers.Go(func() { every(ctx, t.checkpointInterval, l.checkpointer.tick) })
 	l.workers.Go(func() { every(ctx, t.summaryInterval, l.summarize) })
 	return l, nil
 }
@@ -81,12 +81,12 @@ func joinChain(o Options, t tuning) (*chain, error) {
 	if err != nil {
 		return nil, err
 	}
-	anchored, err := parseCheckpoint(keys, o.Name, stored)
+	checkpointed, err := parseCheckpoint(keys, o.Name, stored)
 	if err != nil {
 		return nil, err
 	}
 	c := &chain{dir: o.Dir, tuning: t, logger: o.Logger, keys: keys}
-	_, err = c.reconcile(anchored)
+	_, err = c.reconcile(checkpointed)
 	return c, err
 }
 
@@ -164,7 +164,7 @@ func (l *Log) count(missionID string, k kind, size int, now time.Time) (counted 
 	return !listed && err == nil, err
 }
 
-// summarize leaves the counts where they are while the log cannot take them.
+// summarize writes the counts of repeated events, or keeps them while the log cannot be written.
 func (l *Log) summarize(context.Context) {
 	if l.queue.refusal() == nil {
 		l.queue.force(l.repeats.summarize(time.Now()))
@@ -185,10 +185,10 @@ func (l *Log) shutDown() error {
 	l.writer.flush()
 	var lost error
 	if l.writer.cause != nil {
-		lost = fmt.Errorf("audit log closed with %d records unwritten: %w; free space or mend the cause", len(l.writer.owed), l.writer.cause)
+		lost = fmt.Errorf("audit log closed with %d records unwritten: %w; free space or mend the cause", len(l.writer.unwritten), l.writer.cause)
 	}
-	// A writer that lost records leaves as a crashed one does, so that the chain will say so.
-	return errors.Join(lost, l.sealer.seal(context.Background()), l.presence.leave(lost == nil))
+	// A writer that lost records keeps its file, so that the next writer records a crash.
+	return errors.Join(lost, l.checkpointer.save(context.Background()), l.writerFile.close(lost == nil))
 }
 
 func every(ctx context.Context, interval time.Duration, do func(context.Context)) {

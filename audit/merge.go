@@ -8,13 +8,13 @@ import (
 
 // ReadAll is [Read] for several logs, and tells each which of dirs a record is from.
 // Each log keeps its own order; between logs, the earlier time goes first, which is as
-// good as the writers' clocks. Under Follow, that holds among the records of one look.
+// good as the writers' clocks. Under Follow, each poll is ordered by itself.
 func ReadAll(ctx context.Context, dirs []string, q Query, each func(log int, e Entry) error) error {
 	readers := make([]*reader, len(dirs))
 	for i, dir := range dirs {
 		readers[i] = &reader{dir: dir, query: q, scanner: newScanner()}
 	}
-	err := q.look(ctx, func() error { return merge(ctx, readers, each) })
+	err := q.poll(ctx, func() error { return merge(ctx, readers, each) })
 	for _, r := range readers {
 		if r.broken != nil && errors.Is(err, ctx.Err()) {
 			return r.broken
@@ -23,7 +23,7 @@ func ReadAll(ctx context.Context, dirs []string, q Query, each func(log int, e E
 	return err
 }
 
-// merge holds one record of each log at a time.
+// merge keeps only one record of each log in memory.
 func merge(ctx context.Context, readers []*reader, each func(int, Entry) error) error {
 	heads := make([]head, len(readers))
 	for i, r := range readers {
@@ -65,17 +65,17 @@ func (h *head) advance() (err error) {
 	return err
 }
 
-var errEnough = errors.New("no more records are wanted")
+var errStopped = errors.New("no more records are wanted")
 
 func (r *reader) entries(ctx context.Context) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		r.each = func(e Entry) error {
 			if !yield(e, nil) {
-				return errEnough
+				return errStopped
 			}
 			return nil
 		}
-		if err := r.catchUp(ctx); err != nil && !errors.Is(err, errEnough) {
+		if err := r.catchUp(ctx); err != nil && !errors.Is(err, errStopped) {
 			yield(Entry{}, err)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
-// The name lies among the records, so that a copy of the log says whose it is. It needs
+// The name's file is beside the records, so that a copy of the log includes it. It needs
 // no protection: under another name, the log does not match the checkpoint.
 const (
 	nameFileName = "name"
@@ -42,7 +42,7 @@ func Name(dir string) (string, error) {
 }
 
 // EnsureName returns a name for [Options] that no other log has. It is made on first
-// use, from the host's, and stays when that changes.
+// use, from the host name, and does not change with it.
 func EnsureName(dir string) (string, error) {
 	if name, err := Name(dir); name != "" || err != nil {
 		return name, err

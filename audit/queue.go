@@ -15,7 +15,7 @@ var (
 // job is records that must be adjacent in the log.
 type job struct {
 	bodies []body
-	// done, if set, has room for the outcome. A job without it was acknowledged
+	// done, if set, is buffered and receives the outcome. A job without it was acknowledged
 	// when it was queued, and is kept until it is written.
 	done chan error
 }
@@ -101,7 +101,7 @@ func (q *queue) addLocked(j job) {
 	}
 }
 
-// refusal says why no job is accepted now, if that is so.
+// refusal returns why jobs are refused at present, or nil.
 func (q *queue) refusal() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -101,8 +101,8 @@ func (r *reader) skip(why error) {
 	}
 }
 
-// look reads once or, under Follow, again and again until an error or the end of ctx.
-func (q Query) look(ctx context.Context, read func() error) error {
+// poll reads once or, under Follow, again and again until an error or the end of ctx.
+func (q Query) poll(ctx context.Context, read func() error) error {
 	err := read()
 	for err == nil && q.Follow {
 		select {

@@ -14,6 +14,35 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
+// findTip checks the end of the log against what this process saw before and
+// against a checkpoint, and records any crash or break. The lock must be held.
+func (c *chain) findTip(checkpointed mark) (tip, error) {
+	c.keys.refresh()
+	files, err := c.listing.of(c.dir)
+	if err != nil {
+		return tip{}, err
+	}
+	reader := tipReader{c.dir, c.keys}
+	at, torn, err := reader.readTip(files)
+	if err == nil {
+		err = reader.requireRecord(checkpointed, at.head, files)
+	}
+	if err == nil {
+		err = reader.requireRecord(c.seen, at.head, files)
+	}
+	if found := damage(""); errors.As(err, &found) {
+		return c.recordBreak(found, files, max(at.head.Seq, checkpointed.Seq, c.seen.Seq))
+	}
+	if err != nil {
+		return tip{}, err
+	}
+	c.seen = at.head
+	if len(torn) > 0 {
+		return c.recordCrash(at, torn)
+	}
+	return at, nil
+}
+
 // crash is the members of a log_crash record.
 type crash struct {
 	Writers    []deadWriter `json:"writers,omitempty"`
@@ -22,7 +51,7 @@ type crash struct {
 }
 
 // recordCrash records the writers that have died, if any, in place of the torn
-// line, if any. Their files go last: a second crash may repeat the record, but
+// line, if any. Their files are removed last: a second crash may repeat the record, but
 // cannot lose it.
 func (c *chain) recordCrash(at tip, torn []byte) (tip, error) {
 	dead, err := findDeadWriters(c.dir)
@@ -41,7 +70,7 @@ func (c *chain) recordCrash(at tip, torn []byte) (tip, error) {
 		return tip{}, err
 	}
 	c.logger.Warn("a process ended without closing the audit log; the crash is recorded", zap.Uint64("seq", at.head.Seq))
-	return at, forgetWriters(c.dir, found.Writers)
+	return at, removeWriterFiles(c.dir, found.Writers)
 }
 
 // writeOwn writes and fsyncs the log's own records while the lock is held. It
@@ -56,7 +85,7 @@ func (c *chain) writeOwn(at tip, bodies ...body) (tip, error) {
 	if err != nil {
 		return tip{}, errors.Join(err, file.Close())
 	}
-	head := c.seal(at, bodies...)
+	head := c.encodeLines(at, bodies...)
 	if _, err = file.WriteAt(c.buffer, at.offset); err == nil {
 		size = head.End
 	}
@@ -71,8 +100,8 @@ func (c *chain) writeOwn(at tip, bodies ...body) (tip, error) {
 // until someone restored a backup that may not exist.
 //
 // The record is numbered past all that is known to have existed. So the next
-// checkpoint outranks the old one and covers the break, which can then be
-// removed only by making another.
+// checkpoint replaces the old one and covers the break. Removing the break's record
+// would then show as another break.
 func (c *chain) recordBreak(found damage, files []uint64, highest uint64) (tip, error) {
 	if len(files) > 0 {
 		last, err := c.lastPossibleSeq(files[len(files)-1])
@@ -85,7 +114,7 @@ func (c *chain) recordBreak(found damage, files []uint64, highest uint64) (tip, 
 		return tip{}, fmt.Errorf("%s has a number that no log reaches; move it away", filePath(c.dir, highest))
 	}
 	at := tip{head: mark{Seq: highest, MAC: genesis}, file: highest + 1}
-	head := c.seal(at, newBody(time.Now(), typeBreak, "", fmt.Appendf(nil, `"reason":%s`, quote(string(found)))))
+	head := c.encodeLines(at, newBody(time.Now(), typeBreak, "", fmt.Appendf(nil, `"reason":%s`, quote(string(found)))))
 	// Whole or not at all: an empty file here would look like further damage.
 	if err := keyfile.Replace(filePath(c.dir, at.file), c.buffer); err != nil {
 		return tip{}, err
@@ -113,8 +142,8 @@ func (c *chain) advance(head mark) tip {
 	return tip{head: head, file: head.File, offset: head.End, keyID: c.keys.set.CurrentMAC}
 }
 
-// outageBody records that writes failed. Until it can be written it is also the
-// probe that finds out when they work again.
+// outageBody records that writes failed. The writer keeps retrying this record, and so
+// finds out when they work again.
 func outageBody(now time.Time, cause error) body {
 	return newBody(now, typeOutage, "", fmt.Appendf(nil, `"reason":%s`, quote(cause.Error())))
 }

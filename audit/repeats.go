@@ -63,11 +63,11 @@ func (t *tally) summarize(out []body, missionID string, k kind, now time.Time) [
 
 type kind struct{ eventType, likeness string }
 
-// missionTally also counts the events whose kind found no room.
+// missionTally is a Mission's allowance. It also counts the events whose kind did not fit in the table.
 type missionTally struct {
 	tally
 	kinds map[kind]*kindTally
-	// paidKinds counts the kinds of its whole family, each of which gets its own summaries.
+	// paidKinds counts the kinds that draw on this allowance, across the whole family.
 	paidKinds int
 }
 
@@ -80,7 +80,7 @@ type kindTally struct {
 type repeats struct {
 	mu       sync.Mutex // guards what follows
 	missions map[string]*missionTally
-	// families holds the Missions that draw on another's allowance.
+	// families lists the Missions that draw on another's allowance.
 	families map[string]relation
 	kinds    int
 	closed   bool
@@ -90,8 +90,8 @@ type repeats struct {
 
 type relation struct {
 	family string
-	// holders counts the calls of Relate that have not ended.
-	holders int
+	// calls counts the calls of Relate that have not ended.
+	calls int
 }
 
 // Relate has a Mission's repeatable events draw on the allowance of its family's first
@@ -107,8 +107,8 @@ func (r *repeats) relate(missionID, family string, change int) {
 	if r.families == nil {
 		r.families = map[string]relation{}
 	}
-	if holders := r.families[missionID].holders + change; holders > 0 {
-		r.families[missionID] = relation{family, holders}
+	if calls := r.families[missionID].calls + change; calls > 0 {
+		r.families[missionID] = relation{family, calls}
 	} else {
 		delete(r.families, missionID)
 	}

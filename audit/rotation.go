@@ -24,8 +24,8 @@ func RotateKeys(ctx context.Context, o Options) (signingKeyID string, err error)
 	return signingKeyID, cmp.Or(err, l.Close())
 }
 
-// rotateKeys holds the log's lock from before the new keys exist until they are
-// on record, so that each of several rotations gets its own record.
+// rotateKeys holds the log's lock from before the new keys exist until the log
+// records them, so that each of several rotations gets its own record.
 func (c *chain) rotateKeys(ctx context.Context) (signingKeyID string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// seekBytes is how much of a file is read at a time when not reading on through it.
+// seekBytes is where a binary search stops, and the size of a backward read.
 const seekBytes = 64 << 10
 
 // ReadAfter is [Read] for the records that follow the one numbered seq. It finds its
@@ -29,7 +29,7 @@ func ReadAfter(ctx context.Context, dir string, seq uint64, q Query, each func(E
 	}
 	midFile, firstFile := r.offset > 0, filePath(dir, r.file)
 	if err == nil {
-		err = q.look(ctx, func() error { return r.catchUp(ctx) })
+		err = q.poll(ctx, func() error { return r.catchUp(ctx) })
 	}
 	if r.broken == nil {
 		return err
@@ -90,7 +90,7 @@ func (s snapshot) size(dir string, file uint64) (int64, error) {
 
 var errFound = errors.New("found")
 
-// seek halves its way to a short stretch of whole lines. The records before it are
+// seek finds a short range of whole lines by binary search. The records before it are
 // numbered below seq, and those after it from seq up.
 func (s snapshot) seek(dir string, seq uint64, lines scanner) (file uint64, from, to int64, err error) {
 	if len(s.files) == 0 {

@@ -10,7 +10,7 @@ import (
 )
 
 // snapshot is the part of the log that no writer will change again. Writers
-// take back a failed write, and replace a torn line, only under the lock, so a
+// undo a failed write, and replace a torn line, only under the lock, so a
 // reader needs it just long enough to see where the whole lines end.
 type snapshot struct {
 	files       []uint64

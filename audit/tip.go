@@ -15,41 +15,19 @@ type damage string
 
 func (d damage) Error() string { return string(d) }
 
-// findTip checks the end of the log against what this process saw before and
-// against a checkpoint, and records any crash or break. The lock must be held.
-func (c *chain) findTip(anchored mark) (tip, error) {
-	c.keys.refresh()
-	files, err := c.listing.of(c.dir)
-	if err != nil {
-		return tip{}, err
-	}
-	at, torn, err := c.readTip(files)
-	if err == nil {
-		err = c.requireRecord(anchored, at.head, files)
-	}
-	if err == nil {
-		err = c.requireRecord(c.seen, at.head, files)
-	}
-	if found := damage(""); errors.As(err, &found) {
-		return c.recordBreak(found, files, max(at.head.Seq, anchored.Seq, c.seen.Seq))
-	}
-	if err != nil {
-		return tip{}, err
-	}
-	c.seen = at.head
-	if len(torn) > 0 {
-		return c.recordCrash(at, torn)
-	}
-	return at, nil
+// tipReader examines the end of a log, and never writes to it. Its caller has the directory's lock.
+type tipReader struct {
+	dir  string
+	keys *keyring
 }
 
 // readTip finds the last record, and any torn line after it.
-func (c *chain) readTip(files []uint64) (at tip, torn []byte, err error) {
+func (r tipReader) readTip(files []uint64) (at tip, torn []byte, err error) {
 	at = tip{head: mark{MAC: genesis}, file: 1}
 	if len(files) == 0 {
 		return at, nil, nil
 	}
-	if at, torn, err = c.readEnd(files[len(files)-1]); err != nil {
+	if at, torn, err = r.readEnd(files[len(files)-1]); err != nil {
 		return tip{}, nil, err
 	}
 	if at.offset > 0 {
@@ -57,7 +35,7 @@ func (c *chain) readTip(files []uint64) (at tip, torn []byte, err error) {
 	}
 	// A crash or a full disk can leave the newest file without a record.
 	if len(files) > 1 {
-		before, _, err := c.readEnd(files[len(files)-2])
+		before, _, err := r.readEnd(files[len(files)-2])
 		if err != nil {
 			return tip{}, nil, err
 		}
@@ -71,8 +49,8 @@ func (c *chain) readTip(files []uint64) (at tip, torn []byte, err error) {
 
 // readEnd authenticates a file's last record. For a file without one, the head
 // is that of an empty log.
-func (c *chain) readEnd(file uint64) (at tip, torn []byte, err error) {
-	path := filePath(c.dir, file)
+func (r tipReader) readEnd(file uint64) (at tip, torn []byte, err error) {
+	path := filePath(r.dir, file)
 	t, err := readTail(path)
 	if errors.Is(err, errTooLong) {
 		return tip{}, nil, damagedEnd(path, err)
@@ -80,26 +58,26 @@ func (c *chain) readEnd(file uint64) (at tip, torn []byte, err error) {
 	if err != nil || t.last == nil {
 		return tip{head: mark{MAC: genesis}, file: file}, t.torn, err
 	}
-	r, err := c.keys.authenticate(t.last)
+	last, err := r.keys.authenticate(t.last)
 	if errors.Is(err, errUnknownKey) {
 		// Another process may have rotated the keys.
-		if err := c.keys.reload(); err != nil {
+		if err := r.keys.reload(); err != nil {
 			return tip{}, nil, err
 		}
-		r, err = c.keys.authenticate(t.last)
+		last, err = r.keys.authenticate(t.last)
 	}
 	if errors.Is(err, errUnknownKey) || errors.Is(err, errVersion) {
-		// More likely this process's fault than the log's, so it must not mark the log for good.
+		// This process more likely has the wrong keys or version, so no permanent break is recorded.
 		return tip{}, nil, fmt.Errorf("cannot continue %s: %w; mend that, or move the file away to carry on with a recorded break", path, err)
 	}
 	if err != nil {
 		return tip{}, nil, damagedEnd(path, err)
 	}
-	if r.Seq < file {
+	if last.Seq < file {
 		return tip{}, nil, damagedEnd(path, errors.New("the record belongs in an earlier file"))
 	}
-	head := mark{Seq: r.Seq, MAC: r.mac, File: file, End: t.end}
-	return tip{head: head, file: file, offset: t.end, keyID: r.keyID}, t.torn, nil
+	head := mark{Seq: last.Seq, MAC: last.mac, File: file, End: t.end}
+	return tip{head: head, file: file, offset: t.end, keyID: last.keyID}, t.torn, nil
 }
 
 func damagedEnd(path string, cause error) damage {
@@ -108,15 +86,15 @@ func damagedEnd(path string, cause error) damage {
 
 // requireRecord returns damage unless a record is still in its place, or a
 // break has been recorded since it was written.
-func (c *chain) requireRecord(want, head mark, files []uint64) error {
+func (r tipReader) requireRecord(want, head mark, files []uint64) error {
 	if want.Seq == 0 || want == head {
 		return nil
 	}
 	if want.Seq < head.Seq {
-		if held, err := c.holds(want); held || err != nil {
+		if found, err := r.hasRecord(want); found || err != nil {
 			return err
 		}
-		if broken, err := c.brokenSince(want.Seq, files); broken || err != nil {
+		if broken, err := r.brokenSince(want.Seq, files); broken || err != nil {
 			return err
 		}
 	}
@@ -129,25 +107,25 @@ func (c *chain) requireRecord(want, head mark, files []uint64) error {
 	return damage(fmt.Sprintf("record %d had been moved, removed or replaced", want.Seq))
 }
 
-func (c *chain) holds(want mark) (bool, error) {
+func (r tipReader) hasRecord(want mark) (bool, error) {
 	ending := appendEnding(nil, want.MAC)
-	found, err := readPart(filePath(c.dir, want.File), want.End-int64(len(ending)), len(ending))
+	found, err := readPart(filePath(r.dir, want.File), want.End-int64(len(ending)), len(ending))
 	return bytes.Equal(found, ending), err
 }
 
 // brokenSince needs only the first line of each file, since a break begins one.
-func (c *chain) brokenSince(seq uint64, files []uint64) (bool, error) {
+func (r tipReader) brokenSince(seq uint64, files []uint64) (bool, error) {
 	const breakBytes = 4096 // more than any log_break record
 	for _, file := range files {
 		if file <= seq {
 			continue
 		}
-		start, err := readPart(filePath(c.dir, file), 0, breakBytes)
+		start, err := readPart(filePath(r.dir, file), 0, breakBytes)
 		if err != nil {
 			return false, err
 		}
 		first, _, _ := bytes.Cut(start, []byte("\n"))
-		if r, err := c.keys.authenticate(first); err == nil && r.Type == typeBreak && r.Seq == file {
+		if rec, err := r.keys.authenticate(first); err == nil && rec.Type == typeBreak && rec.Seq == file {
 			return true, nil
 		}
 	}

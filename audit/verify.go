@@ -15,13 +15,13 @@ type Report struct {
 	// Checkpoint is the seq of the anchored checkpoint, or 0 without one. A cut
 	// after that record would not show.
 	Checkpoint uint64 `json:"checkpoint"`
-	// SignedCheckpoint is that checkpoint as the Anchor holds it.
+	// SignedCheckpoint is that checkpoint as the Anchor stores it.
 	SignedCheckpoint string `json:"signed_checkpoint,omitempty"`
 	// Crashes counts the writers that the log records as having died.
 	Crashes int `json:"crashes"`
 	// UnrecordedCrashes counts those that the next writer will record.
 	UnrecordedCrashes int `json:"unrecorded_crashes"`
-	// TornBytes is the length of a torn last line that no writer has met yet.
+	// TornBytes is the length of a torn last line that no writer has recorded yet.
 	TornBytes int `json:"torn_bytes"`
 	Files     int `json:"files"`
 	// Breaks lists the first 100 faults, in the order in which they were found.
@@ -79,13 +79,13 @@ func VerifyEach(ctx context.Context, o Options, each func(Entry) error) (Report,
 		return Report{}, err
 	}
 	v := verifier{keys: keys, path: o.Dir, next: 1, prev: genesis, each: each, usedKeys: map[string]bool{}}
-	if v.anchored, err = parseCheckpoint(keys, o.Name, stored); err != nil {
+	if v.checkpointed, err = parseCheckpoint(keys, o.Name, stored); err != nil {
 		v.report.Breaks = []BrokenError{{File: o.Dir, Reason: err.Error()}}
 	} else {
 		v.report.SignedCheckpoint = stored
 	}
 	v.report.UnrecordedCrashes = max(view.deadWriters, min(1, view.tornBytes))
-	v.report.Checkpoint, v.report.Files, v.report.TornBytes = v.anchored.Seq, len(view.files), view.tornBytes
+	v.report.Checkpoint, v.report.Files, v.report.TornBytes = v.checkpointed.Seq, len(view.files), view.tornBytes
 	if err := v.checkFiles(ctx, o.Dir, view); err != nil {
 		return v.report, err
 	}
@@ -98,10 +98,10 @@ func VerifyEach(ctx context.Context, o Options, each func(Entry) error) (Report,
 }
 
 type verifier struct {
-	keys     *keyring
-	anchored mark
-	report   Report
-	each     func(Entry) error
+	keys         *keyring
+	checkpointed mark
+	report       Report
+	each         func(Entry) error
 
 	keyID    string // the MAC key of the last good record
 	usedKeys map[string]bool
@@ -182,23 +182,23 @@ func (v *verifier) checkContent(r record) {
 	switch r.Type {
 	case typeCrash:
 		var members crash
-		_ = json.Unmarshal(r.Line, &members) // the crash stands without its writers
+		_ = json.Unmarshal(r.Line, &members) // it counts as a crash even if this fails
 		v.report.Crashes += max(1, len(members.Writers))
 	case typeBreak:
 		var members struct{ Reason string }
-		_ = json.Unmarshal(r.Line, &members) // the break stands without its reason
+		_ = json.Unmarshal(r.Line, &members) // it counts as a break even if this fails
 		v.fault(fmt.Sprintf("at %s a writer found that %s", timestamp(r.Time), members.Reason))
 	}
-	if r.Seq == v.anchored.Seq && r.mac != v.anchored.MAC {
+	if r.Seq == v.checkpointed.Seq && r.mac != v.checkpointed.MAC {
 		v.fault("the record is not the one that the checkpoint signed: the log was replaced")
 	}
 }
 
 func (v *verifier) checkEnd() {
-	if v.next > v.anchored.Seq {
+	if v.next > v.checkpointed.Seq {
 		return
 	}
-	missing := span(v.next, v.anchored.Seq) + " checkpointed but missing"
+	missing := span(v.next, v.checkpointed.Seq) + " checkpointed but missing"
 	if v.report.Files == 0 {
 		v.fault(missing + ": the log was deleted")
 		return

@@ -98,7 +98,7 @@ func TestTamperingIsReportedAndNoWriterHidesIt(t *testing.T) {
 			session(t, o, threeToAFile, 1)
 			second, _ := broken(t, o)
 			if second.Checkpoint != first.Checkpoint+1 || len(second.Breaks) != len(first.Breaks) {
-				t.Errorf("the log did not settle: %+v, then %+v", first, second)
+				t.Errorf("the log did not become stable: %+v, then %+v", first, second)
 			}
 		})
 	}

@@ -14,8 +14,8 @@ type writer struct {
 	chain  *chain
 	logger *zap.Logger
 
-	cause error  // of the last write's failure
-	owed  []body // acknowledged, and not yet in the file
+	cause     error  // of the last write's failure
+	unwritten []body // acknowledged, and not yet in the file
 }
 
 func (w *writer) run(stop <-chan struct{}) {
@@ -28,7 +28,7 @@ func (w *writer) run(stop <-chan struct{}) {
 func (w *writer) await(stop <-chan struct{}) bool {
 	pause := retryInterval
 	if w.cause == nil {
-		pause = lingerTime
+		pause = batchWait
 		select {
 		case <-w.queue.ready:
 		case <-stop:
@@ -48,7 +48,7 @@ func (w *writer) await(stop <-chan struct{}) bool {
 
 func (w *writer) flush() {
 	jobs := w.queue.take()
-	bodies := w.owed
+	bodies := w.unwritten
 	for _, j := range jobs {
 		bodies = append(bodies, j.bodies...)
 	}
@@ -57,14 +57,14 @@ func (w *writer) flush() {
 	}
 	placed, err := w.chain.extend(bodies)
 	if placed {
-		w.owed = nil
+		w.unwritten = nil
 	}
 	for _, j := range jobs {
 		if !placed && j.done == nil {
-			w.owed = append(w.owed, j.bodies...)
+			w.unwritten = append(w.unwritten, j.bodies...)
 		}
 	}
-	// Before the answers, so that one who has seen a Commit fail sees Append fail too.
+	// The failure is noted first, so that a caller whose Commit failed sees Append fail too.
 	err = w.noteOutcome(err)
 	for _, j := range jobs {
 		if j.done != nil {
@@ -85,8 +85,8 @@ func (w *writer) noteOutcome(cause error) (failure error) {
 	}
 	if cause != nil {
 		failure = fmt.Errorf("audit log cannot be written: %w; free space or mend the cause, and it resumes by itself", cause)
-		if !wasFailing || len(w.owed) == 0 {
-			w.owed = append(w.owed, outageBody(time.Now(), cause))
+		if !wasFailing || len(w.unwritten) == 0 {
+			w.unwritten = append(w.unwritten, outageBody(time.Now(), cause))
 		}
 	}
 	w.queue.setFailure(failure)

@@ -16,15 +16,15 @@ import (
 
 const writersDirName = "writers"
 
-// presence is an empty file that a writer keeps locked, and removes when it
+// writerFile is an empty file that a writer keeps locked, and removes when it
 // closes. The kernel drops the lock however a process ends, so a file that is
 // there and unlocked means a crash. A process id could not tell: ids are reused,
 // and differ between namespaces.
-type presence struct{ file *os.File }
+type writerFile struct{ file *os.File }
 
-// announce makes the file under the directory's lock, so that no one can find it
-// before it is locked. Its name says it all, so a full disk has no data to refuse.
-func (c *chain) announce() (*presence, error) {
+// registerWriter makes the file under the directory's lock, so that no one can find it
+// before it is locked. All its information is in its name, so it can be made on a full disk.
+func (c *chain) registerWriter() (*writerFile, error) {
 	unlock, err := c.lock()
 	if err != nil {
 		return nil, err
@@ -39,23 +39,24 @@ func (c *chain) announce() (*presence, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &presence{file}
+	p := &writerFile{file}
 	if err := filelock.Try(file, filelock.Exclusive); err != nil {
-		return nil, errors.Join(err, p.leave(true))
+		return nil, errors.Join(err, p.close(true))
 	}
 	return p, nil
 }
 
-// leave removes the file before it lets go of the lock, if the exit is clean.
-func (p *presence) leave(clean bool) (err error) {
+// close releases the lock. After a clean exit it removes the file first, so that no
+// other process sees a crash.
+func (p *writerFile) close(clean bool) (err error) {
 	if clean {
-		err = removeForGood(filepath.Dir(p.file.Name()), filepath.Base(p.file.Name()))
+		err = removeDurably(filepath.Dir(p.file.Name()), filepath.Base(p.file.Name()))
 	}
 	return errors.Join(err, p.file.Close())
 }
 
-// removeForGood fsyncs, or a power cut could bring a file back as a crash.
-func removeForGood(dir string, names ...string) error {
+// removeDurably fsyncs, or a power cut could bring a file back as a crash.
+func removeDurably(dir string, names ...string) error {
 	for _, name := range names {
 		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -100,7 +101,8 @@ func parseWriterName(name string) (deadWriter, bool) {
 	return deadWriter{PID: pid, OpenedAt: timestamp(time.UnixMicro(opened)), name: name}, openedErr == nil && pidErr == nil
 }
 
-// isAbandoned says no when it cannot tell; the file stays for a later look.
+// isAbandoned reports a file that no writer has locked. In doubt it reports false, and
+// the file is checked again later.
 func isAbandoned(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
@@ -116,10 +118,10 @@ func isAbandoned(path string) bool {
 	return err == nil
 }
 
-func forgetWriters(logDir string, recorded []deadWriter) error {
+func removeWriterFiles(logDir string, recorded []deadWriter) error {
 	names := make([]string, len(recorded))
 	for i, writer := range recorded {
 		names[i] = writer.name
 	}
-	return removeForGood(filepath.Join(logDir, writersDirName), names...)
+	return removeDurably(filepath.Join(logDir, writersDirName), names...)
 }

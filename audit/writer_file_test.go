@@ -11,9 +11,9 @@ func abandon(t *testing.T, o Options) {
 	t.Helper()
 	c, err := joinChain(o, standard)
 	must(t, err)
-	p, err := c.announce()
+	p, err := c.registerWriter()
 	must(t, err)
-	must(t, p.leave(false))
+	must(t, p.close(false))
 }
 
 func wantCrashes(t *testing.T, o Options, recorded, unrecorded int) {
@@ -39,7 +39,7 @@ func TestARunningWriterRecordsAKillOnce(t *testing.T) {
 	wantCrashes(t, o, 0, 1)
 
 	commitEach(t, survivor, 1)
-	must(t, survivor.sealer.seal(t.Context()))
+	must(t, survivor.checkpointer.save(t.Context()))
 	wantCrashes(t, o, 1, 0)
 	session(t, o, oneFile, 1)
 	wantCrashes(t, o, 1, 0)

@@ -15,7 +15,7 @@ import (
 	"strings"
 )
 
-// proxy is a way to the upstreams. The zero value is the direct one.
+// proxy is a route to the upstreams. The zero value connects directly.
 type proxy struct {
 	*process
 	name, address string
@@ -150,11 +150,11 @@ func (g *gateway) under(m created) proxy {
 	return way
 }
 
-// agent is the way through the gateway under a new Mission of 50 grants.
+// agent is a route through the gateway under a new Mission of 50 grants.
 func (g *gateway) agent() proxy { return g.under(g.create(g.rig.mission(50))) }
 
 // mission has the grants that the benchmark uses last. The others are for the same host,
-// so that finding one is no shortcut.
+// so that matching has to look at all of them.
 func (r *rig) mission(grants int) string {
 	api, streams := "https://"+apiHost+":"+r.nginx, "https://"+apiHost+":"+r.streams
 	const rules = "methods: POST, credential: api, params: {group: audit-committee, urgent: {one_of: [true, false]}, text: {content: true, max_bytes: 4000}}"

@@ -50,7 +50,7 @@ func BenchmarkEvents(b *testing.B) {
 		fmt.Sprintf("%.2f x, for at most 1.10 x", ratio), ratio <= 1.1)
 }
 
-// openStreams spreads n idle streams over the ways, each on a connection of its own.
+// openStreams spreads n idle streams over the routes, each on a connection of its own.
 func (r *rig) openStreams(n int, ways ...proxy) []*connection {
 	request, open := newRequest(http.MethodGet, apiHost, r.streams, "/idle", nil, -1), make([]*connection, n)
 	r.together(connections, func(worker int) (err error) {

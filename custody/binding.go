@@ -10,7 +10,7 @@ type Binding struct {
 	// Method is "dpop", "mtls", "signature" or "bearer".
 	Method string
 	// SenderConstrained is set when a captured request is of no use without a key
-	// that the gateway holds.
+	// that only the gateway has.
 	SenderConstrained bool
 	// Thumbprint is that key's jkt, or that certificate's x5t#S256.
 	Thumbprint string

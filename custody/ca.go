@@ -106,7 +106,7 @@ func (ca *CA) Leaf(host mission.Host) (*tls.Certificate, error) {
 	if !now.Before(ca.signer.notAfter) {
 		return nil, fmt.Errorf("the CA expired at %s; check the clock, or renew it", ca.signer.notAfter.Format(time.RFC3339))
 	}
-	if leaf := ca.leaves[host]; leaf != nil && ca.stillGood(leaf.Leaf, now) {
+	if leaf := ca.leaves[host]; leaf != nil && ca.isFresh(leaf.Leaf, now) {
 		return leaf, nil
 	}
 	leaf, err := ca.sign(host, now)
@@ -120,8 +120,9 @@ func (ca *CA) Leaf(host mission.Host) (*tls.Certificate, error) {
 	return leaf, nil
 }
 
-// stillGood has a leaf renewed at half its life, unless the CA ends with it.
-func (ca *CA) stillGood(leaf *x509.Certificate, now time.Time) bool {
+// isFresh reports a leaf that has over half its life left, or that expires with the CA,
+// in which case a new one would last no longer.
+func (ca *CA) isFresh(leaf *x509.Certificate, now time.Time) bool {
 	return now.After(leaf.NotBefore) && (leaf.NotAfter.Sub(now) > leafLifetime/2 || leaf.NotAfter.Equal(ca.signer.notAfter))
 }
 
@@ -149,4 +150,11 @@ func (ca *CA) sign(host mission.Host, now time.Time) (*tls.Certificate, error) {
 	}
 	leaf.Leaf, err = x509.ParseCertificate(der)
 	return leaf, err
+}
+
+// HasLeaf reports whether the CA keeps a certificate for the host, so that Leaf is cheap.
+func (ca *CA) HasLeaf(host mission.Host) bool {
+	ca.mu.Lock()
+	defer ca.mu.Unlock()
+	return ca.leaves[host] != nil
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Check reports whether a credential's secrets are in place. It mints no token and
-// uses no network. A command might do either, so it is looked for, and not run.
+// uses no network. A command might do either, so Check only looks for its program.
 func (v *Vault) Check(ctx context.Context, name string) error {
 	e := v.entries[name]
 	if e == nil {
@@ -56,7 +56,7 @@ func (e *entry) checkSource(ctx context.Context, source *secretSource) error {
 	return err
 }
 
-// findProgram does not repeat the name, where a secret may have been pasted.
+// findProgram leaves the name out of its error, because a secret may have been pasted there.
 func findProgram(name, dir string) error {
 	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
 		name = filepath.Join(dir, name)

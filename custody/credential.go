@@ -36,7 +36,7 @@ type Credential struct {
 	// Header and Format default to the Authorization header of the Type.
 	Header, Format string
 	// DropHeaders and DropQuery name more places where the agent's own
-	// credentials could ride.
+	// credentials could be sent.
 	DropHeaders, DropQuery []string
 
 	// Username goes with Basic. Without it, the secret is "user:password".

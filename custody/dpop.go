@@ -48,9 +48,9 @@ func newDPoP(e *entry) *dpop {
 		if _, err := d.loadKey(); err != nil {
 			return nil, err
 		}
-		proving := e.tokenClient(nil)
-		proving.Transport = provingTransport{d, proving.Transport}
-		return client.mint(ctx, proving, "DPoP")
+		withProofs := e.tokenClient(nil)
+		withProofs.Transport = proofTransport{d, withProofs.Transport}
+		return client.mint(ctx, withProofs, "DPoP")
 	}}
 	return d
 }
@@ -134,13 +134,13 @@ func thumbprint(data []byte) string {
 	return base64.RawURLEncoding.EncodeToString(digest[:])
 }
 
-// provingTransport adds proofs to token requests, and answers one nonce challenge.
-type provingTransport struct {
+// proofTransport adds proofs to token requests, and answers one nonce challenge.
+type proofTransport struct {
 	*dpop
 	next http.RoundTripper
 }
 
-func (t provingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t proofTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	const server = "token endpoint"
 	for retried := false; ; retried = true {
 		attempt := r.Clone(r.Context())
@@ -178,7 +178,7 @@ func (d *dpop) loadKey() (*proofKey, error) {
 	if d.key != nil {
 		return d.key, nil
 	}
-	path := d.keptFile("dpop", ".pem", d.name)
+	path := d.keyFilePath("dpop", ".pem", d.name)
 	content, err := keyfile.LoadOrCreate(path, func() ([]byte, error) {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 		if err != nil {

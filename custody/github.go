@@ -36,7 +36,7 @@ func newGitHubApp(e *entry) *gitHubApp {
 func (a *gitHubApp) tokensFor(repository string) (*tokenCache, error) {
 	repositories := a.Repositories
 	if repository != "" {
-		// An installation has one owner.
+		// GitHub takes the name without the owner, since an installation has only one.
 		repository = path.Base(repository)
 		if repositories != nil && !slices.ContainsFunc(repositories, func(r string) bool { return strings.EqualFold(r, repository) }) {
 			return nil, fmt.Errorf("the repository %s is not among the credential's repositories; add it there", repository)

@@ -30,12 +30,12 @@ func newOAuthClient(e *entry) *oauthClient {
 	return client
 }
 
-// mint refuses a token of another type than it wants. A server that answers a
-// DPoP request with a Bearer token has bound it to nothing.
+// mint gets a token, and refuses one that is not of wantType: a Bearer token in answer
+// to a DPoP request is not bound to the key.
 func (c *oauthClient) mint(ctx context.Context, client *http.Client, wantType string) (*token, error) {
 	config := clientcredentials.Config{
 		ClientID: c.ClientID, TokenURL: c.TokenURL, Scopes: c.Scopes, EndpointParams: url.Values{},
-		// Left to guess, the library would send a refresh token twice.
+		// Without an AuthStyle the library tries both, and so would send a refresh token twice.
 		AuthStyle: oauth2.AuthStyleInParams,
 	}
 	for name, value := range c.TokenParams {

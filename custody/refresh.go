@@ -38,8 +38,8 @@ func newRefreshTokens(e *entry) *refreshTokens {
 	return &refreshTokens{entry: e, seed: e.source("refresh token seed", e.RefreshToken)}
 }
 
-// keptFile names a file of the keys directory after what it is for.
-func (e *entry) keptFile(dir, extension string, subject ...string) string {
+// keyFilePath returns a path in the keys directory, named by a digest of the subject.
+func (e *entry) keyFilePath(dir, extension string, subject ...string) string {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q", subject))
 	return filepath.Join(e.vault.options.KeysDir, dir, hex.EncodeToString(digest[:16])+extension)
 }
@@ -50,7 +50,7 @@ func (r *refreshTokens) exchange(ctx context.Context, use func(current string) (
 	if err != nil {
 		return err
 	}
-	path := r.keptFile("refresh-tokens", ".json", seed)
+	path := r.keyFilePath("refresh-tokens", ".json", seed)
 	unlock, err := lockFile(ctx, path+".lock")
 	if err != nil {
 		return fmt.Errorf("cannot lock the saved refresh token: %w", err)
@@ -61,7 +61,7 @@ func (r *refreshTokens) exchange(ctx context.Context, use func(current string) (
 	if err != nil {
 		return err
 	}
-	// Saving first shows that there is room to save the answer, which cannot be asked for again.
+	// A rotated token cannot be fetched twice, so check first that the file can be written.
 	if err := r.save(current); err != nil {
 		return fmt.Errorf("cannot save a refresh token, so none is spent: %w", err)
 	}

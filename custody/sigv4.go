@@ -95,7 +95,7 @@ func (s *sigV4) sign(r *http.Request, body [sha256.Size]byte, keys aws.Credentia
 	if isS3 || stated != "" {
 		r.Header.Set(payloadHashHeader, payload)
 	}
-	// The signer rewrites the query, and what is sent must stay what was judged.
+	// The signer rewrites the query, and what is sent must stay what was authorized.
 	signed := r.Clone(r.Context())
 	if isS3 {
 		signed.URL.RawPath = httpbinding.EscapePath(r.URL.Path, false)

@@ -28,7 +28,7 @@ const (
 
 type secretSource struct {
 	Source
-	// learn, if set, hears each value before it is used.
+	// learn, if set, is called with each value before it is used.
 	learn func(value string)
 	// multiline is for a document, such as a PEM key, which is never sent as it is.
 	multiline bool
@@ -45,9 +45,9 @@ func (e *entry) source(kind string, from Source) *secretSource {
 }
 
 type commandOutput struct {
-	text     string
-	err      error
-	goodTill time.Time
+	text       string
+	err        error
+	validUntil time.Time
 }
 
 // read returns the secret as it is now. A file is read each time, so a rotated
@@ -104,7 +104,7 @@ func readSecretFile(path string) (string, error) {
 
 // readCommand runs the command once, however many requests wait.
 func (s *secretSource) readCommand(ctx context.Context) (string, error) {
-	if output := s.output.Load(); output == nil || !time.Now().Before(output.goodTill) {
+	if output := s.output.Load(); output == nil || !time.Now().Before(output.validUntil) {
 		done := s.running.DoChan("", func() (any, error) {
 			if s.output.Load() == output {
 				s.output.Store(s.run())
@@ -130,14 +130,14 @@ func (s *secretSource) run() *commandOutput {
 	command.Dir, command.Stdout, command.WaitDelay = s.Dir, &stdout, time.Second
 	if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		err = fmt.Errorf("the command failed, or took over %s: %w; run it by hand to see why", commandWait, err)
-		return &commandOutput{err: err, goodTill: time.Now().Add(retryPause)}
+		return &commandOutput{err: err, validUntil: time.Now().Add(retryPause)}
 	}
-	// Round drops the monotonic reading, which stands still in sleep.
+	// Round drops the monotonic reading, which does not advance while the machine sleeps.
 	now := time.Now().Round(0)
-	output := &commandOutput{text: stdout.content.String(), goodTill: now.Add(s.Refresh)}
+	output := &commandOutput{text: stdout.content.String(), validUntil: now.Add(s.Refresh)}
 	if s.expiry != nil {
 		if expires := s.expiry(output.text); !expires.IsZero() {
-			output.goodTill = now.Add(min(s.Refresh, max(retryPause, expires.Sub(now)/2)))
+			output.validUntil = now.Add(min(s.Refresh, max(retryPause, expires.Sub(now)/2)))
 		}
 	}
 	return output
@@ -150,4 +150,10 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 		return 0, errors.New("too much output")
 	}
 	return b.content.Write(p)
+}
+
+// Read returns the secret as it is now, for a use outside any credential. Nothing is
+// kept, so a command runs each time. Its error names the place, never the value.
+func (s Source) Read(ctx context.Context) (string, error) {
+	return (&secretSource{Source: s}).read(ctx)
 }

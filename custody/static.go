@@ -16,7 +16,7 @@ import (
 // static sends the secret itself, as Bearer or Basic.
 type static struct {
 	*entry
-	// last is kept, since the secret seldom changes and building its header is not free.
+	// last caches the header, since the secret seldom changes.
 	last *atomic.Pointer[staticInjection]
 }
 
@@ -59,15 +59,15 @@ func (s static) inject(secret string, use Use) (*Injection, error) {
 		if !isDummy {
 			s.known.learn("password", password)
 		}
-		if isDummy || len(user) >= shortestKey {
+		if isDummy || len(user) >= minKeyLength {
 			s.known.learn("user", user)
 		}
 	}
 	return s.inHeader("Basic", s.basic(user, password)), nil
 }
 
-// shortestKey is the length from which a user name is taken for an API key.
-const shortestKey = 20
+// minKeyLength is the length from which a user name is taken for an API key.
+const minKeyLength = 20
 
 func (e *entry) bearer(token string, use Use) *Injection {
 	if use.BasicUser == "" {

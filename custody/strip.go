@@ -13,19 +13,19 @@ import (
 
 // Names are compared in lower case, without "-" and "_", as lenient servers do.
 var (
-	carrierHeaders = []string{"cookie", "cookie2", "dpop", "token", "xtoken", "xauth", "xauthkey", "xauthemail", "xkey", "privatetoken", "jobtoken", "deploytoken"}
-	// carrierEndings catch each vendor's own prefix, as in X-Goog-Api-Key.
-	carrierEndings = []string{
+	credentialHeaders = []string{"cookie", "cookie2", "dpop", "token", "xtoken", "xauth", "xauthkey", "xauthemail", "xkey", "privatetoken", "jobtoken", "deploytoken"}
+	// credentialSuffixes catch each vendor's own prefix, as in X-Goog-Api-Key.
+	credentialSuffixes = []string{
 		"authorization", "authentication", "apikey", "apitoken", "apisecret", "authtoken", "accesstoken", "accesskey",
 		"securitytoken", "sessiontoken", "subscriptionkey", "applicationkey", "secretkey", "clientsecret", "vaulttoken",
 	}
-	carrierQuery = []string{
+	credentialParams = []string{
 		"token", "accesstoken", "authtoken", "oauthtoken", "privatetoken", "apikey", "apitoken", "clientsecret", "subscriptionkey",
 		"authorization", "xamzcredential", "xamzsignature", "xamzsecuritytoken",
 	}
 )
 
-// appendFolded takes room for the result, since it runs for each header of each request.
+// appendFolded normalizes a name into the caller's buffer, to save an allocation for each header.
 func appendFolded(folded []byte, name string) []byte {
 	for _, r := range name {
 		if r != '-' && r != '_' && r != '.' && r != ' ' {
@@ -39,7 +39,7 @@ func foldsTo(name, folded string) bool {
 	return string(appendFolded(make([]byte, 0, 64), name)) == folded
 }
 
-func among(names []string, folded string) bool {
+func containsFolded(names []string, folded string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return foldsTo(name, folded) })
 }
 
@@ -48,10 +48,10 @@ func among(names []string, folded string) bool {
 func (v *Vault) StripFields(credentials []string, fields http.Header) {
 	for name := range fields {
 		folded := string(appendFolded(make([]byte, 0, 64), name))
-		carries := slices.Contains(carrierHeaders, folded) ||
-			slices.ContainsFunc(carrierEndings, func(ending string) bool { return strings.HasSuffix(folded, ending) }) ||
-			v.anyOf(credentials, func(e *entry) bool { return foldsTo(e.Header, folded) || among(e.DropHeaders, folded) })
-		if carries {
+		isCredential := slices.Contains(credentialHeaders, folded) ||
+			slices.ContainsFunc(credentialSuffixes, func(ending string) bool { return strings.HasSuffix(folded, ending) }) ||
+			v.anyOf(credentials, func(e *entry) bool { return foldsTo(e.Header, folded) || containsFolded(e.DropHeaders, folded) })
+		if isCredential {
 			delete(fields, name)
 		}
 	}
@@ -63,7 +63,7 @@ func (v *Vault) StripQuery(credentials []string, to mission.Host, query string, 
 	if query == "" {
 		return ""
 	}
-	carries := func(pair string) bool {
+	isCredential := func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		if decoded, err := url.QueryUnescape(name); err == nil {
 			name = decoded
@@ -72,15 +72,15 @@ func (v *Vault) StripQuery(credentials []string, to mission.Host, query string, 
 		folded := string(appendFolded(nil, base))
 		// Elsewhere, "key" is more often data than a credential.
 		googleKey := folded == "key" && strings.HasSuffix(string(to), ".googleapis.com")
-		return !ruled(name) && (googleKey || slices.Contains(carrierQuery, folded) ||
-			v.anyOf(credentials, func(e *entry) bool { return among(e.DropQuery, folded) }))
+		return !ruled(name) && (googleKey || slices.Contains(credentialParams, folded) ||
+			v.anyOf(credentials, func(e *entry) bool { return containsFolded(e.DropQuery, folded) }))
 	}
 	// Some servers also split at a semicolon.
 	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
-		return slices.ContainsFunc(strings.Split(pair, ";"), carries)
+		return slices.ContainsFunc(strings.Split(pair, ";"), isCredential)
 	}), "&")
 }
 
-func (v *Vault) anyOf(credentials []string, holds func(*entry) bool) bool {
-	return slices.ContainsFunc(credentials, func(name string) bool { return v.entries[name] != nil && holds(v.entries[name]) })
+func (v *Vault) anyOf(credentials []string, matches func(*entry) bool) bool {
+	return slices.ContainsFunc(credentials, func(name string) bool { return v.entries[name] != nil && matches(v.entries[name]) })
 }

@@ -26,7 +26,7 @@ const (
 	rejectionPause = 10 * time.Second
 )
 
-// token is an access token, with its times on the wall clock, which runs through sleep.
+// token is an access token, with its times on the wall clock, which advances while the machine sleeps.
 type token struct {
 	value string
 	// A new one is fetched from renewAt on, and this one is not sent from staleAt on.
@@ -48,7 +48,7 @@ func newToken(value string, asked, expires time.Time) (*token, error) {
 	return &token{value, asked.Add(life - min(life/4, 5*time.Minute)), asked.Add(life - min(life/10, 30*time.Second))}, nil
 }
 
-// tokenCache mints only when a request asks, and once for however many do.
+// tokenCache mints only when a request needs a token, and concurrent requests share one mint.
 type tokenCache struct {
 	*entry
 	// kind tells apart the caches of one credential.
@@ -58,15 +58,15 @@ type tokenCache struct {
 	// mu guards the rest.
 	mu      sync.Mutex
 	current *token
-	// flight is the last attempt to mint, which may be under way.
-	flight     *mintFlight
+	// attempt is the last attempt to mint, which may be under way.
+	attempt    *mintAttempt
 	rejectedAt time.Time
 }
 
-type mintFlight struct {
+type mintAttempt struct {
 	done chan struct{}
-	// askers says, for each request that waits, whether its Mission is still active.
-	askers []func() error
+	// waiters says, for each request that waits, whether its Mission is still active.
+	waiters []func() error
 	// These are set before done closes, under the cache's mu.
 	token   *token
 	err     error
@@ -74,62 +74,63 @@ type mintFlight struct {
 }
 
 func (c *tokenCache) get(ctx context.Context, live func() error) (*token, error) {
-	current, flight := c.currentOrFlight(time.Now(), live)
+	current, attempt := c.currentOrAttempt(time.Now(), live)
 	if current != nil {
 		return current, nil
 	}
 	select {
-	case <-flight.done:
-		return flight.token, flight.err
+	case <-attempt.done:
+		return attempt.token, attempt.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// currentOrFlight starts a renewal if one is due. It returns the current token
+// currentOrAttempt starts a renewal if one is due. It returns the current token
 // while that is good, so that a renewal ahead of expiry delays no request.
-func (c *tokenCache) currentOrFlight(now time.Time, live func() error) (*token, *mintFlight) {
+func (c *tokenCache) currentOrAttempt(now time.Time, live func() error) (*token, *mintAttempt) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil && !now.Before(c.current.staleAt) {
 		c.current = nil
 	}
-	last := c.flight
-	busy := last != nil && (last.endedAt.IsZero() || (last.err != nil && !errors.Is(last.err, errUnwanted) && now.Sub(last.endedAt) < retryPause))
+	last := c.attempt
+	busy := last != nil && (last.endedAt.IsZero() || (last.err != nil && !errors.Is(last.err, errNoActiveMission) && now.Sub(last.endedAt) < retryPause))
 	if !busy && (c.current == nil || !now.Before(c.current.renewAt)) {
-		flight := &mintFlight{done: make(chan struct{})}
-		c.flight = flight
-		c.vault.minting.Go(func() { c.fly(flight) })
+		attempt := &mintAttempt{done: make(chan struct{})}
+		c.attempt = attempt
+		c.vault.minting.Go(func() { c.runMint(attempt) })
 	}
-	// One asker is enough for a renewal that nobody waits for.
-	if c.flight.endedAt.IsZero() && (c.current == nil || c.flight.askers == nil) {
-		c.flight.askers = append(c.flight.askers, live)
+	// A renewal ahead of expiry delays no request, so it records only the one that started it.
+	if c.attempt.endedAt.IsZero() && (c.current == nil || c.attempt.waiters == nil) {
+		c.attempt.waiters = append(c.attempt.waiters, live)
 	}
-	return c.current, c.flight
+	return c.current, c.attempt
 }
 
-// wantedKey gives the token client a func() bool, which it asks before each connection.
-type wantedKey struct{}
+// stillActiveKey is the context key of a func() bool that reports whether any waiter's
+// Mission is active. The token client calls it before each connection.
+type stillActiveKey struct{}
 
-var errUnwanted = errors.New("no Mission that asked for the token is still active")
+var errNoActiveMission = errors.New("no Mission that asked for the token is still active")
 
-// fly is bound to no request: the token is for all of them.
-func (c *tokenCache) fly(flight *mintFlight) {
-	defer close(flight.done)
+// runMint uses no request's context, because one that is cancelled must not fail the others.
+func (c *tokenCache) runMint(attempt *mintAttempt) {
+	defer close(attempt.done)
 	ctx, cancel := context.WithTimeout(context.Background(), mintWait)
 	defer cancel()
-	minted, err := c.mint(context.WithValue(ctx, wantedKey{}, func() bool {
+	minted, err := c.mint(context.WithValue(ctx, stillActiveKey{}, func() bool {
 		c.mu.Lock()
-		askers := flight.askers
+		waiters := attempt.waiters
 		c.mu.Unlock()
-		return slices.ContainsFunc(askers, func(live func() error) bool { return live() == nil })
+		return slices.ContainsFunc(waiters, func(live func() error) bool { return live() == nil })
 	}))
 	if err == nil {
 		c.known.learn("access token "+c.kind, minted.value)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	flight.token, flight.err, flight.endedAt = minted, err, time.Now()
+	attempt.token, attempt.err, attempt.endedAt = minted, err, time.Now()
 	if err == nil {
 		c.current = minted
 	} else if c.current != nil {
@@ -172,8 +173,8 @@ func (e *entry) tokenClient(certificate *tls.Certificate) *http.Client {
 				if err != nil {
 					return nil, err
 				}
-				if wanted, asked := ctx.Value(wantedKey{}).(func() bool); !asked || !wanted() {
-					return nil, errUnwanted
+				if stillActive, asked := ctx.Value(stillActiveKey{}).(func() bool); !asked || !stillActive() {
+					return nil, errNoActiveMission
 				}
 				return e.vault.options.Dial(ctx, endpoint.Origin)
 			},
@@ -184,8 +185,8 @@ func (e *entry) tokenClient(certificate *tls.Certificate) *http.Client {
 // unreachable explains a failed token request. It leaves out the error's own text
 // unless that is known not to quote the server, which may echo a secret.
 func unreachable(err error) error {
-	if errors.Is(err, errUnwanted) {
-		return errUnwanted
+	if errors.Is(err, errNoActiveMission) {
+		return errNoActiveMission
 	}
 	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
 		return fmt.Errorf("cannot reach the token endpoint: %s", refusal.Detail)

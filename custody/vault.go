@@ -114,7 +114,7 @@ func (withheld) prepare(context.Context, Use) (*Injection, error) {
 	return nil, errors.New("one of its files was missing at the start; create that, and start again")
 }
 
-// Close waits for token requests under way. Leaving one behind could lose a
+// Close waits for token requests under way. Abandoning one could lose a
 // refresh token that the server has already rotated.
 func (v *Vault) Close() { v.minting.Wait() }
 
@@ -124,7 +124,7 @@ type Injection struct {
 	apply       func(r *http.Request, body [sha256.Size]byte) error
 	observe     func(*http.Response) (again bool)
 	certificate *tls.Certificate
-	// secrets finds what this request is sent with, however often it is rotated meanwhile.
+	// secrets matches the values that this request is sent with, even after they are rotated.
 	secrets *scrub.Matcher
 }
 
@@ -173,7 +173,7 @@ func (v *Vault) Prepare(ctx context.Context, name string, use Use) (*Injection, 
 	if err := use.Live(); err != nil {
 		return nil, err
 	}
-	// The cause names the operator's files and variables, so the agent gets less.
+	// The cause names the operator's files and variables, so it is logged and not returned.
 	if !errors.Is(err, context.Canceled) {
 		e.warn("a credential is not available", err)
 	}

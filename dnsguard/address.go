@@ -19,7 +19,7 @@ var (
 		"192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15",
 		"198.51.100.0/24", "203.0.113.0/24", "224.0.0.0/3",
 		"168.63.129.16/32", // Azure's host agent, which has a public-looking address
-		"2001::/23",        // holds Teredo
+		"2001::/23",        // includes Teredo
 		"2001:db8::/32", "3fff::/20",
 	)
 	globalUnicast = netip.MustParsePrefix("2000::/3")

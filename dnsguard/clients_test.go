@@ -11,7 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-func TestAClientThatIsNotAdmittedGetsNoPacket(t *testing.T) {
+func TestAClientThatIsNotAcceptedGetsNoPacket(t *testing.T) {
 	socket, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)

@@ -38,7 +38,7 @@ type Upstream struct {
 
 // Dialer makes every connection that carries an agent's traffic.
 type Dialer struct {
-	// Logger, if set before the first Dial, hears the causes that an agent is not told.
+	// Logger, if set before the first Dial, logs the causes that are kept from an agent.
 	Logger *zap.Logger
 
 	upstream Upstream
@@ -102,7 +102,7 @@ func (d *Dialer) checkedTargets(ctx context.Context, host mission.Host, port uin
 	if err != nil || len(targets) == 0 {
 		return nil, mission.Refuse(mission.ChannelFailure, "the gateway cannot resolve %s%s", host, remedy)
 	}
-	targets = slices.DeleteFunc(targets, func(to netip.AddrPort) bool { return !d.permits(to, exact) })
+	targets = slices.DeleteFunc(targets, func(to netip.AddrPort) bool { return !d.isAllowed(to, exact) })
 	if len(targets) == 0 {
 		return nil, mission.Refuse(mission.ResourcePolicy,
 			"%s has only private, reserved or the gateway's own addresses; a private one needs a grant for the exact host and upstream.allow_private", host)
@@ -136,7 +136,7 @@ func (d *Dialer) resolve(ctx context.Context, host mission.Host, port uint16, ex
 	return targets, err
 }
 
-func (d *Dialer) permits(to netip.AddrPort, exact bool) bool {
+func (d *Dialer) isAllowed(to netip.AddrPort, exact bool) bool {
 	addr := to.Addr()
 	// Connecting to the unspecified address reaches this machine.
 	if addr.Zone() != "" || addr.IsUnspecified() || d.isOwn(to) {
@@ -154,7 +154,7 @@ func (d *Dialer) isOwn(to netip.AddrPort) bool {
 	})
 }
 
-// isLocal reports an address of this machine, and also when it cannot tell.
+// isLocal reports an address of this machine, and reports true when it cannot tell.
 func isLocal(addr netip.Addr) bool {
 	local, err := net.InterfaceAddrs()
 	return err != nil || addr.IsLoopback() || slices.ContainsFunc(local, func(own net.Addr) bool {
@@ -191,7 +191,7 @@ func (d *Dialer) connectToAny(ctx context.Context, targets []netip.AddrPort) (wi
 	defer cancel()
 	results := make(chan net.Conn)
 	for running := 0; ; {
-		// Asked once: if ctx ended between two asks, the select would wait on nothing.
+		// ctx is read once: if it ended between two reads, the select could wait for ever.
 		more := len(targets) > 0 && ctx.Err() == nil
 		if !more && running == 0 {
 			return winner

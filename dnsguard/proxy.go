@@ -79,7 +79,7 @@ func (d *Dialer) isProxied(host mission.Host) bool {
 	if p == nil {
 		return false
 	}
-	// Given to a proxy on another machine, it would mean that machine.
+	// A proxy on another machine would take a loopback host for its own.
 	if d.isLoopback(host) && !d.isLoopback(p.Origin.Host) {
 		return false
 	}
@@ -87,8 +87,9 @@ func (d *Dialer) isProxied(host mission.Host) bool {
 	return !within(p.DirectRanges, addr) && !slices.ContainsFunc(p.DirectHosts, func(direct mission.HostPattern) bool { return direct.Matches(host) })
 }
 
-// proxyResolves keeps back what is plainly no public name: the proxy would take it for
-// itself, or complete it with its own search domains.
+// proxyResolves reports whether the proxy is given the name instead of an address. It is
+// never given a loopback name, nor a single label that the agent chose, which it would
+// complete with its own search domains.
 func (d *Dialer) proxyResolves(host mission.Host, exact bool) bool {
 	if _, known := d.knownAddr(host); known || d.isLoopback(host) {
 		return false
@@ -251,7 +252,7 @@ func proxyRefusal(status int, host mission.Host, port uint16) *mission.Refusal {
 	case port != 443:
 		remedy = "; many proxies allow CONNECT to port 443 only, so have it allow this port, use https, or list the host under upstream.proxy.direct"
 	default:
-		remedy = "; have it allow the host, and if it admits names only, see upstream.proxy.resolves"
+		remedy = "; have it allow the host, and if it accepts names only, see upstream.proxy.resolves"
 	}
 	return mission.Refuse(mission.ChannelFailure, "upstream.proxy answered %d to the CONNECT for %s:%d%s", status, host, port, remedy)
 }

@@ -1,4 +1,4 @@
-// Package dnsguard keeps names from being a way out. Its Server answers an
+// Package dnsguard keeps DNS from carrying data out. Its Server answers an
 // agent's queries without forwarding any, and its Dialer makes the gateway's own
 // lookups and connects only to addresses that it has checked.
 package dnsguard
@@ -29,7 +29,7 @@ const (
 	ednsBytes = 1232
 )
 
-// Server answers from policy alone. It holds nothing that could send a query on.
+// Server answers from policy alone. It has no resolver or dialer, so it cannot forward a query.
 type Server struct {
 	// Decide returns nil if the client may resolve the name, which has no final dot.
 	Decide func(client netip.Addr, name string) *mission.Refusal
@@ -39,12 +39,12 @@ type Server struct {
 	// OwnAnswer, if set, may give a granted name another address than Answer. It
 	// returns zero for a name that has none.
 	OwnAnswer func(name string) (netip.Addr, error)
-	// Admits, if set, says which clients are heard. Any other gets no reply at all.
+	// Admits, if set, says which clients are served. Any other gets no reply at all.
 	Admits func(client netip.Addr) bool
 	Logger *zap.Logger
 }
 
-func (s *Server) admits(client netip.Addr) bool { return s.Admits == nil || s.Admits(client) }
+func (s *Server) accepts(client netip.Addr) bool { return s.Admits == nil || s.Admits(client) }
 
 // ServeUDP answers queries until conn is closed.
 func (s *Server) ServeUDP(conn *net.UDPConn) {
@@ -66,7 +66,7 @@ func (s *Server) ServeUDP(conn *net.UDPConn) {
 			time.Sleep(10 * time.Millisecond)
 			continue
 		}
-		if !s.admits(client.Addr().Unmap()) {
+		if !s.accepts(client.Addr().Unmap()) {
 			continue
 		}
 		asked, from := bound, []byte(nil)
@@ -100,7 +100,7 @@ func (s *Server) ServeTCP(listener net.Listener) {
 	accept.Loop(listener, s.Logger, func(conn net.Conn) {
 		defer conn.Close()
 		client, asked := accept.AddrPort(conn.RemoteAddr()).Addr(), accept.AddrPort(conn.LocalAddr()).Addr()
-		if !s.admits(client) {
+		if !s.accepts(client) {
 			return
 		}
 		framed, packet := &dns.Conn{Conn: conn}, make([]byte, maxQueryBytes)
@@ -120,7 +120,7 @@ func (s *Server) ServeTCP(listener net.Listener) {
 	})
 }
 
-// respond returns nil for a packet that deserves no reply.
+// respond returns nil for a packet that must get no reply.
 func (s *Server) respond(packet []byte, client, asked netip.Addr) []byte {
 	const headerBytes = 12
 	var query dns.Msg

@@ -53,5 +53,5 @@ func (s *settings) connect(ctx context.Context, session *permits.Session, to mis
 	if !s.options.HostPorts || !exactHost || pinned || hostPortName(session, to) != to.Host {
 		return s.dialer.Dial(ctx, to.Host, to.Port, exactHost)
 	}
-	return s.dialer.DialLocalhost(ctx, to.Host, to.Port, func(port uint16) bool { return ownport.Held(s.options.StateDir, port) })
+	return s.dialer.DialLocalhost(ctx, to.Host, to.Port, func(port uint16) bool { return ownport.IsReserved(s.options.StateDir, port) })
 }

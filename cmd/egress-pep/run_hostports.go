@@ -79,7 +79,7 @@ func (c *confinement) checkHostPort(origin mission.Origin, granted []mission.Ori
 		return fmt.Errorf("ports %d and %d are the sandbox's proxy and DNS; move the server to another", sandbox.ProxyPort, dnsPort)
 	case slices.ContainsFunc(c.published, func(p publication) bool { return p.port == port }):
 		return errors.New("--publish needs that port for a server inside; move one of the two servers to another")
-	case ownport.Held(c.gateway.Authority().StateDir(), port):
+	case ownport.IsReserved(c.gateway.Authority().StateDir(), port):
 		return errors.New("a gateway, a console or a --publish has that port, and no grant can reach those; remove the grant")
 	case slices.ContainsFunc(granted, func(other mission.Origin) bool {
 		return other.Port == port && (other.Scheme == mission.SchemeTCP) != (origin.Scheme == mission.SchemeTCP)

@@ -9,7 +9,7 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: agents
-  # This rules out hostNetwork, which no NetworkPolicy holds, and NET_RAW.
+  # This rules out hostNetwork, which no NetworkPolicy restricts, and NET_RAW.
   labels: {pod-security.kubernetes.io/enforce: restricted}
 ---
 apiVersion: v1

@@ -15,7 +15,7 @@ missions:
 credentials:
   chat: {hosts: [chat.example.com], env: CHAT_TOKEN}
 
-# This leads three names to the mock, the attacker's too, so that only the Missions
+# This points three names at the mock, the attacker's too, so that only the Missions
 # stand in the way. Remove it together with the mock.
 upstream:
   ca_files: [/var/lib/mock/ca.pem]

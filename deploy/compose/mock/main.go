@@ -22,7 +22,7 @@ import (
 
 const (
 	stateDir = "/var/lib/mock"
-	// healthAddress is opened last, and apart from the ports whose visitors are printed.
+	// healthAddress is opened last, and apart from the ports whose connections are printed.
 	healthAddress = "127.0.0.1:8080"
 	maxBodyBytes  = 1 << 20
 )

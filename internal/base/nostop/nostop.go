@@ -29,7 +29,7 @@ func Stop() {
 	signal.Notify(continued, syscall.SIGCONT)
 	defer signal.Stop(continued)
 	if syscall.Kill(os.Getpid(), syscall.SIGSTOP) == nil {
-		// Another thread may take the signal, so this one can outrun the stop.
+		// Another thread may take the signal, so this one may run on briefly before the stop.
 		<-continued
 	}
 }

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 
 func holdThroughCtrlZ() {
 	Trap()
-	release := Hold()
+	release := Delay()
 	_ = syscall.Kill(os.Getpid(), syscall.SIGTSTP)
 	// Readers are turned away once Stop waits for the gate.
 	for gate.TryRLock() {
@@ -31,7 +31,7 @@ func holdThroughCtrlZ() {
 	}
 	fmt.Print("held")
 	release()
-	Hold()()
+	Delay()()
 	fmt.Print("continued")
 }
 

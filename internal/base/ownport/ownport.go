@@ -1,7 +1,7 @@
 // Package ownport tells the processes of one state directory which TCP ports any of them
 // listens on, so that no grant leads an agent to a gateway or a console.
 //
-// A process holds a port by locking the byte of that number in the directory itself. The
+// A process reserves a port by locking the byte of that number in the directory itself. The
 // kernel drops the lock when the process ends, so nothing is stored and nothing goes stale.
 package ownport
 
@@ -13,14 +13,14 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/accept"
 )
 
-// Listen opens a TCP listener, and holds its port until the process ends.
+// Listen opens a TCP listener, and reserves its port until the process ends.
 func Listen(stateDir, address string) (net.Listener, error) {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return nil, err
 	}
-	// The port is held first, since a connection can wait in the backlog from the start.
+	// The port is reserved first, since a connection can wait in the backlog from the start.
 	if wanted, err := net.ResolveTCPAddr("tcp", address); err == nil && wanted.Port != 0 {
-		if err := hold(stateDir, wanted.AddrPort().Port()); err != nil {
+		if err := reserve(stateDir, wanted.AddrPort().Port()); err != nil {
 			return nil, fmt.Errorf("lock %s: %w", stateDir, err)
 		}
 	}
@@ -28,7 +28,7 @@ func Listen(stateDir, address string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := hold(stateDir, accept.AddrPort(listener.Addr()).Port()); err != nil {
+	if err := reserve(stateDir, accept.AddrPort(listener.Addr()).Port()); err != nil {
 		_ = listener.Close()
 		return nil, fmt.Errorf("lock %s: %w", stateDir, err)
 	}

@@ -61,7 +61,7 @@ func (n Node) Entries() ([]Entry, error) {
 	return own, nil
 }
 
-// shownKey cuts a key before what may be a password: stray braces make a key of a URL.
+// shownKey cuts a key before what may be a password: with stray braces, YAML reads a URL as a key.
 func shownKey(key string) string {
 	if start, rest, _ := strings.Cut(key, ":"); strings.HasPrefix(rest, "//") || strings.Contains(rest, "@") {
 		key = start + ":..."

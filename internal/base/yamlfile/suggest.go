@@ -23,7 +23,7 @@ func Suggest(word string, choices []string) string {
 	return "use one of: " + strings.Join(choices, ", ")
 }
 
-// editDistance counts two swapped neighbours as one edit, like any other slip.
+// editDistance counts two swapped neighbours as one edit, like any other typo.
 func editDistance(a, b string) int {
 	var earlier, above []int
 	for i := range len(a) + 1 {

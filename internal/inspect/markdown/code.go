@@ -42,7 +42,7 @@ type codeFinder struct {
 
 // withoutCode returns the source with NULs in place of the code that every parser reads as
 // code. It stops at the first block that parsers could end in different places, because
-// that can turn all later code inside out.
+// all later code could then be read as prose, and prose as code.
 func withoutCode(document ast.Node, source []byte) (string, error) {
 	f := codeFinder{source: source, prose: bytes.Clone(source)}
 	if !oddText().Match(source) {

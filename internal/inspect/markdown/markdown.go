@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// maxBytes holds GitHub's 65,536 characters, whatever they are.
+	// maxBytes has room for GitHub's limit of 65,536 characters, at four bytes each.
 	maxBytes = 256 << 10
 	// Parsing can take time in proportion to the brackets times the bytes, and to the depth times the lines.
 	maxBrackets = 2000

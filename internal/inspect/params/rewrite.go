@@ -46,7 +46,7 @@ func rewriteForm(text string, removed func(string) bool, set []mission.Param) st
 	// A list of the pairs could take 16 times the text's memory.
 	for pair := range strings.SplitSeq(text, "&") {
 		name, _, _ := strings.Cut(pair, "=")
-		name, _ = url.QueryUnescape(name) // a broken one stays
+		name, _ = url.QueryUnescape(name) // a pair with a broken escape is kept, for Parse to refuse
 		if pair != "" && !removed(name) {
 			add(pair)
 		}

@@ -77,8 +77,8 @@ func (m *Matcher) find(data []byte, found []span) []span {
 	return found
 }
 
-// openEnd returns the length of the longest end of data that could begin a text.
-func (m *Matcher) openEnd(data []byte) int {
+// partialMatch returns the length of the longest end of data that could begin a text.
+func (m *Matcher) partialMatch(data []byte) int {
 	for length := min(len(data), m.longest-1); length > 0; length-- {
 		end := data[len(data)-length:]
 		for _, text := range m.byFirst[end[0]] {

@@ -103,8 +103,8 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// ofCodedBytes describe the body as it was compressed.
-var ofCodedBytes = []string{"Content-Encoding", "Content-Length", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Accept-Ranges"}
+// encodingHeaders describe the body as it was compressed.
+var encodingHeaders = []string{"Content-Encoding", "Content-Length", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Accept-Ranges"}
 
 func decode(r *http.Response) (io.Reader, error) {
 	codings := slices.DeleteFunc(tokens(r.Header["Content-Encoding"]), func(c string) bool { return c == "identity" || c == "aws-chunked" })
@@ -121,7 +121,7 @@ func decode(r *http.Response) (io.Reader, error) {
 		return nil, errOpaque
 	}
 	for name := range r.Header {
-		if slices.Contains(ofCodedBytes, name) || strings.HasPrefix(name, "X-Amz-Checksum-") {
+		if slices.Contains(encodingHeaders, name) || strings.HasPrefix(name, "X-Amz-Checksum-") {
 			delete(r.Header, name)
 		}
 	}
@@ -157,7 +157,7 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 
 func (d *decoder) start() (io.Reader, error) {
 	if !d.deflate {
-		// Left to itself, gzip holds one member's end until the next one starts.
+		// In multistream mode, gzip would delay a member's end until the next one starts.
 		member, err := gzip.NewReader(d.coded)
 		if err == nil {
 			member.Multistream(false)

@@ -23,11 +23,11 @@ func (secrets Secrets) Text(text string) string {
 	return text
 }
 
-// stream scrubs chunks, holding back only an end that could begin a secret.
+// stream scrubs chunks, buffering only an end that could begin a secret.
 type stream struct {
 	secrets Secrets
-	// held is as it came. Its first covered bytes end a secret that began earlier.
-	held    []byte
+	// pending is that end, not yet masked. Its first covered bytes end a secret that began earlier.
+	pending []byte
 	covered int
 	spans   []span
 }
@@ -35,19 +35,19 @@ type stream struct {
 // push may overwrite chunk, and returns what can be passed on.
 func (s *stream) push(chunk []byte, last bool) []byte {
 	data := chunk
-	if len(s.held) > 0 {
-		data = slices.Concat(s.held, chunk)
+	if len(s.pending) > 0 {
+		data = slices.Concat(s.pending, chunk)
 	}
 	cut := len(data)
 	s.spans = append(s.spans[:0], span{0, s.covered})
 	for _, matcher := range s.secrets() {
 		if s.spans = matcher.find(data, s.spans); !last {
-			cut = min(cut, len(data)-matcher.openEnd(data))
+			cut = min(cut, len(data)-matcher.partialMatch(data))
 		}
 	}
-	s.held, s.covered = bytes.Clone(data[cut:]), 0
+	s.pending, s.covered = bytes.Clone(data[cut:]), 0
 	for _, found := range s.spans {
-		// One that starts in the held bytes is found again with the next chunk.
+		// One that starts in the pending bytes is found again with the next chunk.
 		if found.start < cut || found.start == 0 {
 			s.covered = max(s.covered, found.end-cut)
 		}
@@ -59,7 +59,7 @@ func (s *stream) push(chunk []byte, last bool) []byte {
 }
 
 // Reader scrubs a stream. Each read returns as soon as anything can be passed on.
-// If source fails, what was held back is dropped.
+// If source fails, the pending bytes are dropped.
 func (secrets Secrets) Reader(source io.Reader) io.Reader {
 	return &reader{source: source, stream: stream{secrets: secrets}}
 }

@@ -24,7 +24,7 @@ const (
 var errFrame = errors.New("a WebSocket frame is masked, compressed or malformed")
 
 // frames scrubs what a WebSocket server sends, message by message, so that nothing
-// is held back past a message's end. It may cut a message into other fragments, which
+// stays buffered past a message's end. It may cut a message into other fragments, which
 // RFC 6455 allows when no extension is in use.
 func (secrets Secrets) frames(source io.Reader) io.Reader {
 	return &frameReader{source: bufio.NewReader(source), message: stream{secrets: secrets}}

@@ -10,7 +10,7 @@ import (
 )
 
 // CheckHeaders refuses a request whose MCP headers say something else than its body.
-// Rules judge the body, but what stands in front of a server may route by the headers.
+// Rules check the body, but what stands in front of a server may route by the headers.
 func CheckHeaders(header map[string][]string, params []mission.Param) error {
 	message := mission.Value{Members: params}
 	for name, values := range header {
@@ -32,7 +32,7 @@ func mirrored(header string, message mission.Value) (sources []string, mirrors b
 	params := child(message, "params")
 	if argument, ok := strings.CutPrefix(header, "mcp-param-"); ok {
 		// Only the tool's schema says which argument a header repeats. It is nearly
-		// always the one of its own name, and else any will do.
+		// always the one of its own name, and if there is none, any argument may match.
 		arguments := child(params, "arguments")
 		if at := slices.IndexFunc(arguments.Members, func(p mission.Param) bool { return strings.EqualFold(p.Name, argument) }); at >= 0 {
 			arguments = arguments.Members[at].Value

@@ -1,6 +1,6 @@
 // Package toolfilter removes tools from an MCP server's answer to tools/list, so
-// that a model is not offered what the gateway would refuse. It also holds a
-// request's MCP headers to its body.
+// that a model is not offered what the gateway would refuse. It also checks that a
+// request's MCP headers agree with its body.
 package toolfilter
 
 import (

@@ -11,7 +11,7 @@ import (
 // maxPins covers years of refreshes. Past it, the oldest token is forgotten.
 const maxPins = 4096
 
-// Pins knows the tokens of one login by their digests, and holds none of them. A nil Pins
+// Pins knows the tokens of one login by their digests, and stores no token. A nil Pins
 // knows no token. It is safe for concurrent use.
 type Pins struct {
 	mu      sync.RWMutex

@@ -22,12 +22,12 @@ import (
 
 const (
 	deliveryWait = 10 * time.Second
-	// closeWait lets a short run's last message out.
+	// closeWait gives the last message of a short run time to be delivered.
 	closeWait   = 2 * time.Second
 	maxInFlight = 64
 )
 
-// Target is where messages go. A nil Target is nowhere.
+// Target is where messages go. A nil Target sends none.
 type Target func(ctx context.Context, approval permits.Approval, message []byte) error
 
 // Webhook returns a Target that POSTs. Its errors leave out the URL, which is

@@ -45,7 +45,7 @@ func ParseAddress(text string) (a Address, err error) {
 			return Address{}, errUnescaped
 		}
 		user, password, _ := strings.Cut(account, ":")
-		a.password, _ = url.PathUnescape(password) // the whole has passed
+		a.password, _ = url.PathUnescape(password) // ParseAddress has checked the escapes
 		a.place, rest = a.place+user+"@", server
 	}
 	rest, a.parameters, _ = strings.Cut(rest, "?")
@@ -87,7 +87,7 @@ func (a Address) checkParameters() error {
 func (a Address) Parameter(name string) (value string) {
 	for pair := range strings.SplitSeq(a.parameters, "&") {
 		if escaped, found := strings.CutPrefix(pair, name+"="); found {
-			value, _ = url.PathUnescape(escaped) // the whole has passed
+			value, _ = url.PathUnescape(escaped) // ParseAddress has checked the escapes
 		}
 	}
 	return value

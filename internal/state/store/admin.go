@@ -23,8 +23,8 @@ func (r Reader) AdminTokensNamed(name string) ([]AdminToken, error) {
 	return r.adminTokens("WHERE name = $1", name)
 }
 
-// AdminTokenByDigest finds a token, unless a Mission was given the same one: an agent
-// holds that.
+// AdminTokenByDigest finds a token, unless a Mission was given the same one, in which
+// case an agent knows it.
 func (r Reader) AdminTokenByDigest(digest string) (AdminToken, error) {
 	return first(r.adminTokens("WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM missions WHERE token_digest = $1)", digest))
 }

@@ -25,7 +25,7 @@ type Approval struct {
 // Open reports an approval that may still release its request.
 func (a *Approval) Open() bool { return a.State == ApprovalPending || a.State == ApprovalApproved }
 
-// StateAt is the state that counts: expiry needs no write.
+// StateAt returns the effective state. An approval expires on time, before any write says so.
 func (a *Approval) StateAt(now time.Time) string {
 	if a.Open() && (!now.Before(a.ExpiresAt) || a.CreatedAt.After(now.Add(ClockSkew))) {
 		return ApprovalExpired

@@ -37,7 +37,7 @@ func (tx Tx) SaveFamily(f Family) error {
 		f.ID, revision, jsonColumn(&f.Tools), jsonColumn(&f.Legs), f.TaintedBy)
 }
 
-// Vouch notes the digest of a value or host that a person stands behind.
+// Vouch notes the digest of a value or host that a person has named or approved.
 func (tx Tx) Vouch(family, digest string) error {
 	return tx.exec("INSERT INTO vouched VALUES ($1, $2) ON CONFLICT DO NOTHING", family, digest)
 }
@@ -47,7 +47,7 @@ func (tx Tx) Unvouch(family, digest string) error {
 	return tx.exec("DELETE FROM vouched WHERE family = $1 AND digest = $2", family, digest)
 }
 
-// Vouched reports whether a person stands behind the digest.
+// Vouched reports whether Vouch was called with the digest.
 func (r Reader) Vouched(family, digest string) (bool, error) {
 	return r.exists("SELECT 1 FROM vouched WHERE family = $1 AND digest = $2", family, digest)
 }

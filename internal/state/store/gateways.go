@@ -29,9 +29,9 @@ type Gateway struct {
 }
 
 // Beat notes a renewal, and the revision that the gateway has acted on. It may commit
-// in the middle of another process's Write. One that the network delayed undoes no later one.
+// in the middle of another process's Write. A delayed renewal never overwrites a later one.
 func (s *Store) Beat(ctx context.Context, g Gateway, confirmed int64) error {
-	return s.engine.writeAside(ctx, whileRunning, `INSERT INTO gateways VALUES ($1, $2, $3, $4)
+	return s.engine.writeUnordered(ctx, whileRunning, `INSERT INTO gateways VALUES ($1, $2, $3, $4)
 		ON CONFLICT (id) DO UPDATE SET beats = $3, confirmed = $4 WHERE gateways.beats < $3`, g.ID, g.Lease.Milliseconds(), g.Beats, confirmed)
 }
 
@@ -43,5 +43,5 @@ func (s *Store) GatewaysBehind(revision int64) ([]Gateway, error) {
 
 // ForgetGateway removes a gateway, unless it has renewed since g was read.
 func (s *Store) ForgetGateway(ctx context.Context, g Gateway) error {
-	return s.engine.writeAside(ctx, whileRunning, "DELETE FROM gateways WHERE id = $1 AND beats <= $2", g.ID, g.Beats)
+	return s.engine.writeUnordered(ctx, whileRunning, "DELETE FROM gateways WHERE id = $1 AND beats <= $2", g.ID, g.Beats)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// Page is a stretch of a list that is ordered by age.
+// Page is a part of a list that is ordered by age.
 type Page struct {
 	// After is the id of the row that the page follows, or "" for the start.
 	After       string
@@ -65,12 +65,12 @@ func (s *selection) whether(condition string, wanted *bool) {
 // paged goes by position and not by offset, so that a late page costs what the first
 // does, and new rows shift nothing.
 func (s *selection) paged(table string, page Page) string {
-	beyond, direction := ">", "ASC"
+	comparison, direction := ">", "ASC"
 	if page.NewestFirst {
-		beyond, direction = "<", "DESC"
+		comparison, direction = "<", "DESC"
 	}
 	if page.After != "" {
-		s.require(fmt.Sprintf("(created_at, id) %s (SELECT created_at, id FROM %s WHERE id = %s)", beyond, table, s.bind(page.After)))
+		s.require(fmt.Sprintf("(created_at, id) %s (SELECT created_at, id FROM %s WHERE id = %s)", comparison, table, s.bind(page.After)))
 	}
 	where := ""
 	if len(s.conditions) > 0 {

@@ -20,8 +20,8 @@ type Mission struct {
 	CreatedAt, ExpiresAt    time.Time
 }
 
-// StateAt is the state that counts: expiry needs no write, and an ancestor's
-// suspension shows through.
+// StateAt returns the effective state. A Mission expires on time, before any write says
+// so, and is suspended while an ancestor is.
 func (m *Mission) StateAt(now time.Time) mission.State {
 	switch {
 	case m.State.Ended():
@@ -52,7 +52,7 @@ func (r Reader) missions(where string, args ...any) ([]Mission, error) {
 // Mission finds a Mission by its id.
 func (r Reader) Mission(id string) (Mission, error) { return first(r.missions("WHERE id = $1", id)) }
 
-// MissionByToken finds the Mission that holds a token now, or held it last.
+// MissionByToken finds the Mission that has a token now, or had it last.
 func (r Reader) MissionByToken(digest string) (Mission, error) {
 	return first(r.missions("WHERE token_digest = $1 AND successor = '' ORDER BY "+isLive+" DESC, revision DESC LIMIT 1", digest))
 }

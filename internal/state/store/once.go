@@ -1,6 +1,6 @@
 package store
 
-// Once is a creation that has been made under a name.
+// Once records that a Mission was created under an idempotency key or a declared name.
 type Once struct {
 	// Name and Request are digests of the name, and of what was asked for.
 	Name, Request string

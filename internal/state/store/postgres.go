@@ -45,14 +45,14 @@ type postgres struct {
 	pool *pgxpool.Pool
 
 	// writer and serial name this process's latest transaction. turn guards serial.
-	turn   turn
-	writer string
-	serial int64
+	writeQueue writeQueue
+	writer     string
+	serial     int64
 }
 
 // OpenPostgres opens a fleet's store, creating and migrating its tables as needed.
 func OpenPostgres(ctx context.Context, options Postgres) (*Store, error) {
-	p := &postgres{Postgres: options, turn: newTurn(), writer: rand.Text()}
+	p := &postgres{Postgres: options, writeQueue: newWriteQueue(), writer: rand.Text()}
 	config, err := p.poolConfig()
 	if err == nil {
 		p.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
@@ -77,7 +77,7 @@ func (p *postgres) poolConfig() (*pgxpool.Config, error) {
 		return nil, err
 	}
 	config.MaxConns, config.BeforeConnect = maxConnections, p.addPassword
-	// A ping costs every quiet gateway a round trip, where a retry costs only after a restart.
+	// A ping would add a round trip after every idle spell. withConn retries instead.
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	conn := config.ConnConfig
 	conn.ValidateConnect = setUpSession
@@ -99,7 +99,7 @@ func (p *postgres) addPassword(_ context.Context, config *pgx.ConnConfig) (err e
 	return err
 }
 
-// sessionSettings override the server's defaults wherever a promise rests on them. Under
+// sessionSettings override the server's defaults wherever correctness depends on them. Under
 // a stricter isolation, a transaction's snapshot would be older than its lock.
 var sessionSettings = fmt.Sprintf(`
 	SET default_transaction_isolation = 'read committed'; SET client_encoding = 'UTF8';
@@ -140,28 +140,28 @@ func (p *postgres) close() error {
 
 func (*postgres) pollInterval() time.Duration { return postgresPoll }
 
-// release gives a connection back. One that was lost takes the others with it: each
-// would cost its own wait to find out.
+// release returns a connection to the pool. If it was lost, the whole pool is reset,
+// because the others are probably lost too and each would take a timeout to show it.
 func (p *postgres) release(conn *pgxpool.Conn, err error) (lost bool) {
 	if !conn.Conn().IsClosed() && sqlState(err) != stateReadOnly {
 		conn.Release()
 		return false
 	}
-	// The pool would keep its place until the server has answered a farewell.
-	hangUp(conn.Hijack())
+	// Closed within the pool, it would occupy a slot until the server answered.
+	closeConn(conn.Hijack())
 	p.pool.Reset()
 	return true
 }
 
-func hangUp(conn *pgx.Conn) {
+func closeConn(conn *pgx.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), reconnectPause)
 	defer cancel()
 	_ = conn.Close(ctx) // the socket closes whatever happens
 }
 
-// outside runs use outside any transaction, and once more if the server has closed
+// withConn runs use outside any transaction, and once more if the server has closed
 // the connection since its last use.
-func (p *postgres) outside(ctx context.Context, use func(context.Context, *pgx.Conn) error) error {
+func (p *postgres) withConn(ctx context.Context, use func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
 	for last := false; ; last = true {
@@ -178,11 +178,11 @@ func (p *postgres) outside(ctx context.Context, use func(context.Context, *pgx.C
 
 func (p *postgres) query(query string, args []any, next func() []any) error {
 	var partWay error
-	return p.fault(p.outside(context.Background(), func(ctx context.Context, conn *pgx.Conn) error {
+	return p.storeError(p.withConn(context.Background(), func(ctx context.Context, conn *pgx.Conn) error {
 		if partWay != nil {
 			return partWay // a second try would repeat rows
 		}
-		rows, err := conn.Query(ctx, query, storable(args)...)
+		rows, err := conn.Query(ctx, query, validText(args)...)
 		if err != nil {
 			return err
 		}
@@ -194,11 +194,11 @@ func (p *postgres) query(query string, args []any, next func() []any) error {
 	}))
 }
 
-// writeAside does not wait for the write lock, so a stalled writer costs nobody a lease.
+// writeUnordered does not wait for the write lock, so a stalled writer costs nobody a lease.
 // It is always durable, since gateways outlive a crash of the server.
-func (p *postgres) writeAside(ctx context.Context, _ lifetime, query string, args ...any) error {
-	return p.fault(p.outside(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, query, storable(args)...)
+func (p *postgres) writeUnordered(ctx context.Context, _ lifetime, query string, args ...any) error {
+	return p.storeError(p.withConn(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, query, validText(args)...)
 		return err
 	}))
 }
@@ -214,9 +214,9 @@ func readRows(rows pgx.Rows, next func() []any) (count int, err error) {
 	return count, rows.Err()
 }
 
-// storable replaces what SQLite takes as text and PostgreSQL does not: NUL, and bytes
+// validText replaces what SQLite takes as text and PostgreSQL does not: NUL, and bytes
 // that are not UTF-8. Those can be in prose, and in an id that then matches nothing.
-func storable(args []any) []any {
+func validText(args []any) []any {
 	args = slices.Clone(args)
 	for i, arg := range args {
 		if text, ok := arg.(string); ok && (!utf8.ValidString(text) || strings.Contains(text, "\x00")) {

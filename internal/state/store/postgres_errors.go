@@ -77,8 +77,8 @@ func explain(err error) error {
 	return explained{err, problem + "; " + remedy}
 }
 
-// fault says which store failed, and what to do.
-func (p *postgres) fault(err error) error {
+// storeError says which store failed, and what to do.
+func (p *postgres) storeError(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A notification carries nothing, and nothing rests on its arrival but speed.
+	// A notification has no payload. A lost one only delays a change until the next poll.
 	channel = "egress_pep_changes"
 	// listenCheck is how long a silent connection is trusted to be alive.
 	listenCheck = 10 * time.Second
@@ -20,8 +20,8 @@ func (*postgres) notify(tx Tx) error { return tx.exec("NOTIFY " + channel) }
 func (p *postgres) listen(ctx context.Context, wake func()) {
 	for {
 		if conn, err := p.subscribe(ctx); err == nil {
-			hear(ctx, conn, wake)
-			hangUp(conn)
+			receiveNotifications(ctx, conn, wake)
+			closeConn(conn)
 		}
 		select {
 		case <-time.After(listenPause):
@@ -40,14 +40,14 @@ func (p *postgres) subscribe(ctx context.Context) (*pgx.Conn, error) {
 	}
 	conn := pooled.Hijack()
 	if _, err := conn.Exec(ctx, "LISTEN "+channel); err != nil {
-		hangUp(conn)
+		closeConn(conn)
 		return nil, err
 	}
 	return conn, nil
 }
 
-// hear returns when the connection is lost, or ctx ends.
-func hear(ctx context.Context, conn *pgx.Conn, wake func()) {
+// receiveNotifications returns when the connection is lost, or ctx ends.
+func receiveNotifications(ctx context.Context, conn *pgx.Conn, wake func()) {
 	within := func(limit time.Duration, do func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()

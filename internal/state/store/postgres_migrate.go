@@ -9,7 +9,7 @@ import (
 // ErrNoStore means that a database which should hold a store does not.
 var ErrNoStore = errors.New("the database holds no store; check the URL, or start a gateway to create one")
 
-// ownTables do for PostgreSQL what SQLite's file does by itself.
+// ownTables keep the format version and the receipts of commits. SQLite needs neither.
 const ownTables = `
 	CREATE TABLE store_format (version INTEGER NOT NULL);
 	INSERT INTO store_format VALUES (0);
@@ -19,14 +19,14 @@ func (p *postgres) migrate(ctx context.Context) error {
 	version, err := storedVersion(Reader{p})
 	switch {
 	case err != nil:
-		return bare(err)
+		return withoutStoreName(err)
 	case version == formatVersion():
 		return nil
 	case version == 0 && p.Existing:
 		return ErrNoStore
 	}
 	blob := regexp.MustCompile(`\bBLOB\b`)
-	return bare(p.exclusively(ctx, func(t *postgresTx) error {
+	return withoutStoreName(p.exclusively(ctx, func(t *postgresTx) error {
 		// Another process may have migrated in the meantime.
 		version, err := storedVersion(Reader{t})
 		if err == nil && version == 0 {
@@ -52,8 +52,8 @@ func storedVersion(r Reader) (version int, err error) {
 	return version, err
 }
 
-// bare takes the store's name off an error of fault, for a caller that names it itself.
-func bare(err error) error {
+// withoutStoreName takes the store's name off a storeError, for a caller that names it itself.
+func withoutStoreName(err error) error {
 	if named, ok := errors.AsType[explained](err); ok {
 		return named.error
 	}

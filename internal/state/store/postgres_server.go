@@ -27,14 +27,14 @@ func (s *Store) Server(ctx context.Context) (server Server, err error) {
 	if !isFleet {
 		return server, ErrNotFound
 	}
-	err = p.outside(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = p.withConn(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		var clock time.Time
 		err := conn.QueryRow(ctx, "SELECT current_setting('server_version'), current_setting('fsync') = 'on', clock_timestamp()").
 			Scan(&server.Version, &server.Durable, &clock)
 		server.ClockAhead, server.Exposed = time.Until(clock), exposed(conn)
 		return err
 	})
-	return server, p.fault(err)
+	return server, p.storeError(err)
 }
 
 func exposed(conn *pgx.Conn) bool {

@@ -116,9 +116,9 @@ func TestAWriterCutOffInMidMessageIsEvicted(t *testing.T) {
 		done <- s.Write(t.Context(), func(tx Tx) error { return errors.Join(charge(tx), second(tx.Setting("marked"))) })
 	}()
 	await(t, "the writer is cut off", cut)
-	for held := false; !held; {
+	for size := false; !size; {
 		var err error
-		held, err = other.exists("SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND datname = current_database()")
+		size, err = other.exists("SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND datname = current_database()")
 		must(t, err)
 	}
 	must(t, other.Write(t.Context(), charge))
@@ -197,7 +197,7 @@ func TestChangesAreHeardWithoutPollingAlsoAfterAReset(t *testing.T) {
 func TestPollingFindsAChangeThatNobodyReported(t *testing.T) {
 	_, s, other := relayed(t)
 	revisions := watch(t, s)
-	must(t, other.engine.writeAside(t.Context(), forGood, "UPDATE revision SET n = 9"))
+	must(t, other.engine.writeUnordered(t.Context(), permanent, "UPDATE revision SET n = 9"))
 	awaitRevision(t, revisions, 9)
 }
 

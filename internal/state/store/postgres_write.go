@@ -15,7 +15,7 @@ import (
 // not come back in time to say how it ended.
 var ErrInDoubt = errors.New("the change may or may not be stored")
 
-// One advisory lock puts all writes in a row, first come, first served. It is released
+// One advisory lock serializes all writes, in order of arrival. It is released
 // after the commit has become visible, and READ COMMITTED gives each later statement a
 // new snapshot, so its next holder sees all that went before.
 const (
@@ -23,7 +23,7 @@ const (
 	takeLock              = "SELECT pg_advisory_xact_lock(" + lockClass + ", " + lockObject + ")"
 )
 
-// evictStalled ends the session of a holder that the server has been waiting for. The
+// evictStalled ends the session of a client that has the lock and has stalled. The
 // server's own timeout covers only a client that falls silent between two exchanges.
 var evictStalled = fmt.Sprintf(`SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 	WHERE locktype = 'advisory' AND granted AND classid = %s AND objid = %s AND objsubid = 2
@@ -63,16 +63,16 @@ func (p *postgres) write(ctx context.Context, change func(Tx) error) error {
 	return err
 }
 
-// exclusively retries use while the lock is taken or the server is away. A caller that
-// leaves ends the tries, unless insist is set by then.
-func (p *postgres) exclusively(ctx context.Context, use func(*postgresTx) error, insist *bool) error {
+// exclusively retries use while the lock is taken or the server is away. The end of ctx
+// stops the retries, unless mustFinish is set by then.
+func (p *postgres) exclusively(ctx context.Context, use func(*postgresTx) error, mustFinish *bool) error {
 	deadline := time.Now().Add(lockWait)
 	waiting, cancel := context.WithDeadlineCause(ctx, deadline, errWriteWait)
 	defer cancel()
-	if err := p.turn.take(waiting); err != nil {
+	if err := p.writeQueue.take(waiting); err != nil {
 		return err
 	}
-	defer p.turn.release()
+	defer p.writeQueue.release()
 	for {
 		again, err := p.attempt(use)
 		locked := sqlState(err) == stateLockTimeout
@@ -83,10 +83,10 @@ func (p *postgres) exclusively(ctx context.Context, use func(*postgresTx) error,
 			return errWriteWait
 		case late:
 			return err
-		case ctx.Err() != nil && !*insist:
+		case ctx.Err() != nil && !*mustFinish:
 			return context.Cause(ctx)
 		case locked:
-			_ = p.writeAside(context.WithoutCancel(ctx), whileRunning, evictStalled) // the next try shows whether it helped
+			_ = p.writeUnordered(context.WithoutCancel(ctx), whileRunning, evictStalled) // the next try shows whether it helped
 		default:
 			time.Sleep(reconnectPause)
 		}
@@ -98,10 +98,10 @@ func (p *postgres) attempt(use func(*postgresTx) error) (again bool, err error) 
 	defer cancel()
 	conn, err := p.pool.Acquire(ctx)
 	if err != nil {
-		return true, p.fault(err)
+		return true, p.storeError(err)
 	}
 	defer nostop.Delay()()
-	t := &postgresTx{conn: conn.Conn(), fault: p.fault, batch: &pgx.Batch{}}
+	t := &postgresTx{conn: conn.Conn(), storeError: p.storeError, batch: &pgx.Batch{}}
 	t.batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	t.batch.Queue(takeLock)
 	err = use(t)
@@ -117,39 +117,39 @@ func (p *postgres) attempt(use func(*postgresTx) error) (again bool, err error) 
 func (p *postgres) dropReceipts() {
 	ctx, cancel := context.WithTimeout(context.Background(), lockTry)
 	defer cancel()
-	if p.turn.take(ctx) != nil {
+	if p.writeQueue.take(ctx) != nil {
 		return
 	}
-	defer p.turn.release()
+	defer p.writeQueue.release()
 	if p.serial > 0 {
-		// What stays is left to the next process.
-		_ = p.writeAside(ctx, whileRunning, "DELETE FROM store_receipts WHERE writer = $1 OR written < now() - interval '30 days'", p.writer)
+		// If this fails, a later process removes them.
+		_ = p.writeUnordered(ctx, whileRunning, "DELETE FROM store_receipts WHERE writer = $1 OR written < now() - interval '30 days'", p.writer)
 	}
 }
 
 // postgresTx sends statements only when an answer is needed, so that the lock is held
 // for few round trips.
 type postgresTx struct {
-	conn  *pgx.Conn
-	fault func(error) error
-	batch *pgx.Batch
-	begun bool
+	conn       *pgx.Conn
+	storeError func(error) error
+	batch      *pgx.Batch
+	begun      bool
 	// failed is the first error, after which nothing more is sent.
 	failed error
 }
 
-// maxHeldBack bounds the statements of one exchange.
-const maxHeldBack = 256
+// maxBatch bounds the statements of one exchange.
+const maxBatch = 256
 
 func (t *postgresTx) exec(query string, args []any) error {
-	if t.batch.Queue(query, storable(args)...); t.batch.Len() >= maxHeldBack {
+	if t.batch.Queue(query, validText(args)...); t.batch.Len() >= maxBatch {
 		return t.flush()
 	}
 	return t.failed
 }
 
 func (t *postgresTx) query(query string, args []any, next func() []any) error {
-	t.batch.Queue(query, storable(args)...).Query(func(rows pgx.Rows) error {
+	t.batch.Queue(query, validText(args)...).Query(func(rows pgx.Rows) error {
 		_, err := readRows(rows, next)
 		return err
 	})
@@ -190,7 +190,7 @@ func (t *postgresTx) exchange(talk func(context.Context) error) error {
 	if t.failed == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), answerWait)
 		defer cancel()
-		t.failed = t.fault(talk(ctx))
+		t.failed = t.storeError(talk(ctx))
 	}
 	return t.failed
 }
@@ -204,6 +204,6 @@ func (t *postgresTx) rollBack() {
 	ctx, cancel := context.WithTimeout(context.Background(), answerWait)
 	defer cancel()
 	if _, err := t.conn.Exec(ctx, "ROLLBACK"); err != nil {
-		hangUp(t.conn)
+		closeConn(t.conn)
 	}
 }

@@ -11,9 +11,9 @@ const (
 	purgeDue = "purge_due"
 )
 
-// Purge empties the journal, where deleted content would otherwise linger. A reader
-// that stays, such as a backup, prevents that. Purge then leaves it to FinishPurge,
-// since waiting would hold up every lease. PostgreSQL gives a client no way to do this.
+// Purge empties the journal, where deleted content would otherwise linger. A
+// long-lived reader, such as a backup, prevents that. Purge then leaves it to FinishPurge,
+// since waiting would delay every lease. PostgreSQL gives a client no way to do this.
 func (s *Store) Purge(ctx context.Context) error {
 	file, isLocal := s.engine.(*sqliteFile)
 	if !isLocal {

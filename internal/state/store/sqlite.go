@@ -34,25 +34,25 @@ var errLocked = fmt.Errorf("the store stayed locked for %s; find the process tha
 type sqliteFile struct {
 	path string
 	// pools changes only in Reopen.
-	pools atomic.Pointer[sqlitePools]
-	turn  turn
+	pools      atomic.Pointer[sqlitePools]
+	writeQueue writeQueue
 
 	// reopening guards the rest.
 	reopening sync.Mutex
-	lookedAt  time.Time
-	lastLook  fileSet
-	// obstacle is why the files of the last look could not be taken up.
-	obstacle error
-	// stranger is a database that proved to be another store.
-	stranger os.FileInfo
+	checkedAt time.Time
+	lastSeen  fileSet
+	// reopenErr is why the files in lastSeen could not be opened.
+	reopenErr error
+	// otherStore is a database that proved to be another store.
+	otherStore os.FileInfo
 }
 
 // sqlitePools are the connections to one set of files.
 type sqlitePools struct {
 	readers, writer *sql.DB
 	files           fileSet
-	// folded is set once fold has closed them.
-	folded atomic.Bool
+	// closed is set by checkpointAndClose.
+	closed atomic.Bool
 }
 
 // Open opens the SQLite store in dir, creating and migrating it as needed.
@@ -81,7 +81,7 @@ func connect(ctx context.Context, path string) (*sqliteFile, error) {
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
-	s := &sqliteFile{path: path, turn: newTurn()}
+	s := &sqliteFile{path: path, writeQueue: newWriteQueue()}
 	pools := &sqlitePools{readers: readers, writer: writer}
 	s.pools.Store(pools)
 	if pools.files[databaseFile], err = os.Stat(path); err == nil {
@@ -94,7 +94,7 @@ func connect(ctx context.Context, path string) (*sqliteFile, error) {
 		return nil, errors.Join(fmt.Errorf("cannot open the store %s: %w", path, err), s.close())
 	}
 	// The journal is there by now, and stays for as long as the writer's connection does.
-	found := lookAt(path)
+	found := statFiles(path)
 	pools.files[journalFile], pools.files[indexFile] = found[journalFile], found[indexFile]
 	return s, nil
 }
@@ -132,21 +132,21 @@ func openPool(path string, size int, pragmas ...string) (*sql.DB, error) {
 
 func (s *sqliteFile) close() error {
 	pools := s.pools.Load()
-	if pools.files.forkedIn(lookAt(s.path)) {
-		// Closing would fold our journal in, and delete the one that the others use.
+	if pools.files.hasSecondJournal(statFiles(s.path)) {
+		// Closing would checkpoint our journal, and delete the one that the others use.
 		return nil
 	}
 	return pools.close()
 }
 
 func (p *sqlitePools) close() error {
-	// The last connection to close locks the file while it folds the journal in.
+	// The last connection to close locks the file while it checkpoints the journal.
 	defer nostop.Delay()()
 	return errors.Join(p.readers.Close(), p.writer.Close())
 }
 
 func (s *sqliteFile) query(query string, args []any, next func() []any) error {
-	pools, err := s.inPlace()
+	pools, err := s.currentPools()
 	if err != nil {
 		return err
 	}
@@ -181,9 +181,9 @@ func (s *sqliteFile) write(ctx context.Context, change func(Tx) error) error {
 	return s.transact(ctx, "FULL", change)
 }
 
-func (s *sqliteFile) writeAside(ctx context.Context, kind lifetime, query string, args ...any) error {
-	// A power cut that loses a gateway's row ends the gateway too.
-	durability := map[lifetime]string{forGood: "FULL", whileRunning: "NORMAL"}[kind]
+func (s *sqliteFile) writeUnordered(ctx context.Context, kind lifetime, query string, args ...any) error {
+	// A gateway's row needs no fsync: a power cut that loses it ends the gateway too.
+	durability := map[lifetime]string{permanent: "FULL", whileRunning: "NORMAL"}[kind]
 	return s.transact(ctx, durability, func(tx Tx) error { return tx.exec(query, args...) })
 }
 
@@ -213,10 +213,10 @@ func (s *sqliteFile) transact(ctx context.Context, durability string, change fun
 func (s *sqliteFile) exclusively(ctx context.Context, use func(Tx) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, lockWait, errLocked)
 	defer cancel()
-	if err := s.turn.take(ctx); err != nil {
+	if err := s.writeQueue.take(ctx); err != nil {
 		return err
 	}
-	defer s.turn.release()
+	defer s.writeQueue.release()
 	for {
 		if err := s.attempt(use); !isBusy(err) {
 			return s.explainFull(err)
@@ -230,7 +230,7 @@ func (s *sqliteFile) exclusively(ctx context.Context, use func(Tx) error) error 
 }
 
 func (s *sqliteFile) attempt(use func(Tx) error) error {
-	pools, err := s.inPlace()
+	pools, err := s.currentPools()
 	if err != nil {
 		return err
 	}

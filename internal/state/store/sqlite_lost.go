@@ -12,12 +12,12 @@ import (
 )
 
 // ErrLost means that the SQLite files which this process has open are no longer those
-// that another would find. SQLite would go on with them, where no revocation can reach.
+// that another would find. SQLite would keep using them, and never see a revocation.
 var ErrLost = errors.New("the store is lost")
 
-// restWait is how long the files must be left alone before they are opened anew, so
+// quietPeriod is how long the files must be left alone before they are opened anew, so
 // that a restore is not caught half done.
-const restWait = 500 * time.Millisecond
+const quietPeriod = 500 * time.Millisecond
 
 const (
 	databaseFile = iota
@@ -30,7 +30,7 @@ var fileSuffixes = [...]string{databaseFile: "", journalFile: "-wal", indexFile:
 // fileSet has nil for a file that is not there.
 type fileSet [len(fileSuffixes)]os.FileInfo
 
-func lookAt(path string) (found fileSet) {
+func statFiles(path string) (found fileSet) {
 	// The database comes last: it is made first, and so is never missed beside a new journal.
 	for i := len(found) - 1; i >= 0; i-- {
 		found[i], _ = os.Stat(path + fileSuffixes[i])
@@ -38,19 +38,19 @@ func lookAt(path string) (found fileSet) {
 	return found
 }
 
-func (f fileSet) shares(file int, other fileSet) bool {
+func (f fileSet) sameFile(file int, other fileSet) bool {
 	return f[file] != nil && other[file] != nil && os.SameFile(f[file], other[file])
 }
 
-// forkedIn reports that another process has begun a second journal for our database.
-func (f fileSet) forkedIn(found fileSet) bool {
-	foreign := func(file int) bool { return f[file] != nil && found[file] != nil && !f.shares(file, found) }
-	return f.shares(databaseFile, found) && (foreign(journalFile) || foreign(indexFile))
+// hasSecondJournal reports that another process has begun a second journal for our database.
+func (f fileSet) hasSecondJournal(found fileSet) bool {
+	foreign := func(file int) bool { return f[file] != nil && found[file] != nil && !f.sameFile(file, found) }
+	return f.sameFile(databaseFile, found) && (foreign(journalFile) || foreign(indexFile))
 }
 
-func (f fileSet) restedSince(earlier fileSet) bool {
+func (f fileSet) unchangedSince(earlier fileSet) bool {
 	for file := range f {
-		if (f[file] != nil || earlier[file] != nil) && !f.shares(file, earlier) {
+		if (f[file] != nil || earlier[file] != nil) && !f.sameFile(file, earlier) {
 			return false
 		}
 	}
@@ -65,12 +65,12 @@ func lost(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrLost, fmt.Sprintf(format, args...))
 }
 
-// inPlace returns the connections, if their files are still the store.
-func (s *sqliteFile) inPlace() (*sqlitePools, error) {
-	pools, found := s.pools.Load(), lookAt(s.path)
+// currentPools returns the connections, if their files are still the store.
+func (s *sqliteFile) currentPools() (*sqlitePools, error) {
+	pools, found := s.pools.Load(), statFiles(s.path)
 	for file, ours := range pools.files {
-		// Once they are closed, a new file may get the number of one of ours.
-		if ours != nil && (!pools.files.shares(file, found) || pools.folded.Load()) {
+		// Once they are closed, a new file may reuse the inode of one of ours.
+		if ours != nil && (!pools.files.sameFile(file, found) || pools.closed.Load()) {
 			return nil, lost("%s was removed or replaced; put it back, or restart", s.path+fileSuffixes[file])
 		}
 	}
@@ -80,14 +80,14 @@ func (s *sqliteFile) inPlace() (*sqlitePools, error) {
 // refuseOrphanJournal keeps a new database from being made where one was moved away.
 // SQLite would delete the journal, which has that one's latest changes.
 func refuseOrphanJournal(path string) error {
-	if found := lookAt(path); found[databaseFile] == nil && found[journalFile] != nil {
+	if found := statFiles(path); found[databaseFile] == nil && found[journalFile] != nil {
 		return fmt.Errorf("%s is missing, but its journal is there; put it back, or remove %[2]s-wal and %[2]s-shm to start afresh", path, FileName)
 	}
 	return nil
 }
 
 // Reopen is for a caller that got ErrLost, and has dropped all that it knew of the store.
-// It takes up the files that are there now, if they have the given Issuer, and reports
+// It opens the files that are there now, if they have the given Issuer, and reports
 // whether they are a copy. It is to be called again while it fails.
 func (s *Store) Reopen(ctx context.Context, issuer string) (replaced bool, err error) {
 	file, isLocal := s.engine.(*sqliteFile)
@@ -96,39 +96,39 @@ func (s *Store) Reopen(ctx context.Context, issuer string) (replaced bool, err e
 	}
 	file.reopening.Lock()
 	defer file.reopening.Unlock()
-	if _, err = file.inPlace(); err == nil {
-		file.lookedAt, file.lastLook, file.obstacle = time.Time{}, fileSet{}, nil
+	if _, err = file.currentPools(); err == nil {
+		file.checkedAt, file.lastSeen, file.reopenErr = time.Time{}, fileSet{}, nil
 		return false, nil
 	}
-	if time.Since(file.lookedAt) >= restWait {
-		found, earlier := lookAt(file.path), file.lastLook
-		file.lookedAt, file.lastLook, file.obstacle = time.Now(), found, nil
-		if found[databaseFile] != nil && found[databaseFile].Size() > 0 && found.restedSince(earlier) {
-			replaced = !file.pools.Load().files.shares(databaseFile, found)
-			if file.obstacle = file.reopen(ctx, found, issuer); file.obstacle == nil {
-				file.lookedAt, file.lastLook = time.Time{}, fileSet{}
+	if time.Since(file.checkedAt) >= quietPeriod {
+		found, earlier := statFiles(file.path), file.lastSeen
+		file.checkedAt, file.lastSeen, file.reopenErr = time.Now(), found, nil
+		if found[databaseFile] != nil && found[databaseFile].Size() > 0 && found.unchangedSince(earlier) {
+			replaced = !file.pools.Load().files.sameFile(databaseFile, found)
+			if file.reopenErr = file.reopen(ctx, found, issuer); file.reopenErr == nil {
+				file.checkedAt, file.lastSeen = time.Time{}, fileSet{}
 				return replaced, nil
 			}
 		}
 	}
-	return false, cmp.Or(file.obstacle, err)
+	return false, cmp.Or(file.reopenErr, err)
 }
 
 func (s *sqliteFile) reopen(ctx context.Context, found fileSet, issuer string) error {
-	if err := s.turn.take(ctx); err != nil {
+	if err := s.writeQueue.take(ctx); err != nil {
 		return err
 	}
-	defer s.turn.release()
+	defer s.writeQueue.release()
 	old := s.pools.Load()
 	switch ours := old.files; {
-	case old.folded.Load():
-	case ours.forkedIn(found):
+	case old.closed.Load():
+	case ours.hasSecondJournal(found):
 		return lost("the journal of %s was removed, and another process has begun a new one; restart, and make recent changes again", s.path)
-	case ours.shares(databaseFile, found):
-		if err := old.fold(); err != nil {
+	case ours.sameFile(databaseFile, found):
+		if err := old.checkpointAndClose(); err != nil {
 			return lost("the journal of %s was removed, and cannot be saved yet: %v", s.path, err)
 		}
-	case ours.shares(journalFile, found) || ours.shares(indexFile, found):
+	case ours.sameFile(journalFile, found) || ours.sameFile(indexFile, found):
 		return lost("%s was replaced, but the old journal would damage it; remove %[2]s-wal and %[2]s-shm, or put the old file back", s.path, FileName)
 	}
 	fresh, err := s.connectIfOurs(ctx, found[databaseFile], issuer)
@@ -141,9 +141,10 @@ func (s *sqliteFile) reopen(ctx context.Context, found fileSet, issuer string) e
 	return nil
 }
 
-// connectIfOurs opens another store only once, so as not to be in it when it is swapped back.
+// connectIfOurs connects if the database has our issuer. It remembers one that does not,
+// so as not to have it open at the moment when ours is put back.
 func (s *sqliteFile) connectIfOurs(ctx context.Context, database os.FileInfo, issuer string) (*sqlitePools, error) {
-	if !unchanged(database, s.stranger) {
+	if !unchanged(database, s.otherStore) {
 		fresh, err := connect(ctx, s.path)
 		if err != nil {
 			return nil, lost("%v", err)
@@ -155,15 +156,15 @@ func (s *sqliteFile) connectIfOurs(ctx context.Context, database os.FileInfo, is
 		if err := errors.Join(err, fresh.close()); err != nil {
 			return nil, lost("%v", err)
 		}
-		if left := lookAt(s.path)[databaseFile]; left != nil && os.SameFile(left, database) {
-			s.stranger = left
+		if left := statFiles(s.path)[databaseFile]; left != nil && os.SameFile(left, database) {
+			s.otherStore = left
 		}
 	}
 	return nil, lost("%s is another store than the one that this process began with; put that one back, or restart", s.path)
 }
 
-// fold saves a journal that has lost its name into the database, and lets go of both.
-func (p *sqlitePools) fold() error {
+// checkpointAndClose saves a deleted but still open journal into the database, and closes both.
+func (p *sqlitePools) checkpointAndClose() error {
 	var busy, pages, moved int
 	release := nostop.Delay()
 	err := Reader{sqliteConn{p.writer}}.scan("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved)
@@ -174,6 +175,6 @@ func (p *sqlitePools) fold() error {
 	if busy != 0 {
 		return errors.New("another process is reading it")
 	}
-	p.folded.Store(true)
+	p.closed.Store(true)
 	return p.close()
 }

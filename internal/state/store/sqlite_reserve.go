@@ -13,7 +13,7 @@ import (
 )
 
 // The reserve is a file that only takes up room, so that a revocation can have some
-// on a full disk. It is given up in steps, since others take what is left over.
+// on a full disk. It is freed in steps, because other programs would take any surplus.
 const (
 	reserveName  = "state.reserve"
 	reserveBytes = 2 << 20
@@ -39,14 +39,14 @@ func (s *Store) FillReserve() error {
 	if !isLocal {
 		return nil
 	}
-	var held int64
+	var size int64
 	if info, err := os.Stat(file.reservePath()); err == nil {
-		held = info.Size()
+		size = info.Size()
 	}
-	if held >= reserveBytes {
+	if size >= reserveBytes {
 		return nil
 	}
-	if _, err := file.inPlace(); err != nil {
+	if _, err := file.currentPools(); err != nil {
 		return err
 	}
 	reserve, err := os.OpenFile(file.reservePath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -54,7 +54,7 @@ func (s *Store) FillReserve() error {
 		return err
 	}
 	// Zeros would take no room on a file system that compresses.
-	_, err = io.CopyN(reserve, rand.Reader, reserveBytes-held)
+	_, err = io.CopyN(reserve, rand.Reader, reserveBytes-size)
 	return errors.Join(err, reserve.Close())
 }
 

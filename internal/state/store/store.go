@@ -27,7 +27,7 @@ type querier interface {
 	query(query string, args []any, next func() []any) error
 }
 
-// transaction may hold a statement of exec back, and report its error from a later call.
+// transaction may batch the statements of exec, and report its error from a later call.
 type transaction interface {
 	querier
 	exec(query string, args []any) error
@@ -37,9 +37,9 @@ type transaction interface {
 type engine interface {
 	querier
 	write(ctx context.Context, change func(Tx) error) error
-	// writeAside runs one statement that needs no place in the order of writes, and
+	// writeUnordered runs one statement that need not be ordered with other writes, and
 	// does no harm if it runs twice, or late.
-	writeAside(ctx context.Context, kind lifetime, query string, args ...any) error
+	writeUnordered(ctx context.Context, kind lifetime, query string, args ...any) error
 	// notify has every process's listen call wake once the transaction commits.
 	notify(Tx) error
 	listen(ctx context.Context, wake func())
@@ -51,7 +51,7 @@ type engine interface {
 type lifetime int
 
 const (
-	forGood lifetime = iota
+	permanent lifetime = iota
 	whileRunning
 )
 
@@ -98,12 +98,12 @@ func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
 	return err
 }
 
-// turn queues this process's writers in order of arrival.
-type turn chan struct{}
+// writeQueue queues this process's writers in order of arrival.
+type writeQueue chan struct{}
 
-func newTurn() turn { return make(turn, 1) }
+func newWriteQueue() writeQueue { return make(writeQueue, 1) }
 
-func (t turn) take(ctx context.Context) error {
+func (t writeQueue) take(ctx context.Context) error {
 	select {
 	case t <- struct{}{}:
 		return nil
@@ -112,7 +112,7 @@ func (t turn) take(ctx context.Context) error {
 	}
 }
 
-func (t turn) release() { <-t }
+func (t writeQueue) release() { <-t }
 
 func (tx Tx) exec(query string, args ...any) error { return tx.open.exec(query, args) }
 
