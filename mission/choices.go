@@ -12,7 +12,7 @@ import (
 
 const (
 	// minEchoBytes is the length from which a text that occurs in both a request and its
-	// Location is taken for a copy, and not for chance.
+	// Location is taken for a copy, and not a coincidence.
 	minEchoBytes = 6
 	// These bound the comparison, of which an agent may have written both sides.
 	maxLocationBytes = 16 << 10
@@ -43,7 +43,8 @@ type Choices struct {
 	private []string
 }
 
-// Choices gathers them from a request that the grant allowed. params are those that its rules read.
+// Choices collects what the agent chose in a request that the grant allowed.
+// params are those that its rules read.
 func (g *Grant) Choices(u URL, header map[string][]string, params []Param, hasBody bool) *Choices {
 	c := &Choices{grant: g, path: u.Path(), userAgent: header["User-Agent"]}
 	c.addURL(u)
@@ -127,15 +128,15 @@ func (c *Choices) Steer(location URL) bool {
 	}
 	namesHost := func(word string) bool { return strings.Contains(word, host) }
 	return slices.ContainsFunc(wordsOf(c.userAgent...), namesHost) ||
-		slices.ContainsFunc(wordsOf(c.texts...), func(word string) bool { return namesHost(word) || forms(word, labels) || forms(word, bucket) })
+		slices.ContainsFunc(wordsOf(c.texts...), func(word string) bool { return namesHost(word) || isPartOfName(word, labels) || isPartOfName(word, bucket) })
 }
 
-// forms reports whether a word of the agent's makes up a name, one of its labels, or a
-// telling part of it. An id that is all digits tells nothing unless it is a whole label.
-func forms(word, name string) bool {
+// isPartOfName reports whether a word that the agent chose is a name, some of its labels, or a
+// distinctive part of it. A word that is all digits counts only as a whole label.
+func isPartOfName(word, name string) bool {
 	name = strings.TrimSuffix(name, ".")
-	telling := len(word) >= minEchoBytes && strings.Trim(word, "0123456789") != ""
-	return strings.Contains("."+name+".", "."+word+".") || (telling && strings.Contains(name, word))
+	distinctive := len(word) >= minEchoBytes && strings.Trim(word, "0123456789") != ""
+	return strings.Contains("."+name+".", "."+word+".") || (distinctive && strings.Contains(name, word))
 }
 
 // plainText undoes percent-encoding and case, which a redirect may change.

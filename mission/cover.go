@@ -18,7 +18,7 @@ type hostIndex struct {
 
 // pathIndex has each grant under the segments that come before its first wildcard.
 type pathIndex struct {
-	// grants holds places in Spec.Grants.
+	// grants has indexes into Spec.Grants.
 	grants []int
 	below  map[string]*pathIndex
 }
@@ -70,8 +70,8 @@ func (x *pathIndex) add(p Pattern, place int) {
 	x.grants = append(x.grants, place)
 }
 
-// near yields the index of each host pattern that matches.
-func (s *Spec) near(host Host) iter.Seq[*hostIndex] {
+// matchingHosts yields the index of each host pattern that matches.
+func (s *Spec) matchingHosts(host Host) iter.Seq[*hostIndex] {
 	return func(yield func(*hostIndex) bool) {
 		for pattern := (HostPattern{host: host}); host != ""; {
 			if found := s.byHost[pattern]; (found != nil && !yield(found)) || pattern.Any() {
@@ -86,7 +86,7 @@ func (s *Spec) near(host Host) iter.Seq[*hostIndex] {
 // Reaches reports whether some grant covers the host on the port, or follows redirects
 // to it. Port 0 asks about the host alone.
 func (s *Spec) Reaches(host Host, port uint16) bool {
-	for found := range s.near(host) {
+	for found := range s.matchingHosts(host) {
 		if port == 0 || slices.Contains(found.webPorts, port) || slices.Contains(found.tcpPorts, port) {
 			return true
 		}
@@ -120,7 +120,7 @@ func (g *Grant) covers(method string, u URL, how reading) bool {
 
 func (s *Spec) mostSpecific(method string, u URL, how reading) []*Grant {
 	places := make([]int, 0, 8)
-	for found := range s.near(u.Host) {
+	for found := range s.matchingHosts(u.Host) {
 		for x, rest := &found.paths, u.path.segments[how]; x != nil; x, rest = x.below[rest[0]], rest[1:] {
 			for _, place := range x.grants {
 				if s.Grants[place].covers(method, u, how) {

@@ -50,7 +50,7 @@ func describeOperation(grants []*Grant) []string {
 		if len(grants) == 1 && g.Params.Ruled() {
 			lines = append(lines, line)
 			for _, name := range g.Params.order {
-				if r := g.Params.rules[name]; !r.optional && !r.shapeless() {
+				if r := g.Params.rules[name]; !r.optional && !r.anyType() {
 					lines = append(lines, safetext.Line(name)+" "+r.describe())
 				}
 			}
@@ -159,7 +159,7 @@ func (r *rule) describe() string {
 	}
 	if r.content {
 		parts = append(parts, "is content that picks no recipient")
-	} else if r.shapeless() && !r.closed {
+	} else if r.anyType() && !r.closed {
 		parts = append(parts, "may be anything")
 	}
 	if r.maxBytes != Unlimited {

@@ -10,8 +10,8 @@ import (
 
 const maxFollowed = 32
 
-// settleFollow reads a grant's follow key, which needs the rest of the grant.
-func (g *Grant) settleFollow(n yamlfile.Node) error {
+// readFollow reads a grant's follow key, which needs the rest of the grant.
+func (g *Grant) readFollow(n yamlfile.Node) error {
 	var entries []string
 	if err := yamlfile.ListInto(&entries, yamlfile.Node.Text)(n); err != nil {
 		return err
@@ -29,7 +29,7 @@ func (g *Grant) settleFollow(n yamlfile.Node) error {
 	for _, entry := range entries {
 		urls := []string{entry}
 		if !strings.Contains(entry, "://") {
-			// A redirect may move up to TLS. It may move down only where the entry says http://.
+			// A bare host allows https and the grant's own scheme. A downgrade needs an http:// entry.
 			urls = slices.Compact([]string{"https://" + entry, g.URL.Scheme + "://" + entry})
 		}
 		for _, url := range urls {
@@ -81,7 +81,7 @@ func (g *Grant) Following(location URL) *Grant {
 
 // FollowsTo reports whether some grant's redirects may be followed to the origin.
 func (s *Spec) FollowsTo(origin Origin) bool {
-	for found := range s.near(origin.Host) {
+	for found := range s.matchingHosts(origin.Host) {
 		if slices.Contains(found.followed, Origin{Scheme: origin.Scheme, Port: origin.Port}) {
 			return true
 		}

@@ -20,9 +20,9 @@ const (
 var memberName = lazy.Regexp(`^[A-Za-z][A-Za-z0-9_]{0,63}$`)
 
 // newMembers is how a Mission may extend the rules of a profile's grant, for an API that
-// gains members faster than the profile does. What it admits becomes ordinary rules.
+// gains members faster than the profile does. What it allows becomes ordinary rules.
 type newMembers struct {
-	// never matches the names that cannot be admitted, as looseName spells them.
+	// never matches the names that cannot be allowed, as looseName spells them.
 	never *regexp.Regexp
 	// types names the rules that list the types of block or item.
 	types []string
@@ -51,17 +51,17 @@ func (p *Params) readNewMembers(n yamlfile.Node, patterns *regexps) error {
 	}
 	p.open = m
 	for _, entry := range m.allowed {
-		if err := p.admit(entry); err != nil {
+		if err := p.allowMember(entry); err != nil {
 			return n.Wrap(err)
 		}
 	}
 	return nil
 }
 
-func (p *Params) admit(entry string) error {
+func (p *Params) allowMember(entry string) error {
 	name, isType := strings.CutPrefix(entry, typePrefix)
-	if own := p.rules[name]; !isType && own != nil && own.shapeless() && !own.absent && memberName().MatchString(name) {
-		// A later release of the profile may list what a Mission once had to admit.
+	if own := p.rules[name]; !isType && own != nil && own.anyType() && !own.absent && memberName().MatchString(name) {
+		// A later release of the profile may list what a Mission once had to allow.
 		return nil
 	}
 	if why := p.whyNot(name, isType); why != "" {
@@ -78,7 +78,7 @@ func (p *Params) admit(entry string) error {
 	return nil
 }
 
-// whyNot says why a member or a type cannot be admitted, or "" if it can.
+// whyNot says why a member or a type cannot be allowed, or "" if it can.
 func (p *Params) whyNot(name string, isType bool) string {
 	switch {
 	case !memberName().MatchString(name):
@@ -96,8 +96,8 @@ func (p *Params) whyNot(name string, isType bool) string {
 	return ""
 }
 
-// offer returns the sentence that tells how to admit a refused member or type, or "" if that cannot be done.
-func (p *Params) offer(name string, isType bool) string {
+// allowHint returns the sentence that tells how to allow a refused member or type, or "" if that cannot be done.
+func (p *Params) allowHint(name string, isType bool) string {
 	if p.open == nil || p.whyNot(name, isType) != "" {
 		return ""
 	}
@@ -110,17 +110,18 @@ func (p *Params) offer(name string, isType bool) string {
 
 func (p *Params) unlisted(name string) error {
 	refusal := violation(safetext.Name(name), "is not listed in the grant")
-	if offer := p.offer(safetext.Name(name), false); offer != "" {
-		refusal.Detail += "; " + offer
+	if allowHint := p.allowHint(safetext.Name(name), false); allowHint != "" {
+		refusal.Detail += "; " + allowHint
 	}
 	return refusal
 }
 
-// broken quotes its offer, since a type is a value and stays out of the log.
-func (p *Params) broken(name string, v Value, fault string) error {
+// ruleViolation is the refusal of a value that breaks its rule. The hint goes in Quote, because it
+// repeats the request's type, which is a value and must stay out of the log.
+func (p *Params) ruleViolation(name string, v Value, fault string) error {
 	refusal := violation(name, fault)
 	if p.open != nil && v.Kind == String && slices.Contains(p.open.types, name) {
-		refusal.Quote = p.offer(v.Text, true)
+		refusal.Quote = p.allowHint(v.Text, true)
 	}
 	return refusal
 }

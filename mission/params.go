@@ -29,7 +29,7 @@ type Params struct {
 	required map[string][]string
 	// The names of rules and of branches, passed through foldCase.
 	foldedRules, foldedBranches map[string]bool
-	// open is set when a Mission may admit more than the profile lists.
+	// open is set when a Mission may allow more than the profile lists.
 	open *newMembers
 }
 
@@ -65,7 +65,7 @@ func ancestors(name string) (above []string) {
 	return above
 }
 
-// foldCase gives one spelling to the names that a case-blind decoder confuses.
+// foldCase gives one spelling to the names that a case-insensitive decoder confuses.
 func foldCase(name string) string {
 	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
 }
@@ -87,7 +87,7 @@ func (p *Params) MarshalJSON() ([]byte, error) {
 	return json.Marshal(p.rules)
 }
 
-// Check holds a request's parameters to the rules. It returns those that passed
+// Check tests a request's parameters against the rules. It returns those that passed
 // as one of a set of values, and so could pick a recipient that the approver did
 // not name. Its error is a *Refusal.
 func (p *Params) Check(params []Param) (unnamed []Param, err error) {
@@ -107,7 +107,7 @@ type checker struct {
 }
 
 // visit checks one value. cover is the rule of an enclosing object that was
-// admitted whole, if there is one.
+// allowed whole, if there is one.
 func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool) error {
 	own := c.rules[name]
 	if own == nil && !c.branches[name] {
@@ -121,9 +121,9 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 	}
 	if own != nil {
 		if fault := own.fault(v); fault != "" {
-			return c.broken(name, v, fault)
+			return c.ruleViolation(name, v, fault)
 		}
-		if !own.names() {
+		if !own.namesRecipient() {
 			c.unnamed = append(c.unnamed, Param{name, v})
 		}
 		seen[name], cover = true, own

@@ -196,7 +196,7 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 	if err := n.Decode(fields); err != nil {
 		return nil, err
 	}
-	if err := g.settleTCP(n); err != nil {
+	if err := g.completeTCP(n); err != nil {
 		return nil, err
 	}
 	if g.Details().Answer != nil {
@@ -215,7 +215,7 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 		}
 	}
 	if follow, stated := n.Field("follow"); stated {
-		return g, g.settleFollow(follow)
+		return g, g.readFollow(follow)
 	}
 	return g, nil
 }

@@ -25,7 +25,7 @@ func ParseCompiled(name string, data, compiled []byte) (*Spec, error) {
 	return parse(name, data, reader)
 }
 
-// grantReader reads a file's grants, and holds them to the limits that they share.
+// grantReader reads a file's grants, and enforces the limits that they share.
 type grantReader struct {
 	grants, refusing []*Grant
 	// compiled holds the grants of the profile entries that are still to come.

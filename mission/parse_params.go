@@ -65,7 +65,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		return patterns.compile(text)
 	}
 	compileSearch := func(text string) (*regexp.Regexp, error) {
-		// Alone first, so that a stray bracket cannot pair with those added here.
+		// It is compiled alone first, so that a stray bracket cannot pair with those added here.
 		if _, err := patterns.compile(text); err != nil {
 			return nil, err
 		}
@@ -93,7 +93,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case r.absent && (!r.shapeless() || r.content || r.closed || r.maxBytes != Unlimited):
+	case r.absent && (!r.anyType() || r.content || r.closed || r.maxBytes != Unlimited):
 		return nil, n.Fail("absent allows no value, so nothing else applies", "remove the other keys")
 	case r.absent:
 		r.optional = true
@@ -101,7 +101,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		return nil, n.Fail("one_of is empty, so no value passes", "list a value, or remove the parameter")
 	case r.min != nil && r.max != nil && r.min.value.Cmp(r.max.value) > 0:
 		return nil, n.Fail("min is above max, so no value passes", "swap them")
-	case r.shapeless() && r.maxBytes == Unlimited && !r.content && !r.optional && !r.closed:
+	case r.anyType() && r.maxBytes == Unlimited && !r.content && !r.optional && !r.closed:
 		return nil, n.Fail("the rule says nothing", "give a value, a bound such as max_bytes, or content: true")
 	}
 	return r, nil

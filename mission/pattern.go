@@ -108,7 +108,7 @@ func (p Pattern) coversPath(other path, how reading) bool {
 		return false
 	}
 	for i, segment := range want {
-		// Equal lengths leave out the letters beyond ASCII that fold into it.
+		// The lengths must be equal, so that no non-ASCII letter matches an ASCII one by folding.
 		same := segment == got[i] || (p.ignoreCase && len(segment) == len(got[i]) && strings.EqualFold(segment, got[i]))
 		if !same && (segment != anySegment || got[i] == "") {
 			return false

@@ -38,8 +38,8 @@ const (
 	FanoutExceeded          Reason = "fanout_exceeded"
 )
 
-// Refusal is a "no". Its Detail is shown to the agent and written to the log, so
-// it holds no parameter's value and no secret.
+// Refusal says why something is not allowed. Its Detail is shown to the agent and written
+// to the log, so it contains no parameter's value and no secret.
 type Refusal struct {
 	Reason Reason
 	Detail string

@@ -10,8 +10,9 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
-// Seven bytes of RE2 can compile to a thousand instructions, and an agent writes
-// its children's files. Costs are in instructions, of about 40 bytes each.
+// Patterns have a budget, because seven bytes of RE2 can compile to a thousand
+// instructions, and an agent writes its children's files. Costs are in
+// instructions, of about 40 bytes each.
 const (
 	maxRegexpCost      = 1_000_000
 	costPerByte        = 32
@@ -58,14 +59,14 @@ func (r *regexps) charge(cost int) error {
 }
 
 var (
-	caseBlind = lazy.Regexp(`\(\?[msU]*i`)
+	caseInsensitive = lazy.Regexp(`\(\?[msU]*i`)
 	wideRange = lazy.Regexp(`-(?:[^\x00-\x7f]|\\x\{)`)
 )
 
 // parsingCost counts wide ranges under (?i), which the parser folds rune by rune.
 func parsingCost(text string) int {
 	cost := costPerByte * len(text)
-	if caseBlind().MatchString(text) {
+	if caseInsensitive().MatchString(text) {
 		cost += costPerFoldedRange * len(wideRange().FindAllStringIndex(text, -1))
 	}
 	return cost

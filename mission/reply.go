@@ -44,7 +44,7 @@ func (a Answer) To(params []Param) *Answer {
 
 // RefusalForm is how a profile has some refusals presented. It never turns one into a permit.
 type RefusalForm struct {
-	// At is a constraint, which stands for those below it too, or "*" for all.
+	// At is a constraint, which also matches those nested under it, or "*" for all.
 	At string `json:"at"`
 	// Status is 0 to keep the refusal's own.
 	Status int `json:"status,omitempty"`
@@ -126,8 +126,8 @@ func (o *Operation) readRefusals(n yamlfile.Node) error {
 	return nil
 }
 
-// refusesAll reports a profile's entry that grants nothing, and only gives a form to the
-// refusal of its endpoint.
+// refusesAll reports a profile's entry that grants nothing, and only says how to
+// present the refusal of its endpoint.
 func (o *Operation) refusesAll() bool { return len(o.Refusals) == 1 && o.Refusals[0].At == "" }
 
 // Present returns the refusal in the first of the profile's forms that is for its constraint.

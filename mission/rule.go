@@ -11,7 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
-// rule bounds one parameter. Every part that is set must hold.
+// rule bounds one parameter. A value must satisfy every part that is set.
 type rule struct {
 	oneOf    *literals
 	prefix   string
@@ -35,28 +35,28 @@ type bound struct {
 	value *big.Rat
 }
 
-// shapeless reports a rule that says nothing of a value's type, and so also
-// admits a file or a whole object.
-func (r *rule) shapeless() bool {
+// anyType reports a rule that says nothing of a value's type, and so also
+// allows a file or a whole object.
+func (r *rule) anyType() bool {
 	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.pattern == nil && r.excluded == nil && r.min == nil && r.max == nil && !r.inline
 }
 
-// names reports whether a value that passes cannot pick an unforeseen recipient.
-func (r *rule) names() bool { return r.oneOf != nil || r.content }
+// namesRecipient reports whether a value that passes cannot pick an unforeseen recipient.
+func (r *rule) namesRecipient() bool { return r.oneOf != nil || r.content }
 
 // fault says how a value breaks the rule, without repeating the value. It is
-// empty when the rule holds.
+// empty when the value passes.
 func (r *rule) fault(v Value) string {
 	switch {
 	case r.absent:
 		return "is not allowed"
 	case r.maxBytes != Unlimited && Limit(v.Size) > r.maxBytes:
 		return "is longer than its max_bytes"
-	case r.shapeless():
+	case r.anyType():
 		return ""
 	case !v.Scalar():
 		return "is an object or a file, where a single value is expected"
-	case r.oneOf != nil && !r.oneOf.admits(v):
+	case r.oneOf != nil && !r.oneOf.matches(v):
 		if r.oneOf.listsText(v.Text) {
 			return "has the right text but the wrong JSON type"
 		}
@@ -113,7 +113,7 @@ func inDomain(text string, domain Host) bool {
 		text = match[1]
 	}
 	host, err := ParseHost(text)
-	// Mapping Unicode could make a name of ours out of one that others read differently.
+	// Only ASCII is accepted: IDNA could map into the domain a name that the service reads differently.
 	if text = strings.TrimSuffix(text, "."); err != nil || len(text) != len(host) || !strings.EqualFold(text, string(host)) {
 		return false
 	}

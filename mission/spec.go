@@ -1,5 +1,5 @@
 // Package mission is the gateway's vocabulary: what a Mission file says, which
-// grant covers a request, whether parameters keep its rules, and whether one
+// grant covers a request, whether parameters satisfy its rules, and whether one
 // Mission fits inside another. It keeps no state and uses no network.
 package mission
 
@@ -26,9 +26,10 @@ type Spec struct {
 	Delegation  Delegation `json:"delegation,omitzero"`
 	Grants      []*Grant   `json:"grants"`
 
-	// byHost spares a request from scanning all of Grants.
+	// byHost indexes Grants, so that a request need not scan them all.
 	byHost map[HostPattern]*hostIndex
-	// refusing holds the endpoints whose refusal a profile gives a form. They allow nothing.
+	// refusing lists the endpoints for which a profile only says how to present a refusal.
+	// They allow nothing.
 	refusing []*Grant
 }
 

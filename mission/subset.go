@@ -8,7 +8,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
-// maxSubsetWork bounds Within, which may hold each grant against each of the
+// maxSubsetWork bounds Within, which may compare each grant with each of the
 // parent's. An agent can write both files.
 const maxSubsetWork = 5_000_000
 
@@ -20,10 +20,10 @@ func (s *Spec) Within(parent *Spec) error {
 	if parent.Delegation.MaxDepth == 0 || parent.Delegation.MaxChildren == 0 {
 		return Refuse(DelegationNotPermitted, "the parent Mission allows no children; give it delegation: {max_depth: 1}")
 	}
-	if key := s.wider(parent); key != "" {
+	if key := s.firstWiderKey(parent); key != "" {
 		return Refuse(NotStrictSubset, "the child's %s goes beyond its parent's; narrow it, or leave it out", key).At(key)
 	}
-	if len(s.Grants)*parent.weight()+len(parent.Grants)*s.weight() > maxSubsetWork {
+	if len(s.Grants)*parent.comparisonCost()+len(parent.Grants)*s.comparisonCost() > maxSubsetWork {
 		return Refuse(NotStrictSubset, "the child and its parent are too large to compare; give the child fewer grants").At("grants")
 	}
 	for _, grant := range s.Grants {
@@ -31,15 +31,15 @@ func (s *Spec) Within(parent *Spec) error {
 			// It sends nothing, whatever the parent allows.
 			continue
 		}
-		if problem := grant.misfit(parent); problem != "" {
+		if problem := grant.whyNotWithin(parent); problem != "" {
 			return Refuse(NotStrictSubset, "grant %s (line %d) %s", safetext.Quote(grant.Name), grant.Line, problem).At("grants")
 		}
 	}
 	return nil
 }
 
-// weight is roughly how many steps it takes to look at every grant once.
-func (s *Spec) weight() (steps int) {
+// comparisonCost is roughly how many steps it takes to look at every grant once.
+func (s *Spec) comparisonCost() (steps int) {
 	for _, grant := range s.Grants {
 		each := 1 + len(grant.URL.path.escaped)/64
 		for _, pattern := range grant.Follow {
@@ -57,8 +57,8 @@ func (s *Spec) weight() (steps int) {
 	return steps
 }
 
-// wider returns the first top-level key in which s goes beyond parent.
-func (s *Spec) wider(parent *Spec) string {
+// firstWiderKey returns the first top-level key in which s goes beyond parent.
+func (s *Spec) firstWiderKey(parent *Spec) string {
 	switch {
 	case s.ExpiresIn > parent.Lifetime():
 		return "expires_in"
@@ -77,23 +77,23 @@ func (s *Spec) wider(parent *Spec) string {
 // above reports two limits that are both set, of which l is the larger.
 func (l Limit) above(other Limit) bool { return other != Unlimited && l > other }
 
-// misfit says why no grant of parent holds g, for each of g's methods.
-func (g *Grant) misfit(parent *Spec) string {
+// whyNotWithin says why no grant of parent contains g, for each of g's methods.
+func (g *Grant) whyNotWithin(parent *Spec) string {
 	for _, method := range g.Methods {
 		problem := fmt.Sprintf("allows %s %s, which no grant of the parent covers whole", method, g.URL)
-		namesake := false
+		sameName := false
 		for _, outer := range parent.Grants {
 			if !slices.Contains(outer.Methods, method) || !g.URL.within(outer.URL) {
 				continue
 			}
-			excess := g.beyond(outer)
+			excess := g.excessOver(outer)
 			if excess == "" {
 				problem = ""
 				break
 			}
-			// Of a profile's operations on one endpoint, the namesake is the one that was meant.
-			if !namesake {
-				problem, namesake = excess+" than the parent's grant "+safetext.Quote(outer.Name), outer.Name == g.Name
+			// Of a profile's operations on one endpoint, the one with the same name is the one that was meant.
+			if !sameName {
+				problem, sameName = excess+" than the parent's grant "+safetext.Quote(outer.Name), outer.Name == g.Name
 			}
 		}
 		if problem != "" {
@@ -103,7 +103,7 @@ func (g *Grant) misfit(parent *Spec) string {
 	return ""
 }
 
-func (g *Grant) beyond(outer *Grant) string {
+func (g *Grant) excessOver(outer *Grant) string {
 	switch {
 	case g.Credential != "" && g.Credential != outer.Credential:
 		return "has another credential"
@@ -137,13 +137,14 @@ func (p *Params) within(outer *Params) bool {
 	return true
 }
 
-// mayLeaveOut reports whether all that p passes keeps a rule that p lacks.
+// mayLeaveOut reports whether every request that p allows also satisfies theirs, a rule
+// of the parent's that p lacks.
 func (p *Params) mayLeaveOut(name string, theirs *rule) bool {
 	// The name still occurs, as the object that holds p's nested values.
-	if !theirs.optional || (p.branches[name] && (!theirs.shapeless() || theirs.maxBytes != Unlimited)) {
+	if !theirs.optional || (p.branches[name] && (!theirs.anyType() || theirs.maxBytes != Unlimited)) {
 		return false
 	}
-	// Left out, a nested rule would be swallowed by the rule of its object.
+	// Without the nested rule, p's rule for the enclosing object would allow any value there.
 	return !slices.ContainsFunc(ancestors(name), func(branch string) bool { return p.foldedRules[foldCase(branch)] })
 }
 
@@ -154,12 +155,12 @@ func (r *rule) within(outer *rule) bool {
 	if r.absent || outer.absent {
 		return r.absent
 	}
-	if outer.closed && !r.closed && r.shapeless() {
+	if outer.closed && !r.closed && r.anyType() {
 		return false
 	}
 	fits := outer.maxBytes == Unlimited || (r.maxBytes != Unlimited && r.maxBytes <= outer.maxBytes)
 	if r.oneOf != nil {
-		// A literal admits its own type, the same text in a form, and a number padded with zeros.
+		// A literal matches its own type, the same text in a form, and a number padded with zeros.
 		return !slices.ContainsFunc(r.oneOf.list, func(literal Value) bool {
 			inForm := Value{Kind: Text, Text: literal.Text, Size: literal.Size}
 			return outer.fault(literal) != "" || outer.fault(inForm) != "" || (!fits && literal.longestSpelling() > outer.maxBytes)

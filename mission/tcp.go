@@ -36,16 +36,16 @@ func parseTCPPattern(authority, target string) (p Pattern, err error) {
 	return p, err
 }
 
-var unfitForTCP = map[string]string{
+var keysNotForTCP = map[string]string{
 	"methods":    "it opens a connection, whatever is then said on it",
 	"params":     "the gateway cannot see into the connection",
 	"follow":     "a connection has no redirects",
 	"credential": "the gateway cannot add to the connection, and the client must log in by itself",
 }
 
-// settleTCP makes a tcp grant a write whose URL alone names its destination. n is
-// the grant in its file.
-func (g *Grant) settleTCP(n yamlfile.Node) error {
+// completeTCP checks the keys of a tcp grant, and makes it a write
+// whose URL alone names its destination. n is the grant in its file.
+func (g *Grant) completeTCP(n yamlfile.Node) error {
 	if g.URL.Scheme != SchemeTCP {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (g *Grant) settleTCP(n yamlfile.Node) error {
 		return err
 	}
 	for _, entry := range entries {
-		if why := unfitForTCP[entry.Name]; why != "" {
+		if why := keysNotForTCP[entry.Name]; why != "" {
 			return entry.Value.Fail("does not apply to a tcp:// grant, since "+why, "remove the key")
 		}
 	}
@@ -87,7 +87,7 @@ func (s *Spec) checkTCPOverlap() error {
 // Ports returns the ports on which grants cover the host: those of tcp grants,
 // and those of http and https ones.
 func (s *Spec) Ports(host Host) (tcp, web []uint16) {
-	for found := range s.near(host) {
+	for found := range s.matchingHosts(host) {
 		tcp, web = append(tcp, found.tcpPorts...), append(web, found.webPorts...)
 	}
 	slices.Sort(tcp)

@@ -81,17 +81,17 @@ func (l *literals) lists(kind Kind, text string) bool { return slices.Contains(l
 
 func (l *literals) listsText(text string) bool { return l.kinds[text] != nil }
 
-// admits compares a request's value with the literals of a Mission file.
-func (l *literals) admits(got Value) bool {
+// matches compares a request's value with the literals of a Mission file.
+func (l *literals) matches(got Value) bool {
 	if got.Kind == Text {
 		return l.listsText(got.Text)
 	}
-	// 500 is 500.0, but 1.10 was typed so for a reason, and is not 1.1.
+	// The literal 500 matches 500.0. The literal 1.10 does not match 1.1, since it may be a version.
 	return l.lists(got.Kind, got.Text) ||
 		(got.Kind == Number && plainDecimal().MatchString(got.Text) && l.lists(Number, trimFraction(got.Text)))
 }
 
-// longestSpelling is the size of the longest value that the literal v admits.
+// longestSpelling is the size of the longest value that the literal v matches.
 func (v Value) longestSpelling() Limit {
 	if v.Kind != Number || v.Text != trimFraction(v.Text) {
 		return Limit(v.Size)
