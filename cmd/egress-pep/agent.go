@@ -3,20 +3,15 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
-	"github.com/egress-pep/egress-pep/internal/run/sandbox"
-	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -42,11 +37,7 @@ Each ARG goes to the agent. The exit status is the agent's, or 125 if egress-pep
 			if err := f.check(command, args); err != nil {
 				return err
 			}
-			exit, err := a.runAgent(command.Context(), &f, args[0], args[1:])
-			if err == nil {
-				exit.Mirror()
-			}
-			return err
+			return f.run(command.Context(), a, args[0], args[1:])
 		},
 	}
 	flags := command.Flags()
@@ -79,74 +70,51 @@ func (f *agentFlags) check(command *cobra.Command, args []string) error {
 		return usagef("--login %s is not a kind of login; use key or own", safetext.Quote(f.choice.Login))
 	}
 	for _, name := range []string{"branch", "allow-member", "draft"} {
-		if f.missionFile != "" && command.Flags().Changed(name) {
+		if f.MissionFile != "" && command.Flags().Changed(name) {
 			return usagef("--%s is for a drafted Mission; leave it out, and edit the file that --mission names", name)
 		}
 	}
 	return f.draft.Check()
 }
 
-func (a *app) runAgent(ctx context.Context, f *agentFlags, name string, args []string) (exit sandbox.Exit, err error) {
-	start := agent.Start{Args: args, OnTerminal: isTerminal(a.stdin) && isTerminal(a.stdout), Note: func(text string) { a.notef("%s", safetext.Message(text)) }}
-	if start.Dir, err = os.Getwd(); err != nil {
-		return exit, err
+func (f *agentFlags) run(ctx context.Context, a *app, name string, args []string) error {
+	r := f.runner(a)
+	start, err := r.FindAgent(name, args)
+	if err == nil && !f.printDraft {
+		err = start.Preset.CheckInstalled()
 	}
-	start.Project = scaffold.ProjectRoot(start.Dir)
-	presets, err := a.loadPresets(start.Project)
 	if err != nil {
-		return exit, err
+		return err
 	}
-	if start.Preset, err = presets.Find(name); err != nil {
-		return exit, err
+	var draft scaffold.Draft
+	var proposal permits.Proposal
+	if f.MissionFile != "" {
+		proposal, err = readProposal(a, f.MissionFile)
+	} else {
+		f.draft.Dir = start.Dir
+		draft, err = scaffold.ForAgent(ctx, f.draft, start.Preset, f.choice, a.local.Loaded())
+		proposal = permits.Proposal{FileName: "the drafted Mission", File: []byte(draft.Text), Dir: start.Dir, Approver: actor()}
+	}
+	if err != nil {
+		return err
 	}
 	if f.printDraft {
-		return exit, a.printAgentDraft(ctx, f, start)
-	}
-	if err := start.Preset.CheckInstalled(); err != nil {
-		return exit, err
-	}
-	file, err := a.agentMission(ctx, f, &start)
-	if err != nil {
-		return exit, err
-	}
-	if start.Briefing = agent.Briefing(file.Spec); f.draft.Issue != 0 {
-		if issue := agent.GitHubInput(file.FileName, file.File, "issue"); issue != "" && issue != fmt.Sprint(f.draft.Issue) {
-			return exit, usagef("--issue is %d, but %s is for issue %s; change one of them", f.draft.Issue, f.missionFile, issue)
+		if proposal, err = r.Extend(proposal); err != nil {
+			return err
 		}
-		start.Prompt = agent.IssuePrompt(f.draft.Issue, agent.GitHubInput(file.FileName, file.File, "branch"))
+		draft.Text = string(proposal.File)
+		return deliverDraft(&a.output, draft, "-")
 	}
-	launch, err := presets.Prepare(start)
-	if err != nil {
-		return exit, err
+	for _, line := range draft.Skipped {
+		a.notef("skipped %s", line)
 	}
-	exit, err = a.run(ctx, &f.runFlags, job{
-		proposal: file, argv: launch.Command, layout: launch.Layout, login: launch.Pins, namesAddr: sandbox.UnreservedAddr,
-		placeholders: keyVariables(start.Provider, file.Spec), approved: file.Spec, drafted: f.missionFile == "",
-		quiet: func(v permits.Verdict) bool { return start.Preset.Quiet(v.Destination, v.Path) },
-	})
-	return exit, errors.Join(err, launch.Close())
-}
-
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
-
-func (a *app) loadPresets(project string) (agent.Presets, error) {
-	loaded, err := a.local.Config()
-	if err != nil {
-		return nil, err
+	if len(draft.Incomplete) > 0 {
+		a.notef("left out of the Mission: %s; --draft shows what is missing", strings.Join(draft.Incomplete, ", "))
 	}
-	if inProject(project, loaded.AgentsDir) {
-		return nil, usagef("agents_dir is inside the project, where a commit could change a preset; move it out")
+	start.Choice, start.Issue, start.Yes, start.Env, start.Origin = f.choice, f.draft.Issue, f.yes, draft.Env, draft.Origin
+	result, err := r.RunAgent(ctx, start, proposal)
+	if err == nil {
+		f.conclude(&a.output, result, f.MissionFile == "")
 	}
-	return agent.LoadPresets(loaded.AgentsDir)
-}
-
-// keyVariables lists where the agent and gh look for a key, wherever the gateway has it from.
-func keyVariables(provider *agent.Provider, spec *mission.Spec) (names []string) {
-	if provider.KeyEnv != "" {
-		names = append(names, provider.KeyEnv)
-	}
-	if slices.ContainsFunc(spec.Grants, func(g *mission.Grant) bool { return g.Details().Repository != "" && g.Credential != "" }) {
-		names = append(names, "GH_TOKEN", "GH_ENTERPRISE_TOKEN")
-	}
-	return names
+	return err
 }

@@ -38,7 +38,7 @@ A bundle is of one log. On a fleet, export one for each node, there or with --lo
 					return err
 				}
 				if output == "" || output == "-" {
-					_, err := bundle.Export(command.Context(), a.stdout, authority, source, missionID)
+					_, err := bundle.Export(command.Context(), a.stdout, bundle.Store{Missions: authority, NotFound: permits.ErrNotFound}, source, missionID)
 					return err
 				}
 				summary, err := exportToFile(command.Context(), output, authority, source, missionID)
@@ -96,7 +96,7 @@ func exportToFile(ctx context.Context, path string, authority *permits.Authority
 		return bundle.Summary{}, usagef("cannot write %s: %w; name a file in a directory that you can write to", path, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
-	summary, err := bundle.Export(ctx, draft, authority, source, missionID)
+	summary, err := bundle.Export(ctx, draft, bundle.Store{Missions: authority, NotFound: permits.ErrNotFound}, source, missionID)
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return bundle.Summary{}, err
 	}

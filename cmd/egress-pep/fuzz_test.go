@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"testing"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
@@ -25,22 +24,6 @@ func FuzzCasesFile(f *testing.F) {
 		}
 		if sent, err := io.ReadAll(cases[0].request.Body); err != nil || !json.Valid(sent) {
 			t.Fatalf("the body is %q, %v", sent, err)
-		}
-	})
-}
-
-func FuzzPublishedPorts(f *testing.F) {
-	for _, seed := range []string{"8080", "80:08080", "0", "65536", "127.0.0.1:80:80", ":1"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, flag string) {
-		p, err := parsePublication(flag)
-		if err != nil {
-			return
-		}
-		ports := strings.Split(flag, ":")
-		if len(ports) > 2 || fmt.Sprint(p.hostPort) != strings.TrimLeft(ports[0], "0") || fmt.Sprint(p.port) != strings.TrimLeft(ports[len(ports)-1], "0") {
-			t.Fatalf("read as %d:%d", p.hostPort, p.port)
 		}
 	})
 }

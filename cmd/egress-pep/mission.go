@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
@@ -47,19 +46,6 @@ func checkMission(a *app, path string) (admission.Checked, *registry.Matrix, err
 	}
 	checked, err := besideGateway(&a.output, loaded).Check(proposal, matrix)
 	return checked, matrix, err
-}
-
-// checkToRun is for a file that this process's own gateway will enforce, which reports the matrix's warnings.
-func checkToRun(a *app, proposal permits.Proposal) (admission.Checked, error) {
-	loaded, err := a.local.Config()
-	if err != nil {
-		return admission.Checked{}, err
-	}
-	matrix, err := loaded.Matrix(zap.NewNop())
-	if err != nil {
-		return admission.Checked{}, err
-	}
-	return admission.Policy{Config: loaded}.Check(proposal, matrix)
 }
 
 func (a *app) completeMissionID(command *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {

@@ -21,12 +21,6 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-func (a *app) warnOf(created permits.Created) {
-	if created.Warning != "" {
-		a.notef("warning: admitted only because lethal_trifecta_enforcement is warn: %s", safetext.Message(created.Warning))
-	}
-}
-
 // proposalFlags are what create and replace share.
 type proposalFlags struct{ key string }
 
@@ -132,7 +126,7 @@ func writeTrustBundle(path string, certificate []byte) (string, error) {
 }
 
 func (a *app) printAttachment(out admin.Attachment) error {
-	a.warnOf(out.Created)
+	a.local.WarnOf(out.Created)
 	if out.Repeated {
 		a.notef("the key has been used, so this is the Mission that it made then")
 	}
@@ -187,7 +181,7 @@ Its time and budgets start afresh. The old Mission's streams, held approvals and
 					return client.Replace(ctx, args[0], proposal, flags.key)
 				},
 				func(created permits.Created) error {
-					a.warnOf(created)
+					a.local.WarnOf(created)
 					return a.print(created, func(w io.Writer) {
 						fmt.Fprintf(w, "%s is superseded by %s, which is %s until %s\n", args[0], created.ID, created.State, localTime(created.ExpiresAt))
 					})

@@ -41,7 +41,7 @@ Registries come from your own npm, pip and go settings, never from the repositor
 			if err != nil {
 				return err
 			}
-			return a.deliverStarter(draft, output)
+			return deliverDraft(&a.output, draft, output)
 		},
 	}
 	flags := command.Flags()
@@ -53,24 +53,24 @@ Registries come from your own npm, pip and go settings, never from the repositor
 	return command
 }
 
-func (a *app) deliverStarter(draft scaffold.Draft, output string) error {
+func deliverDraft(out *output, draft scaffold.Draft, path string) error {
 	text := draft.Text
-	if output != "-" {
-		if err := createStarterFile(output, text); err != nil {
+	if path != "-" {
+		if err := createDraftFile(path, text); err != nil {
 			return err
 		}
-		text = fmt.Sprintf("Wrote %s. Review it, and see what it allows with: egress-pep mission check %[1]s\n", safetext.Line(output))
+		text = fmt.Sprintf("Wrote %s. Review it, and see what it allows with: egress-pep mission check %[1]s\n", safetext.Line(path))
 	}
 	for _, line := range draft.Skipped {
-		a.notef("skipped %s", line)
+		out.notef("skipped %s", line)
 	}
 	if len(draft.Incomplete) > 0 {
-		a.notef("commented out until you fill them in: %s", strings.Join(draft.Incomplete, ", "))
+		out.notef("commented out until you fill them in: %s", strings.Join(draft.Incomplete, ", "))
 	}
-	return a.print(draft, func(w io.Writer) { fmt.Fprint(w, text) })
+	return out.print(draft, func(w io.Writer) { fmt.Fprint(w, text) })
 }
 
-func createStarterFile(path, text string) error {
+func createDraftFile(path, text string) error {
 	// O_EXCL also refuses a link, which the repository may have put there.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {

@@ -10,6 +10,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"golang.org/x/term"
+
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
@@ -64,3 +66,5 @@ func listNames(names []string) string {
 	}
 	return text
 }
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

@@ -1,64 +1,48 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"net/netip"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/egress-pep/egress-pep/internal/proxy/admission"
-	"github.com/egress-pep/egress-pep/internal/proxy/login"
-	"github.com/egress-pep/egress-pep/internal/run/agent"
-	"github.com/egress-pep/egress-pep/internal/run/sandbox"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/run/runner"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// placeholder stands in a variable that custody reads, for clients that will not
-// start without one.
-const placeholder = "egress-pep-holds-this-secret"
-
 type runFlags struct {
-	missionFile, expiresIn string
-	allow, env, hide, show []string
-	publish, hostPorts     []string
-	quiet                  bool
+	runner.Options
+	quiet bool
 }
 
 func (f *runFlags) register(flags *pflag.FlagSet) {
-	flags.StringVarP(&f.missionFile, "mission", "m", "", "the Mission `file`")
-	flags.StringArrayVar(&f.allow, "allow", nil, "grant reads of a `URL`, and accept the lethal trifecta")
-	flags.StringVar(&f.expiresIn, "expires-in", "", "replace the Mission's expires_in with this `time`, such as 8h")
-	flags.StringArrayVar(&f.env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
-	flags.StringArrayVar(&f.hide, "hide", nil, "hide a `path` from the command")
-	flags.StringArrayVar(&f.show, "show", nil, "show a `path` that is hidden by default")
-	flags.StringArrayVar(&f.publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
-	flags.StringArrayVar(&f.hostPorts, "host-port", nil, "grant connections to this `port` of this machine's localhost, and accept the lethal trifecta")
+	flags.StringVarP(&f.MissionFile, "mission", "m", "", "the Mission `file`")
+	flags.StringArrayVar(&f.Allow, "allow", nil, "grant reads of a `URL`, and accept the lethal trifecta")
+	flags.StringVar(&f.ExpiresIn, "expires-in", "", "replace the Mission's expires_in with this `time`, such as 8h")
+	flags.StringArrayVar(&f.Env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
+	flags.StringArrayVar(&f.Hide, "hide", nil, "hide a `path` from the command")
+	flags.StringArrayVar(&f.Show, "show", nil, "show a `path` that is hidden by default")
+	flags.StringArrayVar(&f.Publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
+	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "grant connections to this `port` of this machine's localhost, and accept the lethal trifecta")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 }
 
-// job is what one sandbox runs, and the Mission that it runs under.
-type job struct {
-	proposal admission.Checked
-	argv     []string
+func (f *runFlags) runner(a *app) *runner.Runner {
+	return &runner.Runner{Options: f.Options, Setup: a.local, Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Terse: a.json}
+}
 
-	// The rest is set for an agent only.
-	layout agent.Layout
-	login  *login.Pins
-	// placeholders names variables that get one, beside those that custody reads.
-	placeholders []string
-	// approved is the Mission as it compiled when the person saw it.
-	approved *mission.Spec
-	// quiet picks the refusals that the summary leaves out.
-	quiet func(permits.Verdict) bool
-	// namesAddr is what names resolve to, if not sandbox.GatewayAddr.
-	namesAddr netip.Addr
-	// drafted is set when there is no Mission file for the user to edit.
-	drafted bool
+// conclude prints the summary, and ends this process as the command ended.
+func (f *runFlags) conclude(out *output, result runner.Result, drafted bool) {
+	if !f.quiet {
+		printSummary(out, result.Summary, drafted)
+	}
+	result.Exit.Mirror()
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -72,17 +56,19 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 		Example: `  egress-pep run --allow https://example.com -- curl https://example.com
   egress-pep run --config gateway.yaml --mission mission.yaml -- claude`,
 		DisableFlagsInUseLine: true,
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) (err error) {
 			if len(args) == 0 {
 				return usagef("there is no command to run; put it after --, as in: egress-pep run --mission mission.yaml -- curl URL")
 			}
-			proposal, err := a.runProposal(&f, args[0])
-			if err != nil {
-				return err
+			proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", "Run "+safetext.Short(filepath.Base(args[0])))}
+			if f.MissionFile != "" {
+				if proposal, err = readProposal(a, f.MissionFile); err != nil {
+					return err
+				}
 			}
-			exit, err := a.run(command.Context(), &f, job{proposal: proposal, argv: args})
+			result, err := f.runner(a).Run(command.Context(), proposal, args)
 			if err == nil {
-				exit.Mirror()
+				f.conclude(&a.output, result, false)
 			}
 			return err
 		},
@@ -92,32 +78,52 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 	return command
 }
 
-func (a *app) run(ctx context.Context, f *runFlags, j job) (exit sandbox.Exit, err error) {
-	tally := newTally(j.quiet)
-	c := confinement{app: a, namesAddr: cmp.Or(j.namesAddr, sandbox.GatewayAddr), served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
-	if c.published, err = a.openPublications(f.publish); err != nil {
-		return exit, err
+func (a *app) wakeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: runner.WakeCommand + " ID", Short: "Continue the calling run once its Mission has ended", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			parent := os.Getppid()
+			return a.local.WithKillSwitch(command.Context(), func(authority *permits.Authority) error {
+				runner.Wake(command.Context(), authority, parent, args[0])
+				return nil
+			})
+		},
 	}
-	defer c.published.close()
-	err = a.local.WithGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
-		created, err := j.proposal.Create(ctx, gateway.Authority())
-		if err != nil {
-			return err
+}
+
+const maxPrintedRows = 12
+
+// printSummary writes to standard error, since standard output is the command's.
+func printSummary(out *output, s runner.Summary, drafted bool) {
+	if out.json {
+		_ = writeJSON(out.stderr, s, "") // there is nowhere left to report a failure
+		return
+	}
+	ending := string(s.Mission.State)
+	if s.Mission.State != mission.Completed || s.Killed {
+		ending += " (" + safetext.Line(s.Mission.Cause) + ")"
+	}
+	if s.Killed {
+		ending += ", so the command was killed"
+	}
+	out.notef("%d permitted, %d refused; Mission %s %s", s.Permitted, s.Refused, s.Mission.ID, ending)
+	for _, row := range s.Requests[:min(len(s.Requests), maxPrintedRows)] {
+		line := fmt.Sprintf("  %-9s %3d  %s %s", row.Outcome, row.Count, safetext.Line(row.Method), safetext.Line(row.Destination))
+		if row.Reason != "" {
+			line += fmt.Sprintf("  %s: %s", row.Reason, safetext.OneLine(row.Detail))
 		}
-		a.warnOf(created)
-		c.gateway, c.missionID = gateway, created.ID
-		endWatch, err := a.watchProject(ctx, j)
-		if err != nil {
-			return errors.Join(err, c.finish(ctx))
-		}
-		exit, err = c.run(ctx, f, j)
-		return errors.Join(err, c.finish(ctx), endWatch())
-	})
-	for _, path := range c.secretFiles.replaced() {
-		a.notef("warning: %s was replaced during the run, so the command could read it; keep it in a directory of its own, which is hidden whole", path)
+		fmt.Fprintln(out.stderr, line)
 	}
-	if err == nil && !f.quiet {
-		a.printSummary(tally.summary(c.ending, c.killed, c.removedEnv), j.drafted)
+	if len(s.Requests) > maxPrintedRows {
+		fmt.Fprintf(out.stderr, "  and more: egress-pep audit show --mission %s\n", s.Mission.ID)
 	}
-	return exit, err
+	if drafted && slices.ContainsFunc(s.Requests, func(row runner.Row) bool { return strings.Contains(row.Detail, "allow_members") }) {
+		fmt.Fprintln(out.stderr, "  to add that line to the drafted Mission, start again with --allow-member NAME")
+	}
+	if drafted && s.Refused > 0 {
+		fmt.Fprintln(out.stderr, "  to allow more, add --allow URL, or edit what --draft prints and give it with --mission")
+	}
+	if len(s.RemovedEnv) > 0 {
+		fmt.Fprintf(out.stderr, "  variables kept from the command (--env NAME passes one): %s\n", safetext.Short(strings.Join(s.RemovedEnv, " ")))
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/run/project"
 )
 
 // entry is one use of a profile.
@@ -76,4 +77,21 @@ func scalar(text string) string {
 		return text
 	}
 	return strconv.QuoteToASCII(text)
+}
+
+// oneOrList writes a single value without brackets.
+func oneOrList(values []string) string {
+	if len(values) == 1 {
+		return scalar(values[0])
+	}
+	return list(values)
+}
+
+func packageEntry(r project.Registry) entry {
+	out := entry{profile: r.Profile, comments: r.Hints, gaps: r.Gaps, env: r.Env}
+	for _, in := range r.Inputs {
+		out.with = append(out.with, input{in.Name, oneOrList(in.Values)})
+	}
+	out.with = append(out.with, input{"lockfile", oneOrList(r.Lockfiles)})
+	return out
 }

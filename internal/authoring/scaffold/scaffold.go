@@ -1,20 +1,17 @@
-// Package scaffold drafts a Mission for the repository at hand.
-//
-// The repository is untrusted, since an agent may have worked in it. It says
-// which profiles are needed; the user's own clients say where the registries are.
+// Package scaffold drafts a Mission for the repository at hand, from what package project reads there.
 package scaffold
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/project"
 )
 
 // Options are the user's choices. All but Dir may be left out.
@@ -26,7 +23,7 @@ type Options struct {
 	MissionDir string
 	Issue      uint
 	Branch     string
-	Model      Model
+	Model      agent.Model
 	Channels   []string
 	// CheckGitHubToken, if set, reports whether the gateway has a token for the origin's host.
 	// Without one, GitHub is left out.
@@ -75,42 +72,25 @@ func (o Options) Check() error {
 
 // Compose drafts the Mission, for options that passed Check.
 func Compose(ctx context.Context, options Options) (Draft, error) {
-	dir := resolved(options.Dir)
-	root := repositoryRoot(dir)
-	clients, err := newPrograms(root)
+	registries, skipped, err := project.Registries(ctx, options.Dir, options.MissionDir)
 	if err != nil {
 		return Draft{}, err
 	}
-	defer func() { _ = os.RemoveAll(clients.dir) }()
-
-	host, repo, noOrigin := readOrigin(ctx, clients)
+	host, repo, noOrigin := project.Origin(ctx, options.Dir)
 	github, noGitHub := githubEntries(options, host, repo, noOrigin)
-	entries := append([]entry{options.Model.entry()}, github...)
+	entries := append([]entry{modelEntry(options.Model)}, github...)
 	if len(options.Channels) > 0 {
 		entries = append(entries, entry{profile: "slack", with: []input{{"channels", list(options.Channels)}}})
 	}
-	packages, skipped := packageEntries(ctx, clients, dir, options.MissionDir)
+	for _, registry := range registries {
+		entries = append(entries, packageEntry(registry))
+	}
 	if noGitHub != nil {
 		skipped = append([]string{"the repository's server: " + noGitHub.Error()}, skipped...)
 	}
-	draft := render(options.Issue, append(entries, packages...), skipped)
+	draft := render(options.Issue, entries, skipped)
 	draft.Origin, draft.NoGitHub = host+"/"+repo, noGitHub
 	return draft, nil
-}
-
-// ProjectRoot returns the root of the repository that dir is in, or else dir, without links.
-func ProjectRoot(dir string) string { return repositoryRoot(resolved(dir)) }
-
-// repositoryRoot does not ask git, whose answer the repository's config can change.
-func repositoryRoot(dir string) string {
-	for above := dir; ; above = filepath.Dir(above) {
-		if _, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
-			return above
-		}
-		if above == filepath.Dir(above) {
-			return dir
-		}
-	}
 }
 
 const preamble = `# Review this file, then: egress-pep agent NAME --mission FILE, or egress-pep run --mission FILE -- COMMAND

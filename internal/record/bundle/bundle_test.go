@@ -59,7 +59,7 @@ func decisions(count int, members string) func(string) []audit.Event {
 func (s source) export(t testing.TB) []byte {
 	t.Helper()
 	var out bytes.Buffer
-	_, err := Export(t.Context(), &out, s.Authority, s.AuditOptions(), s.id)
+	_, err := Export(t.Context(), &out, Store{s.Authority, permits.ErrNotFound}, s.AuditOptions(), s.id)
 	must(t, err)
 	return out.Bytes()
 }
@@ -103,7 +103,7 @@ func TestARecordMustCiteItsMissionsTerms(t *testing.T) {
 		`{"mission":{"id":"other"}}`:   "another authority_hash",
 	} {
 		s := newSource(t, decisions(1, members))
-		if _, err := Export(t.Context(), new(bytes.Buffer), s.Authority, s.AuditOptions(), s.id); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Export(t.Context(), new(bytes.Buffer), Store{s.Authority, permits.ErrNotFound}, s.AuditOptions(), s.id); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v", members, err)
 		}
 	}
@@ -113,7 +113,7 @@ func TestTheStoreCannotHideAChild(t *testing.T) {
 	s := newSource(t, func(id string) []audit.Event {
 		return []audit.Event{{Type: evidence.TypeLifecycle, MissionID: "msn_gone", Members: []byte(`{"parent":"` + id + `"}`)}}
 	})
-	if _, err := Export(t.Context(), new(bytes.Buffer), s.Authority, s.AuditOptions(), s.id); err == nil || !strings.Contains(err.Error(), "child Mission") {
+	if _, err := Export(t.Context(), new(bytes.Buffer), Store{s.Authority, permits.ErrNotFound}, s.AuditOptions(), s.id); err == nil || !strings.Contains(err.Error(), "child Mission") {
 		t.Errorf("got %v", err)
 	}
 }

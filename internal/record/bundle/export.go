@@ -14,14 +14,27 @@ import (
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/permits"
 )
+
+// Missions is what a bundle needs of the store.
+type Missions interface {
+	Mission(ctx context.Context, id string) (mission.Record, error)
+	MissionFile(ctx context.Context, id string) ([]byte, error)
+	Spec(ctx context.Context, id string) (*mission.Spec, error)
+	Checkpoints(ctx context.Context) (map[string]string, error)
+}
+
+// Store is Missions, with the error that they return for an unknown id.
+type Store struct {
+	Missions
+	NotFound error
+}
 
 // Export writes the bundle of a Mission and its descendants from one log, and verifies
 // the whole log on the way. After an error, what it has written has no end, and so
 // does not verify. On a fleet the bundle names the other logs. It may then hold no
 // record, which shows that this log has none.
-func Export(ctx context.Context, to io.Writer, from *permits.Authority, options audit.Options, missionID string) (Summary, error) {
+func Export(ctx context.Context, to io.Writer, from Store, options audit.Options, missionID string) (Summary, error) {
 	root, err := from.Mission(ctx, missionID)
 	if err != nil {
 		return Summary{}, err
@@ -65,7 +78,7 @@ func Export(ctx context.Context, to io.Writer, from *permits.Authority, options 
 
 type exporter struct {
 	content
-	from *permits.Authority
+	from Store
 	out  *bufio.Writer
 	key  audit.SigningKey
 
@@ -111,7 +124,7 @@ func (e *exporter) include(ctx context.Context, id string) (bool, error) {
 	}
 	e.included[id] = false
 	m, err := e.from.Mission(ctx, id)
-	if errors.Is(err, permits.ErrNotFound) {
+	if err != nil && errors.Is(err, e.from.NotFound) {
 		return false, nil // it was refused admission
 	}
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
 	"github.com/egress-pep/egress-pep/internal/base/filelock"
+	"github.com/egress-pep/egress-pep/internal/run/project"
 )
 
 // Runs keeps track of what sandboxed commands wrote into the files that drafts are made
@@ -36,7 +36,7 @@ type runFile struct {
 
 // OpenRuns is for a command that starts in workDir.
 func OpenRuns(stateDir, workDir string) Runs {
-	return Runs{filepath.Join(stateDir, "projects", "runs"), workDir, scaffold.ProjectRoot(workDir)}
+	return Runs{filepath.Join(stateDir, "projects", "runs"), workDir, project.Root(workDir)}
 }
 
 // Watch notes the facts before a run. end compares them afterwards; if it is never

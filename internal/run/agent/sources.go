@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/egress-pep/egress-pep/internal/authoring/scaffold"
 	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 	"github.com/egress-pep/egress-pep/internal/inspect/lockfile"
+	"github.com/egress-pep/egress-pep/internal/run/project"
 )
 
 // fact is one thing that a draft takes from files which an agent can write.
@@ -19,13 +19,13 @@ type fact struct {
 
 // factsOf reads the origin, the package clients' settings and the lockfiles. It runs none of those clients.
 func factsOf(ctx context.Context, workDir string) []fact {
-	remote, _ := scaffold.Origin(ctx, workDir) // having none is a fact too
-	origin, settings := originSource(remote), settingsSource()
+	host, repo, _ := project.Origin(ctx, workDir) // having none is a fact too
+	origin, settings := originSource(host+"/"+repo), settingsSource()
 	facts := []fact{
-		{[]string{filepath.Join(scaffold.ProjectRoot(workDir), ".git", "config")}, origin, origin},
-		{scaffold.SettingsFiles(), settings, settings},
+		{[]string{filepath.Join(project.Root(workDir), ".git", "config")}, origin, origin},
+		{project.SettingsFiles(), settings, settings},
 	}
-	for _, file := range scaffold.Lockfiles(workDir) {
+	for _, file := range project.Lockfiles(workDir) {
 		// The file's name and its addresses decide which registry its packages are granted at.
 		registry := keyOf(file.Path, file.LockedBy, strings.Join(lockfile.Hosts(file.Path), " "))
 		entries, _ := lockfile.Read(file.Kind, file.Path) // a draft grants nothing of an unreadable one
@@ -40,7 +40,7 @@ func originSource(origin string) string { return keyOf("origin", origin) }
 
 func settingsSource() string {
 	contents := []string{"settings"}
-	for _, path := range scaffold.SettingsFiles() {
+	for _, path := range project.SettingsFiles() {
 		content, _ := regularfile.Read(path, maxFileBytes) // a missing file counts as an empty one
 		contents = append(contents, string(content))
 	}

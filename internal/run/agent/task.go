@@ -3,16 +3,14 @@ package agent
 import (
 	"fmt"
 	"strings"
-
-	"github.com/egress-pep/egress-pep/mission"
 )
 
 // Briefing tells the agent what it may do, so that it does not find out by being refused.
-func Briefing(spec *mission.Spec) string {
+func Briefing(terms []Term) string {
 	var text strings.Builder
 	text.WriteString("# Your network access\n\nYou run behind the gateway egress-pep, which adds the credentials to your requests. " +
 		"git, gh and package managers work as usual, within these limits:\n\n")
-	for _, term := range Terms(spec, "") {
+	for _, term := range terms {
 		if !term.IsPackage {
 			fmt.Fprintf(&text, "- %s\n", term.Text)
 		}

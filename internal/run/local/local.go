@@ -10,9 +10,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/base/ownport"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
 )
 
@@ -96,4 +98,11 @@ func (s *Setup) Listen(address string) (net.Listener, error) {
 		return nil, err
 	}
 	return ownport.Listen(stateDir, address)
+}
+
+// WarnOf tells the user of a Mission that the mode "enforce" would have refused.
+func (s *Setup) WarnOf(created permits.Created) {
+	if created.Warning != "" {
+		s.Notef("warning: admitted only because lethal_trifecta_enforcement is warn: %s", safetext.Message(created.Warning))
+	}
 }

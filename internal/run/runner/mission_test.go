@@ -1,14 +1,13 @@
-package main
+package runner
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/run/local"
 	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
 )
 
 func TestRunFlagsKeepTheFilesGrants(t *testing.T) {
@@ -22,15 +21,13 @@ func TestRunFlagsKeepTheFilesGrants(t *testing.T) {
 		"an alias of a list":      "<<: {grants: &g [" + grant + "]}\ngrants: *g",
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := filepath.Join(t.TempDir(), "mission.yaml")
-			if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			const path = "mission.yaml"
 			before, err := mission.Parse(path, []byte(file))
 			if err != nil {
 				t.Fatal(err)
 			}
-			proposal, err := (&app{local: new(local.Setup)}).runProposal(&runFlags{missionFile: path, allow: []string{"b.test"}, expiresIn: "8h"}, "true")
+			r := Runner{Options: Options{MissionFile: path, Allow: []string{"b.test"}, ExpiresIn: "8h"}, Setup: &local.Setup{Notef: t.Logf}}
+			proposal, err := r.check(permits.Proposal{FileName: path, File: []byte(file)})
 			if err != nil {
 				t.Fatal(err)
 			}

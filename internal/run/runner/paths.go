@@ -1,4 +1,4 @@
-package main
+package runner
 
 import (
 	"os"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/project"
 )
 
 func isThere(path string, kind func(os.FileMode) bool) bool {
@@ -14,23 +16,48 @@ func isThere(path string, kind func(os.FileMode) bool) bool {
 	return err == nil && kind(info.Mode())
 }
 
-// holds reports whether path is dir, or is below it.
-func holds(dir, path string) bool {
-	relative, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(relative)
+// places is where a run happens. defaultStateDir may be "", and path is the value of PATH.
+type places struct{ stateDir, defaultStateDir, workDir, path string }
+
+// guardedPaths is what a sandbox keeps from its command, in the terms of sandbox.Options.
+type guardedPaths struct {
+	private, readOnly, hide, show []string
+	secretFiles                   secretFiles
+	// path is the PATH on which the config's commands may be looked up.
+	path string
+}
+
+// guardPaths hides what holds a secret, and makes read-only what a later run would trust.
+func guardPaths(loaded *config.Config, at places, options *Options, layout agent.Layout) guardedPaths {
+	g := guardedPaths{
+		private: loaded.SecretPaths(at.stateDir), readOnly: append(loaded.TrustedPaths(), layout.ReadOnly...),
+		hide: slices.Concat(layout.Hide, options.Hide), show: slices.Concat(layout.Show, options.Show),
+		secretFiles: findSecretFiles(loaded, at.workDir, options.Hide),
+	}
+	// Other gateways of this user may be running on the default directory.
+	if at.defaultStateDir != at.stateDir && isThere(at.defaultStateDir, os.FileMode.IsDir) {
+		g.private = append(g.private, at.defaultStateDir)
+	}
+	if isThere(options.MissionFile, os.FileMode.IsRegular) {
+		g.readOnly = append(g.readOnly, options.MissionFile)
+	}
+	var programs []string
+	g.path, programs = guardCommandPath(loaded.CommandWords(), at)
+	g.private, g.readOnly = append(g.private, g.secretFiles.dirs...), append(g.readOnly, programs...)
+	return g
 }
 
 // guardCommandPath keeps the agent from planting a program that the config's
-// commands would run outside the sandbox. It narrows this process's PATH, and returns
+// commands would run outside the sandbox. It returns a narrower PATH for them, and
 // the directories and programs that must be read-only inside. A directory of the
 // project, such as a virtual environment's, leaves the PATH and stays writable,
 // unless a command needs it.
-func guardCommandPath(words []string, workDir string) (readOnly []string, err error) {
+func guardCommandPath(words []string, at places) (path string, readOnly []string) {
 	if len(words) == 0 {
-		return nil, nil
+		return at.path, nil
 	}
 	var kept []string
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+	for _, dir := range filepath.SplitList(at.path) {
 		if !filepath.IsAbs(dir) || !isThere(dir, os.FileMode.IsDir) {
 			continue
 		}
@@ -40,12 +67,12 @@ func guardCommandPath(words []string, workDir string) (readOnly []string, err er
 				programs = append(programs, program)
 			}
 		}
-		if programs != nil || !holds(workDir, dir) {
+		if programs != nil || !project.Within(at.workDir, dir) {
 			// A program may be a link to elsewhere.
 			kept, readOnly = append(kept, dir), append(append(readOnly, dir), programs...)
 		}
 	}
-	return readOnly, os.Setenv("PATH", strings.Join(kept, string(filepath.ListSeparator)))
+	return strings.Join(kept, string(filepath.ListSeparator)), readOnly
 }
 
 // secretFiles guards custody's files against rotation. A mask sits on a file, not on
@@ -59,28 +86,28 @@ type secretFiles struct {
 
 func findSecretFiles(c *config.Config, workDir string, hidden []string) secretFiles {
 	found := secretFiles{exposed: map[string]os.FileInfo{}}
-	var secrets, custodys []string
+	var secrets, credentialFiles []string
 	for _, source := range c.SecretSources() {
 		if source.File != "" {
 			secrets = append(secrets, source.File)
 		}
 	}
 	for _, credential := range c.Credentials {
-		custodys = append(custodys, credential.CertFile)
+		credentialFiles = append(credentialFiles, credential.CertFile)
 	}
-	custodys = append(custodys, secrets...)
+	credentialFiles = append(credentialFiles, secrets...)
 	for _, file := range secrets {
 		dir := filepath.Dir(file)
 		entries, err := os.ReadDir(dir)
 		// Kubernetes keeps its own bookkeeping under names that start with "..".
 		isForeign := func(e os.DirEntry) bool {
-			return !strings.HasPrefix(e.Name(), "..") && !slices.Contains(custodys, filepath.Join(dir, e.Name()))
+			return !strings.HasPrefix(e.Name(), "..") && !slices.Contains(credentialFiles, filepath.Join(dir, e.Name()))
 		}
 		isHidden := func(path string) bool {
 			absolute, err := filepath.Abs(path)
-			return err == nil && holds(absolute, dir)
+			return err == nil && project.Within(absolute, dir)
 		}
-		if err == nil && !holds(dir, workDir) && dir != os.TempDir() && !slices.ContainsFunc(entries, isForeign) {
+		if err == nil && !project.Within(dir, workDir) && dir != os.TempDir() && !slices.ContainsFunc(entries, isForeign) {
 			found.dirs = append(found.dirs, dir)
 		} else if !slices.ContainsFunc(hidden, isHidden) {
 			found.exposed[file], _ = os.Stat(file)

@@ -1,65 +1,68 @@
-package main
+package runner
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
 	"gopkg.in/yaml.v3"
 
-	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// runProposal returns run's Mission: the file, with what the flags add. The result
-// is one file, so that what is stored is all that was approved.
-func (a *app) runProposal(f *runFlags, program string) (checked admission.Checked, err error) {
-	proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", "Run "+safetext.Short(filepath.Base(program)))}
-	if f.missionFile != "" {
-		if proposal, err = readProposal(a, f.missionFile); err != nil {
-			return checked, err
-		}
-	}
-	return a.checkWithFlags(proposal, f)
-}
-
-func (a *app) checkWithFlags(proposal permits.Proposal, f *runFlags) (checked admission.Checked, err error) {
-	if f.missionFile != "" {
-		if checked, err = checkToRun(a, proposal); err != nil {
-			return checked, err
-		}
-	}
-	if proposal, err = a.applyRunFlags(proposal, f); err != nil || bytes.Equal(proposal.File, checked.File) && checked.Spec != nil {
+// check returns the Mission to run: the proposal, with what the options add.
+func (r *Runner) check(proposal permits.Proposal) (checked admission.Checked, err error) {
+	loaded, err := r.Setup.Config()
+	if err != nil {
 		return checked, err
 	}
-	return checkToRun(a, proposal)
+	matrix, err := loaded.Matrix(zap.NewNop()) // the gateway reports its warnings
+	if err != nil {
+		return checked, err
+	}
+	policy := admission.Policy{Config: loaded}
+	// A mistake in the user's file must be reported at its own line, which Extend would move.
+	if r.MissionFile != "" && r.changesMission() {
+		if _, err := policy.Check(proposal, matrix); err != nil {
+			return checked, err
+		}
+	}
+	if proposal, err = r.Extend(proposal); err != nil {
+		return checked, err
+	}
+	return policy.Check(proposal, matrix)
 }
 
-// applyRunFlags adds what the flags grant or change to a Mission file.
-func (a *app) applyRunFlags(proposal permits.Proposal, f *runFlags) (permits.Proposal, error) {
-	if len(f.allow) == 0 && len(f.hostPorts) == 0 && f.expiresIn == "" {
+func (o *Options) changesMission() bool {
+	return len(o.Allow)+len(o.HostPorts) > 0 || o.ExpiresIn != ""
+}
+
+// Extend adds what the options grant or change to a Mission file. The result is one file,
+// so that what is stored is all that was approved.
+func (r *Runner) Extend(proposal permits.Proposal) (permits.Proposal, error) {
+	if !r.changesMission() {
 		return proposal, nil
 	}
 	root, err := yamlfile.Flatten(proposal.FileName, proposal.File)
 	if err != nil {
 		return proposal, err
 	}
-	if f.expiresIn != "" {
-		*member(root, "expires_in") = *yamlfile.Quoted(f.expiresIn)
+	if r.ExpiresIn != "" {
+		*member(root, "expires_in") = *yamlfile.Quoted(r.ExpiresIn)
 	}
-	if err := addReadGrants(root, f.allow); err != nil {
+	if err := addReadGrants(root, r.Allow); err != nil {
 		return proposal, err
 	}
-	if len(f.allow) > 0 {
+	if len(r.Allow) > 0 {
 		*member(root, "accept_trifecta") = *yamlfile.Quoted("true")
-		a.notef("--allow accepts the lethal trifecta: the command can read your files, take in untrusted content, and send data in the URLs that it may read")
+		r.Setup.Notef("--allow accepts the lethal trifecta: the command can read your files, take in untrusted content, and send data in the URLs that it may read")
 	}
-	hostPorts, err := hostPortURLs(f.hostPorts)
+	hostPorts, err := hostPortURLs(r.HostPorts)
 	if err != nil {
 		return proposal, err
 	}
@@ -68,7 +71,7 @@ func (a *app) applyRunFlags(proposal permits.Proposal, f *runFlags) (permits.Pro
 	}
 	if len(hostPorts) > 0 {
 		*member(root, "accept_trifecta") = *yamlfile.Quoted("true")
-		a.notef("--host-port accepts the lethal trifecta: the gateway does not see what the command sends to that server, or where it is passed on")
+		r.Setup.Notef("--host-port accepts the lethal trifecta: the gateway does not see what the command sends to that server, or where it is passed on")
 	}
 	proposal.FileName = "the Mission with run's flags"
 	proposal.File, err = yaml.Marshal(root)
@@ -82,10 +85,10 @@ func addReadGrants(root *yaml.Node, urls []string) error {
 		}
 		pattern, err := mission.ParsePattern(url)
 		if err != nil {
-			return usagef("--allow: %w", err)
+			return fmt.Errorf("--allow: %w", err)
 		}
 		if pattern.Scheme == mission.SchemeTCP {
-			return usagef("--allow grants reads, and a tcp:// connection is a write; put it in a Mission file, or use --host-port for localhost")
+			return errors.New("--allow grants reads, and a tcp:// connection is a write; put it in a Mission file, or use --host-port for localhost")
 		}
 		addGrant(root, fmt.Sprintf("--allow %d", i+1), url)
 	}

@@ -1,7 +1,6 @@
-package main
+package runner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -21,7 +20,7 @@ func hostPortURLs(flags []string) (urls []string, err error) {
 	for _, flag := range flags {
 		port, err := strconv.ParseUint(flag, 10, 16)
 		if err != nil || port == 0 {
-			return nil, usagef("--host-port %s: write one port, from 1 to 65535; the address is always this machine's localhost", safetext.Quote(flag))
+			return nil, fmt.Errorf("--host-port %s: write one port, from 1 to 65535; the address is always this machine's localhost", safetext.Quote(flag))
 		}
 		if url := fmt.Sprintf("tcp://localhost:%d", port); !slices.Contains(urls, url) {
 			urls = append(urls, url)
@@ -35,51 +34,47 @@ type hostPorts map[uint16][]net.Listener
 
 // serveHostPorts opens the ports that the Mission grants on localhost, and frees those
 // that it no longer does. It opens all that it can, and returns what kept it from the rest.
-func (c *confinement) serveHostPorts(ctx context.Context, missionID string) error {
-	spec, err := c.gateway.Authority().Spec(ctx, missionID)
-	if err != nil {
-		return err
-	}
-	granted, kept, l := spec.LocalOrigins(), hostPorts{}, c.listeners()
+func (n *network) serveHostPorts(spec *mission.Spec) (err error) {
+	granted, kept, l := spec.LocalOrigins(), hostPorts{}, n.listeners()
 	for _, origin := range granted {
 		if _, done := kept[origin.Port]; done {
 			continue
 		}
-		listeners := c.hostPorts[origin.Port]
-		delete(c.hostPorts, origin.Port)
+		listeners := n.hostPorts[origin.Port]
+		delete(n.hostPorts, origin.Port)
 		if listeners == nil {
-			problem := c.checkHostPort(origin, granted)
+			problem := checkHostPort(origin, granted, n.published, n.gateway.Authority().StateDir())
 			if problem == nil {
-				listeners, problem = listenOnLocalhost(origin.Port, c.box.ListenAt)
+				listeners, problem = listenOnLocalhost(origin.Port, n.box.ListenAt)
 			}
 			if errors.Is(problem, syscall.EADDRINUSE) {
 				problem = errors.New("a server inside has that port; stop it, and replace the Mission again")
 			}
 			if problem != nil {
 				err = errors.Join(err, fmt.Errorf("the grant for %s cannot lead to this machine: %w", origin, problem))
-			} else if !c.json {
-				c.notef("localhost:%d inside leads to this machine's, so no server inside can have that port", origin.Port)
+			} else if !n.runner.Terse {
+				n.runner.Setup.Notef("localhost:%d inside leads to this machine's, so no server inside can have that port", origin.Port)
 			}
 			l.HostPorts = append(l.HostPorts, listeners...)
 		}
 		kept[origin.Port] = listeners
 	}
-	for _, withdrawn := range c.hostPorts {
+	for _, withdrawn := range n.hostPorts {
 		closeListeners(withdrawn)
 	}
-	c.hostPorts = kept
-	c.gateway.Serve(l)
+	n.hostPorts = kept
+	n.gateway.Serve(l)
 	return err
 }
 
-func (c *confinement) checkHostPort(origin mission.Origin, granted []mission.Origin) error {
+func checkHostPort(origin mission.Origin, granted []mission.Origin, published publications, stateDir string) error {
 	port := origin.Port
 	switch {
 	case port == sandbox.ProxyPort || port == dnsPort:
 		return fmt.Errorf("ports %d and %d are the sandbox's proxy and DNS; move the server to another", sandbox.ProxyPort, dnsPort)
-	case slices.ContainsFunc(c.published, func(p publication) bool { return p.port == port }):
+	case slices.ContainsFunc(published, func(p publication) bool { return p.port == port }):
 		return errors.New("--publish needs that port for a server inside; move one of the two servers to another")
-	case ownport.IsReserved(c.gateway.Authority().StateDir(), port):
+	case ownport.IsReserved(stateDir, port):
 		return errors.New("a gateway, a console or a --publish has that port, and no grant can reach those; remove the grant")
 	case slices.ContainsFunc(granted, func(other mission.Origin) bool {
 		return other.Port == port && (other.Scheme == mission.SchemeTCP) != (origin.Scheme == mission.SchemeTCP)
@@ -109,12 +104,4 @@ func closeListeners(listeners []net.Listener) {
 	for _, listener := range listeners {
 		_ = listener.Close() // the gateway may have closed it already
 	}
-}
-
-// serveSuccessor lets the command go on if a port cannot be opened.
-func (c *confinement) serveSuccessor(ctx context.Context, missionID string) error {
-	if err := c.serveHostPorts(ctx, missionID); err != nil {
-		c.notef("warning: %s", safetext.Message(err.Error()))
-	}
-	return c.serveGrantedPorts(ctx, missionID)
 }

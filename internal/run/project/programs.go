@@ -1,4 +1,4 @@
-package scaffold
+package project
 
 import (
 	"context"
@@ -35,7 +35,7 @@ type programs struct {
 func newPrograms(repository string) (*programs, error) {
 	p := &programs{repository: repository}
 	parent := os.TempDir()
-	if !filepath.IsAbs(parent) || within(repository, parent) {
+	if !filepath.IsAbs(parent) || Contains(repository, parent) {
 		parent = "/tmp"
 	}
 	var err error
@@ -44,18 +44,18 @@ func newPrograms(repository string) (*programs, error) {
 	}
 	venv := os.Getenv("VIRTUAL_ENV")
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if filepath.IsAbs(dir) && !within(repository, dir) && (venv == "" || !within(resolved(venv), dir)) {
+		if filepath.IsAbs(dir) && !Contains(repository, dir) && (venv == "" || !Contains(resolved(venv), dir)) {
 			p.path = append(p.path, dir)
 		}
 	}
 	// Of a repeated variable, the last counts.
-	p.env = append(slices.DeleteFunc(os.Environ(), p.isTheProjects),
+	p.env = append(slices.DeleteFunc(os.Environ(), p.comesFromProject),
 		"PATH="+strings.Join(p.path, string(filepath.ListSeparator)),
 		"GOTOOLCHAIN=local", "GOWORK=off", "npm_config_update_notifier=false")
 	return p, nil
 }
 
-func (p *programs) isTheProjects(variable string) bool {
+func (p *programs) comesFromProject(variable string) bool {
 	name, value, _ := strings.Cut(variable, "=")
 	switch {
 	case slices.Contains([]string{"VIRTUAL_ENV", "NODE_OPTIONS", "GOFLAGS"}, name):
@@ -65,28 +65,13 @@ func (p *programs) isTheProjects(variable string) bool {
 		return true
 	}
 	return slices.ContainsFunc(filepath.SplitList(value), func(path string) bool {
-		return filepath.IsAbs(path) && within(p.repository, path)
-	})
-}
-
-func resolved(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return filepath.Clean(path)
-}
-
-// within reports whether path is in dir, as written or by its links. dir has no links.
-func within(dir, path string) bool {
-	return slices.ContainsFunc([]string{path, resolved(path)}, func(spelling string) bool {
-		relative, err := filepath.Rel(dir, spelling)
-		return err == nil && filepath.IsLocal(relative)
+		return filepath.IsAbs(path) && Contains(p.repository, path)
 	})
 }
 
 func (p *programs) find(name string) (string, error) {
 	for _, dir := range p.path {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !within(p.repository, path) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !Contains(p.repository, path) {
 			return path, nil
 		}
 	}

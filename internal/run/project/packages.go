@@ -1,9 +1,10 @@
-package scaffold
+package project
 
 import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -39,21 +40,45 @@ type registryUse struct {
 	paths []string
 }
 
-// packageEntries has one entry for each registry that a lockfile needs, and says what was left out.
-func packageEntries(ctx context.Context, p *programs, dir, missionDir string) (entries []entry, skipped []string) {
-	found := searchProject(dir)
+// Registry is what a package profile's entry needs for one registry.
+type Registry struct {
+	Profile string
+	// Inputs are the profile's, but for the lockfiles.
+	Inputs    []Input
+	Lockfiles []string
+	// Hints are for the user to read, and Gaps say what the user must supply.
+	Hints, Gaps []string
+	// Env has what a client needs in the sandbox, as NAME=VALUE.
+	Env []string
+}
+
+// Input is one input of a profile.
+type Input struct {
+	Name   string
+	Values []string
+}
+
+// Registries returns each registry that a lockfile needs, and says what was left out. The
+// lockfiles' paths are relative to missionDir, or absolute if that is "".
+func Registries(ctx context.Context, dir, missionDir string) (all []Registry, skipped []string, err error) {
+	p, err := newPrograms(Root(dir))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer os.RemoveAll(p.dir)
+	found := searchProject(resolved(dir))
 	for _, e := range ecosystems {
 		uses := e.registryUses(ctx, p, found)
 		for _, use := range uses {
-			entries = append(entries, e.entry(use, missionDir))
+			all = append(all, e.registry(use, missionDir))
 		}
 		if path, ok := found.unread[e.profile]; ok && len(uses) == 0 {
-			out := e.entry(&registryUse{e.clients(path, nil)[0].learn(ctx, p), []string{path}}, missionDir)
-			out.lacks("give a lockfile that can be read")
-			entries = append(entries, out)
+			out := e.registry(&registryUse{e.clients(path, nil)[0].learn(ctx, p), []string{path}}, missionDir)
+			out.Gaps = append(out.Gaps, "give a lockfile that can be read")
+			all = append(all, out)
 		}
 	}
-	return entries, found.skippedLines()
+	return all, found.skippedLines(), nil
 }
 
 func (e ecosystem) registryUses(ctx context.Context, p *programs, found *search) (uses []*registryUse) {
@@ -91,33 +116,22 @@ func (s settings) covers(host string) bool {
 	return host == s.otherHost || (err == nil && strings.EqualFold(address.Hostname(), host))
 }
 
-func (e ecosystem) entry(use *registryUse, missionDir string) entry {
-	out := entry{profile: e.profile, comments: use.hints}
+func (e ecosystem) registry(use *registryUse, missionDir string) Registry {
+	out := Registry{Profile: e.profile, Hints: use.hints, Inputs: append([]Input{{e.urlInput, []string{use.url}}}, use.more...)}
 	if use.err != nil {
-		out.lacks(fmt.Sprintf("fill in %s, since %v", e.urlInput, use.err))
+		out.Gaps = []string{fmt.Sprintf("fill in %s, since %v", e.urlInput, use.err)}
 	}
 	for _, name := range use.variables {
-		out.env = append(out.env, name+"="+use.url)
+		out.Env = append(out.Env, name+"="+use.url)
 	}
-	out.with = append([]input{{e.urlInput, scalar(use.url)}}, use.more...)
-	var paths []string
 	for _, path := range use.paths {
 		if missionDir != "" {
 			path = relativeTo(resolved(missionDir), path)
 		}
-		paths = append(paths, path)
+		out.Lockfiles = append(out.Lockfiles, path)
 	}
 	if releases := yarnReleases(use.paths); len(releases) > 0 {
-		out.with = append(out.with, input{"yarn_release", oneOrList(releases)})
+		out.Inputs = append(out.Inputs, Input{"yarn_release", releases})
 	}
-	out.with = append(out.with, input{"lockfile", oneOrList(paths)})
 	return out
-}
-
-// oneOrList writes a single value without brackets.
-func oneOrList(values []string) string {
-	if len(values) == 1 {
-		return scalar(values[0])
-	}
-	return list(values)
 }

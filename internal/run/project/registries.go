@@ -1,4 +1,4 @@
-package scaffold
+package project
 
 import (
 	"cmp"
@@ -41,7 +41,7 @@ type client struct {
 // settings are what a client says of its registry.
 type settings struct {
 	url  string
-	more []input
+	more []Input
 	// otherHost may stand in a lockfile's addresses, beside the URL's own.
 	otherHost string
 	hints     []string
@@ -63,7 +63,7 @@ var (
 	publicYarn = fixedClient(settings{url: "https://" + yarnHost})
 	publicPyPI = fixedClient(pypiSettings)
 
-	pypiSettings = settings{url: "https://" + pypiHost + "/simple", more: []input{{"files", scalar("https://" + pypiFilesHost)}}, otherHost: pypiFilesHost}
+	pypiSettings = settings{url: "https://" + pypiHost + "/simple", more: []Input{{"files", []string{"https://" + pypiFilesHost}}}, otherHost: pypiFilesHost}
 
 	registryURL = lazy.Regexp(`^https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*$`)
 	hostName    = lazy.Regexp(`^[a-z0-9-]+(\.[a-z0-9-]+)+$`)
@@ -120,7 +120,7 @@ func goClients(string, []string) []*client { return []*client{goClient} }
 
 func (c *client) learn(ctx context.Context, p *programs) settings {
 	unknown := func(err error) settings { return settings{url: "URL", err: err} }
-	if within(p.repository, os.Getenv("HOME")) {
+	if Contains(p.repository, os.Getenv("HOME")) {
 		return unknown(errors.New("your own settings are inside the repository"))
 	}
 	learnt, err := c.ask(ctx, p)
@@ -231,7 +231,7 @@ func askPip(ctx context.Context, p *programs) (settings, error) {
 	answer, err := p.ask(ctx, "python3", "-E", "-c", pipQuestion)
 	index, filesHost, _ := strings.Cut(answer, "\n")
 	if hostName().MatchString(filesHost) {
-		return settings{url: index, more: []input{{"files", scalar("https://" + filesHost)}}, otherHost: filesHost}, err
+		return settings{url: index, more: []Input{{"files", []string{"https://" + filesHost}}}, otherHost: filesHost}, err
 	}
 	return settings{url: index, hints: []string{filesHint}}, err
 }
@@ -271,10 +271,10 @@ func askGo(ctx context.Context, p *programs) (settings, error) {
 		learnt.url = "https://" + learnt.url // as go reads it
 	}
 	if name := before(database, "+ "); hostName().MatchString(name) {
-		learnt.more = []input{{"sumdb", scalar(name)}}
+		learnt.more = []Input{{"sumdb", []string{name}}}
 	}
 	if standard, err := p.with("GOENV=off", "GOPROXY=").ask(ctx, "go", "env", "GOPROXY"); err == nil && strings.TrimRight(learnt.url, "/") == before(standard, ",|") {
-		learnt.more = append(learnt.more, input{"follow", goStorageHost})
+		learnt.more = append(learnt.more, Input{"follow", []string{goStorageHost}})
 	}
 	return learnt, err
 }
@@ -288,7 +288,7 @@ func before(text, anyOf string) string {
 
 // variable is empty if its value came from the repository.
 func (p *programs) variable(name string) string {
-	if value := os.Getenv(name); !p.isTheProjects(name + "=" + value) {
+	if value := os.Getenv(name); !p.comesFromProject(name + "=" + value) {
 		return value
 	}
 	return ""
@@ -296,7 +296,7 @@ func (p *programs) variable(name string) string {
 
 // settingsFile is empty if the file is missing, or may be the repository's.
 func (p *programs) settingsFile(path string) []byte {
-	if !filepath.IsAbs(path) || within(p.repository, path) {
+	if !filepath.IsAbs(path) || Contains(p.repository, path) {
 		return nil
 	}
 	data, _ := regularfile.Read(path, maxSettingsBytes)

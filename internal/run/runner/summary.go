@@ -1,0 +1,96 @@
+package runner
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/permits"
+)
+
+const maxTallyRows = 1000
+
+// RequestKind is what makes two requests alike in a summary.
+type RequestKind struct {
+	// Outcome is "refused", "failed" or "permitted".
+	Outcome     string         `json:"outcome"`
+	Method      string         `json:"method"`
+	Destination string         `json:"destination"`
+	Reason      mission.Reason `json:"reason,omitempty"`
+}
+
+// Row counts the requests that are alike.
+type Row struct {
+	RequestKind
+	Count int64 `json:"count"`
+	// Detail is that of the first such request.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Summary is what a run did.
+type Summary struct {
+	Mission    mission.Record `json:"mission"`
+	Killed     bool           `json:"killed"`
+	Permitted  int64          `json:"permitted"`
+	Refused    int64          `json:"refused"`
+	Requests   []Row          `json:"requests"`
+	RemovedEnv []string       `json:"removed_env"`
+}
+
+// tally counts what a run's gateway decided.
+type tally struct {
+	// quiet, if set, picks ungranted requests that are not counted.
+	quiet func(permits.Verdict) bool
+
+	mu                 sync.Mutex
+	permitted, refused int64
+	rows               map[RequestKind]*Row
+}
+
+func newTally(quiet func(permits.Verdict) bool) *tally {
+	return &tally{quiet: quiet, rows: map[RequestKind]*Row{}}
+}
+
+func (t *tally) add(v permits.Verdict) {
+	// An answered query is only a step towards a request.
+	if v.Permitted && v.Method == "DNS" {
+		return
+	}
+	if t.quiet != nil && v.Refusal != nil && v.Refusal.Reason == mission.OutOfAuthority && t.quiet(v) {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	row := Row{RequestKind: RequestKind{Outcome: "permitted", Method: v.Method, Destination: v.Destination}}
+	if v.Refusal != nil {
+		row.Outcome, row.Reason, row.Detail = "failed", v.Refusal.Reason, v.Refusal.Detail
+	}
+	// The dialer refuses an address only after the request has been permitted.
+	if v.Permitted && row.Reason != mission.ResourcePolicy {
+		t.permitted++
+	} else {
+		t.refused++
+		row.Outcome = "refused"
+	}
+	if t.rows[row.RequestKind] == nil && len(t.rows) < maxTallyRows {
+		t.rows[row.RequestKind] = &row
+	}
+	if known := t.rows[row.RequestKind]; known != nil {
+		known.Count++
+	}
+}
+
+func (t *tally) summary(ending mission.Record, killed bool, removedEnv []string) Summary {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := Summary{ending, killed, t.permitted, t.refused, []Row{}, append([]string{}, removedEnv...)}
+	for _, row := range t.rows {
+		s.Requests = append(s.Requests, *row)
+	}
+	rank := func(row Row) int { return slices.Index([]string{"refused", "failed", "permitted"}, row.Outcome) }
+	slices.SortFunc(s.Requests, func(a, b Row) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.Count, a.Count), cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.Method, b.Method))
+	})
+	return s
+}
