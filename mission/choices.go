@@ -128,7 +128,9 @@ func (c *Choices) Steer(location URL) bool {
 	}
 	namesHost := func(word string) bool { return strings.Contains(word, host) }
 	return slices.ContainsFunc(wordsOf(c.userAgent...), namesHost) ||
-		slices.ContainsFunc(wordsOf(c.texts...), func(word string) bool { return namesHost(word) || isPartOfName(word, labels) || isPartOfName(word, bucket) })
+		slices.ContainsFunc(wordsOf(c.texts...), func(word string) bool {
+			return namesHost(word) || isPartOfName(word, labels) || isPartOfName(word, bucket)
+		})
 }
 
 // isPartOfName reports whether a word that the agent chose is a name, some of its labels, or a

@@ -60,7 +60,7 @@ func (r *regexps) charge(cost int) error {
 
 var (
 	caseInsensitive = lazy.Regexp(`\(\?[msU]*i`)
-	wideRange = lazy.Regexp(`-(?:[^\x00-\x7f]|\\x\{)`)
+	wideRange       = lazy.Regexp(`-(?:[^\x00-\x7f]|\\x\{)`)
 )
 
 // parsingCost counts wide ranges under (?i), which the parser folds rune by rune.

@@ -24,9 +24,9 @@ func holdThroughCtrlZ() {
 	Trap()
 	release := Delay()
 	_ = syscall.Kill(os.Getpid(), syscall.SIGTSTP)
-	// Readers are turned away once Stop waits for the gate.
-	for gate.TryRLock() {
-		gate.RUnlock()
+	// Readers are turned away once Stop waits for the lock.
+	for delays.TryRLock() {
+		delays.RUnlock()
 		time.Sleep(time.Millisecond)
 	}
 	fmt.Print("held")
