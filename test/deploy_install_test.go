@@ -33,7 +33,7 @@ func (w *world) worksAlone(installed string) {
 func TestDeployArchives(t *testing.T) {
 	dist := os.Getenv("EGRESS_PEP_TEST_DIST")
 	if dist == "" {
-		unavailable(t, "EGRESS_PEP_TEST_DIST does not name GoReleaser's output; run .ci/release")
+		unavailable(t, "EGRESS_PEP_TEST_DIST does not name GoReleaser's output; run .ci/run release")
 	}
 	w := newWorld(t)
 	read := func(name string) []byte {
