@@ -165,7 +165,8 @@ func TestNoChildIsPermittedWhatItsParentIsNot(t *testing.T) {
 			}
 		}
 	})
-	if admitted < 50 || permitted < 100 {
+	// Under -short, rapid draws a fifth as many cases.
+	if !testing.Short() && (admitted < 50 || permitted < 100) {
 		t.Errorf("only %d children and %d permits were drawn, which shows too little", admitted, permitted)
 	}
 }

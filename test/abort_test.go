@@ -19,10 +19,11 @@ type cutWorld struct {
 	more, breakOff chan struct{}
 }
 
-func newCutWorld(t *testing.T, limits, life string) *cutWorld {
+// newCutWorld sets one key of the config, and the Mission's life.
+func newCutWorld(t *testing.T, key, value, life string) *cutWorld {
 	w := &cutWorld{world: newWorld(t), more: make(chan struct{}), breakOff: make(chan struct{})}
 	w.need("curl")
-	w.configure("limits", limits)
+	w.configure(key, value)
 	w.tcpPin("opaque.test", w.upstream.plain.Addr())
 	w.upstream.routes.HandleFunc("/stream", func(out http.ResponseWriter, r *http.Request) {
 		for _, next := range []chan struct{}{w.more, w.breakOff} {
@@ -97,37 +98,37 @@ func TestACutResponseNeverLooksWholeToCurl(t *testing.T) {
 		w.awaitCuts(n)
 	}
 	for name, c := range map[string]struct {
-		limits, life string
-		cut          func(w *cutWorld, responses int)
+		key, value, life string
+		cut              func(w *cutWorld, responses int)
 	}{
-		"revoke":   {"{}", "1h", command("revoke")},
-		"suspend":  {"{}", "1h", command("suspend")},
-		"expiry":   {"{}", "10s", (*cutWorld).awaitCuts},
-		"idle":     {"{idle: 4s}", "1h", (*cutWorld).awaitCuts},
-		"upstream": {"{}", "1h", breakOff},
-		"shutdown": {"{shutdown: 1ms}", "1h", func(w *cutWorld, _ int) { w.gateway.stop() }},
-		"kill": {"{}", "1h", func(w *cutWorld, _ int) {
+		"revoke":   {"limits", "{}", "1h", command("revoke")},
+		"suspend":  {"limits", "{}", "1h", command("suspend")},
+		"expiry":   {"limits", "{}", "20s", (*cutWorld).awaitCuts},
+		"idle":     {"limits", "{idle: 4s}", "1h", (*cutWorld).awaitCuts},
+		"upstream": {"limits", "{}", "1h", breakOff},
+		"shutdown": {"limits", "{shutdown: 1ms}", "1h", func(w *cutWorld, _ int) { w.gateway.stop() }},
+		"kill": {"limits", "{}", "1h", func(w *cutWorld, _ int) {
 			w.gateway.signal(syscall.SIGKILL)
 			w.gateway.wait()
 		}},
-		"lease": {"{}", "1h", func(w *cutWorld, n int) {
+		"lease": {"lease", "5s", "1h", func(w *cutWorld, n int) {
 			lock, err := w.openStore().Begin()
 			must(w.t, err)
 			eventually(w.t, "the lease runs out", func() bool { return strings.Contains(w.gateway.stderr.String(), "the lease has run out") })
 			must(w.t, lock.Rollback())
 			w.awaitCuts(n)
 		}},
-		"upstream, then revoke": {"{}", "1h", func(w *cutWorld, n int) {
+		"upstream, then revoke": {"limits", "{}", "1h", func(w *cutWorld, n int) {
 			breakOff(w, n)
 			command("revoke")(w, n)
 		}},
-		"upstream, then shutdown": {"{}", "1h", func(w *cutWorld, n int) {
+		"upstream, then shutdown": {"limits", "{}", "1h", func(w *cutWorld, n int) {
 			breakOff(w, n)
 			w.gateway.stop()
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newCutWorld(t, c.limits, c.life)
+			w := newCutWorld(t, c.key, c.value, c.life)
 			// A stopped curl stands for a slow one, which finds the abort and the close waiting together.
 			prompt, slow := w.startCurls(), w.startCurls()
 			signalAll := func(signal os.Signal) {
@@ -150,7 +151,7 @@ func TestACutResponseNeverLooksWholeToCurl(t *testing.T) {
 }
 
 func TestAnAbortedStreamSparesTheOthersOnItsConnection(t *testing.T) {
-	w := newCutWorld(t, "{}", "1h")
+	w := newCutWorld(t, "limits", "{}", "1h")
 	lines, _ := w.upstream.stream("/events")
 	a := w.gateway.agent(w.mission)
 	spared, doomed := a.open("https://api.test/events"), a.open("https://api.test/stream")

@@ -175,9 +175,6 @@ func opencodeOpenAIClient() agentClient {
 
 // forEachAgent runs a test with each real agent, in a world of its own.
 func forEachAgent(t *testing.T, test func(t *testing.T, p *agentProject)) {
-	if testing.Short() {
-		t.Skip("the real agents are slow to start")
-	}
 	t.Parallel()
 	for name, client := range map[string]agentClient{
 		"claude": claudeClient(), "codex": codexClient(), "gemini": geminiClient(),

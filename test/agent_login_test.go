@@ -86,9 +86,6 @@ func TestAgentUsesItsOwnLogin(t *testing.T) {
 			chatGPT.oldAccess, chatGPT.oldRefresh)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if testing.Short() {
-				t.Skip("it starts a real agent")
-			}
 			w := newWorld(t)
 			w.useTools("agents")
 			w.needSandbox(name)

@@ -28,6 +28,8 @@ type tab struct {
 
 func newBrowser(t *testing.T) *tab {
 	t.Helper()
+	skipIfShort(t)
+	skipUnderRace(t)
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		unavailable(t, "chromium is not installed")

@@ -118,6 +118,8 @@ func (g *gateway) freeze() {
 	holder, err := g.w.openStore().Begin()
 	must(g.w.t, err)
 	g.signal(syscall.SIGSTOP)
+	_, err = syscall.Wait4(g.Process.Pid, new(syscall.WaitStatus), syscall.WUNTRACED, nil)
+	must(g.w.t, err)
 	must(g.w.t, holder.Rollback())
 }
 

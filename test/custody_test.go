@@ -65,7 +65,7 @@ func TestAMissingSecretRefuses(t *testing.T) {
 		contains(t, w.cli("mission", "show", m.ID), "0 of 1")
 	}
 	w.upstream.expect(0)
-	contains(t, g.stderr.String(), "NOT_SET")
+	awaitText(t, &g.stderr, "NOT_SET")
 }
 
 func TestAMissionCannotPointASecretElsewhere(t *testing.T) {

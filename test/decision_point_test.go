@@ -195,7 +195,8 @@ func TestAnyDoubtInTheOutsideAnswerRefuses(t *testing.T) {
 			t.Errorf("after the answer %s", answer)
 		}
 	}
-	contains(t, g.stderr.String(), "only_on", "step-up")
+	awaitText(t, &g.stderr, "only_on")
+	awaitText(t, &g.stderr, "step-up")
 
 	for _, answer := range []string{
 		"", "{}", "null", `{"decision":"true"}`, `{"Decision":true}`, good + good, good + strings.Repeat(" ", 64<<10),
@@ -263,11 +264,11 @@ func TestAnOutsidePermitCanExpireWhileTheStoreIsSlow(t *testing.T) {
 	relay, expiries := f.server.NewRelay(t), make(chan time.Time, 1)
 	p := f.decisionPoint(patient)
 	p.says(func(question) string {
-		expiry := time.Now().Add(time.Second)
+		expiry := time.Now().Add(2 * time.Second)
 		expiries <- expiry
 		return fmt.Sprintf(`{"decision":true,"context":{"evaluation_id":"a","conditions":{"valid_until":%q}}}`, expiry.Format(time.RFC3339Nano))
 	})
-	_, _, a := f.node("a", relay.Addr(), "lease", "20s").served(payMission + "budget: {writes: 1}")
+	_, _, a := f.node("a", relay.Addr()).served(payMission + "budget: {writes: 1}")
 	var delay sync.Once
 	relay.Judge(func(sent []byte) pgtest.Fate {
 		if strings.Contains(string(sent), "budget.writes") {

@@ -54,7 +54,7 @@ func TestADeclaredMissionIsMadeOnceAndStaysRevoked(t *testing.T) {
 	w.write("agent.yaml", declaredDocs+"goal: an edit approves nothing\n")
 	g = g.startedAgain()
 	denied(t, g.transparentAgent().get("https://docs.test/"), "mission_inactive")
-	contains(t, g.stderr.String(), "raise its entry's generation")
+	awaitText(t, &g.stderr, "raise its entry's generation")
 	w.declared("revoked")
 	w.upstream.expect(1)
 
@@ -209,6 +209,7 @@ func TestRenamingAnEntryRevivesNoLaterGeneration(t *testing.T) {
 
 func TestAReloadWaitsOnNoPipeAndTriesNoLostStoreTwice(t *testing.T) {
 	f := newFleet(t)
+	f.shortenLease()
 	relay := f.server.NewRelay(t)
 	path := f.write("agent.yaml", declaredDocs)
 	g := f.node("a", relay.Addr(), "missions", "[{file: agent.yaml, token_file: first}, {file: agent.yaml, token_file: second}]").serve()

@@ -4,13 +4,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,7 +18,10 @@ import (
 
 // buildShifted links the product with testdata/shiftclock, which an overlay imports.
 var buildShifted = sync.OnceValues(func() (string, error) {
-	importer, overlay, shifted := filepath.Join(buildDir, "shift.go"), filepath.Join(buildDir, "overlay.json"), filepath.Join(buildDir, "shifted")
+	if err := makeBuildDir(); err != nil {
+		return "", err
+	}
+	importer, overlay := filepath.Join(buildDir, "shift.go"), filepath.Join(buildDir, "overlay.json")
 	added, err := filepath.Abs("../cmd/egress-pep/shift.go")
 	if err != nil {
 		return "", err
@@ -36,14 +35,7 @@ var buildShifted = sync.OnceValues(func() (string, error) {
 			return "", err
 		}
 	}
-	args := []string{"build", "-o", shifted, "-overlay", overlay, "-ldflags=-checklinkname=0 -w"}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if output, err := exec.Command("go", append(args, "../cmd/egress-pep")...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, output)
-	}
-	return shifted, nil
+	return goBuild(".", "shifted", underRace, "-overlay", overlay, "-ldflags=-checklinkname=0 -w", "../cmd/egress-pep")
 })
 
 const oneDay = 24 * time.Hour
@@ -61,9 +53,7 @@ func newShiftedWorld(t *testing.T) *shiftedWorld {
 		t.Skip("a given binary has no clock that can be set")
 	}
 	w := impatientWorld(t)
-	binary(t) // makes buildDir
-	shifted, err := buildShifted()
-	must(t, err)
+	shifted := built(t, buildShifted)
 	file, err := os.OpenFile(w.write("clock", string(make([]byte, 8))), os.O_RDWR, 0)
 	must(t, err)
 	defer file.Close()
@@ -153,13 +143,14 @@ func TestAClockThatJumpsForwardEndsOnlyWhatIsDue(t *testing.T) {
 
 func TestAClockThatJumpsBackProlongsNothing(t *testing.T) {
 	w := newShiftedWorld(t)
+	w.shortenLease()
 	_, briefSawEnd := w.upstream.stream("/brief")
 	_, lastingSawEnd := w.upstream.stream("/lasting")
 	g := w.shiftedGateway()
 	lasting, presenter, publisher := w.create(anything), w.create(presentedMission), w.create(publishMission)
 	permit := w.shiftedPermit(presenter)
 	w.cli("approvals", "approve", denied(t, g.agent(publisher).post(publishURL, "n=1"), "approval_required").ApprovalID)
-	brief := w.create(anything + "expires_in: 5s")
+	brief := w.create(anything + "expires_in: " + briefLife)
 	g.agent(brief).open("https://api.test/brief")
 
 	w.setClock(-2 * time.Hour)
@@ -208,7 +199,7 @@ func TestAClockThatWasAheadLeavesNothingBehind(t *testing.T) {
 	w.upstream.expect(1)
 
 	w.setClock(oneDay)
-	brief := w.shiftedMission(anything + "expires_in: 3s")
+	brief := w.shiftedMission(anything + "expires_in: " + briefLife)
 	w.setClock(0)
 	g.agent(brief).open("https://api.test/events")
 	receive(t, "the Mission ends after its time", upstreamSawEnd)

@@ -146,6 +146,7 @@ func TestAFullDiskUnderTheStoreStopsAllButRevocation(t *testing.T) {
 	if w == nil {
 		return
 	}
+	w.shortenLease()
 	disk := mountSmallDisk(t, w.stateDir)
 	_, upstreamSawEnd := w.upstream.stream("/events")
 	g, m, a := w.served(anything + "budget: {writes: 1}")

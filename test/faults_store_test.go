@@ -47,6 +47,7 @@ func (u *upstream) expectWrites(paths ...string) {
 
 func TestAWriteAndARevocationThatWaitOnALockedStore(t *testing.T) {
 	w := newWorld(t)
+	w.shortenLease()
 	g, m, a := w.served(anything + "budget: {writes: 1}")
 	doomed := w.create(anything)
 	passes(t, a.get("https://api.test/"))
@@ -87,6 +88,7 @@ func TestALockedAuditLog(t *testing.T) {
 
 func TestAStoreThatIsMovedAwayAndPutBack(t *testing.T) {
 	w := newWorld(t)
+	w.shortenLease()
 	_, upstreamSawEnd := w.upstream.stream("/events")
 	g, m, a := w.served(anything + "budget: {writes: 2}")
 	passes(t, a.post("https://api.test/before", "n=1"))
@@ -117,6 +119,7 @@ func TestAStoreThatIsMovedAwayAndPutBack(t *testing.T) {
 
 func TestAStoreThatIsRestoredFromABackup(t *testing.T) {
 	w := newWorld(t)
+	w.shortenLease()
 	g, m, _ := w.served(anything)
 	backup := filepath.Join(w.dir, "state.db")
 	w.editStore("VACUUM INTO '" + backup + "'")
@@ -130,7 +133,7 @@ func TestAStoreThatIsRestoredFromABackup(t *testing.T) {
 		must(t, os.Remove(w.inState(name)))
 	}
 	g.awaitPassing(m)
-	contains(t, g.stderr.String(), "replaced by a copy")
+	awaitText(t, &g.stderr, "replaced by a copy")
 	refused(t, g.agent(later).post("https://api.test/forgotten", "n=1"), http.StatusProxyAuthRequired, "token_invalid")
 	w.cli("mission", "revoke", m.ID)
 	denied(t, g.agent(m).post("https://api.test/revoked", "n=1"), "mission_inactive")
@@ -142,6 +145,7 @@ func TestAStoreThatIsRestoredFromABackup(t *testing.T) {
 
 func TestAStoreWhoseJournalIsRemoved(t *testing.T) {
 	w := newWorld(t)
+	w.shortenLease()
 	g, m, a := w.served(anything + "budget: {writes: 2}")
 	passes(t, a.post("https://api.test/before", "n=1"))
 	removeJournal := func() {

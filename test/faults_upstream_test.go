@@ -97,7 +97,7 @@ func upstreamStages() []upstreamStage {
 
 func TestAnUpstreamThatStallsOrResetsAtEachStage(t *testing.T) {
 	w := newWorld(t)
-	w.configure("limits", "{idle: 3s}")
+	w.configure("limits", "{idle: "+briefIdle+"}")
 	type trial struct {
 		upstreamStage
 		host, cause string
@@ -170,7 +170,7 @@ func TestAnUpstreamThatStallsOrResetsAtEachStage(t *testing.T) {
 
 func TestASilentHTTP2ConnectionIsGivenUp(t *testing.T) {
 	w := newWorld(t)
-	w.configure("limits", "{idle: 2s}")
+	w.configure("limits", "{idle: "+briefIdle+"}")
 	flaky := newFlakyUpstream(w, "flaky.test")
 	_, _, a := w.served(accepted + "grants: [{url: 'https://flaky.test', legs: []}]")
 	passes(t, a.get("https://flaky.test/"))
@@ -184,8 +184,8 @@ func TestASilentHTTP2ConnectionIsGivenUp(t *testing.T) {
 func TestTCPEndsWhenIdleOrExpired(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ idle, life, cause string }{
-		"idle":    {"2s", "1h", "limits.idle"},
-		"expired": {"1h", "5s", "the Mission is expired"},
+		"idle":    {briefIdle, "1h", "limits.idle"},
+		"expired": {"1h", briefLife, "the Mission is expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, db := tcpWorld(t)

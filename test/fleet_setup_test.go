@@ -130,6 +130,7 @@ func TestTheDatabasesPasswordIsKeptFromOutputAndAgents(t *testing.T) {
 
 func TestAPasswordFileIsReadForEachConnection(t *testing.T) {
 	f := newFleet(t)
+	f.shortenLease()
 	relay := f.server.NewRelay(t)
 	url := strings.Replace(f.urlWithoutPassword(), f.server.Addr.String(), relay.Addr().String(), 1)
 	node := f.node("a", f.server.Addr, "store", "{url: '"+url+"', password: {file: db.txt}}")

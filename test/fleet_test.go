@@ -78,8 +78,6 @@ func (g *gateway) eventuallyPasses(m issued) {
 func TestAFleetSpendsEachThingOnce(t *testing.T) {
 	f := newFleet(t)
 	f.configure("approvals", "{wait: 0s}")
-	// The race is the point, and a loaded machine must not end it with a lapsed lease.
-	f.configure("lease", "20s")
 	gateways := f.serveThree(f.server.Addr)
 	race := func(m issued, reason string, send func(*agent) reply) {
 		t.Helper()
@@ -139,6 +137,7 @@ func TestANodeThatLosesTouchSendsNothingAfterRevoke(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
+			f.shortenLease()
 			f.upstream.routes.HandleFunc("/socket", echoWebSocket)
 			lines, upstreamSawEnd := f.upstream.stream("/events")
 			relay := f.server.NewRelay(t)
@@ -182,6 +181,7 @@ func TestANodeThatLosesTouchSendsNothingAfterRevoke(t *testing.T) {
 
 func TestANodeCutOffInATransactionDoesNotBlockARevocation(t *testing.T) {
 	f := newFleet(t)
+	f.shortenLease()
 	relay := f.server.NewRelay(t)
 	gateways := f.serveThree(relay.Addr())
 	m := f.create(anything + "budget: {writes: 100}")
@@ -205,6 +205,7 @@ func TestANodeCutOffInATransactionDoesNotBlockARevocation(t *testing.T) {
 
 func TestAFleetRecoversFromARestartOfItsDatabase(t *testing.T) {
 	w := newWorld(t)
+	w.shortenLease()
 	f := w.joinNewFleet(pgtest.Private(t))
 	gateways := f.serveThree(f.server.Addr)
 	m, spent := f.create(anything), f.create(accepted+"grants: [{url: 'https://api.test', max_calls: 1}]")

@@ -92,7 +92,7 @@ func TestLifecycle(t *testing.T) {
 func TestExpiryCutsAStream(t *testing.T) {
 	w := newWorld(t)
 	_, upstreamSawEnd := w.upstream.stream("/events")
-	g, m, a := w.served(anything + "expires_in: 5s")
+	g, m, a := w.served(anything + "expires_in: " + briefLife)
 	if _, err := io.ReadAll(a.open("https://api.test/events")); err == nil {
 		t.Error("the stream ended as if whole")
 	}
@@ -148,6 +148,7 @@ func TestNothingIsPermittedAfterRevokeReturnsUnderLoad(t *testing.T) {
 
 func TestAFrozenGatewaySendsNothingWhenItThaws(t *testing.T) {
 	w := newWorld(t)
+	w.shortenLease()
 	lines, _ := w.upstream.stream("/events")
 	g, m, a := w.served(anything)
 	stream := a.open("https://api.test/events")
@@ -176,6 +177,7 @@ func TestAFrozenGatewaySendsNothingWhenItThaws(t *testing.T) {
 
 func TestAGatewayWithoutItsStoreRefusesAndRecovers(t *testing.T) {
 	w := newWorld(t)
+	w.shortenLease()
 	_, upstreamSawEnd := w.upstream.stream("/events")
 	g := w.serve()
 	m := w.create(anything, "--source", "127.0.0.1")

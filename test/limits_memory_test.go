@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -19,7 +17,7 @@ func (g *gateway) peakBelow(mebibytes int) {
 	t := g.w.t
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.Process.Pid))
-	if info, _ := debug.ReadBuildInfo(); err != nil || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if err != nil || underRace {
 		return
 	}
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")

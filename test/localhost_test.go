@@ -101,9 +101,8 @@ func TestNoGrantReachesAGatewayOrAConsole(t *testing.T) {
 	w, _ := newHostWorld(t)
 	var ports, flags []string
 	for range 3 {
-		free := listen(t, "127.0.0.1")
-		ports, flags = append(ports, portOf(free)), append(flags, "--allow", "http://localhost:"+portOf(free))
-		must(t, free.Close())
+		port := reservePortNumber(t)
+		ports, flags = append(ports, port), append(flags, "--allow", "http://localhost:"+port)
 	}
 	script := "echo started; until [ -e go ]; do sleep 0.1; done; for port; do curl -sS localhost:$port/healthz; done"
 	running := w.start(append(append(words("run", flags...), "--", "sh", "-c", script, "sh"), ports...)...)
@@ -145,9 +144,7 @@ func TestAHostPortThatCannotWorkIsAnError(t *testing.T) {
 		"--host-port " + port + " --allow http://127.0.0.1:" + port: "would get round",
 		"--host-port " + port + " --publish FREE:" + port:           "--publish needs that port",
 	} {
-		free := listen(t, "127.0.0.1")
-		must(t, free.Close())
-		w.expect(125, words("run "+strings.Replace(flags, "FREE", portOf(free), 1)+" -- true"), want)
+		w.expect(125, words("run "+strings.Replace(flags, "FREE", reservePortNumber(t), 1)+" -- true"), want)
 	}
 }
 

@@ -4,13 +4,7 @@
 package test
 
 import (
-	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -18,50 +12,12 @@ import (
 	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
-// binaryVariable hands the built binary to a test that runs in a namespace.
-const binaryVariable = "EGRESS_PEP_TEST_BINARY"
-
-var buildDir string
-
 func TestMain(m *testing.M) {
 	m.Run()
 	pgtest.StopShared()
 	if buildDir != "" {
 		_ = os.RemoveAll(buildDir)
 	}
-}
-
-var build = sync.OnceValues(func() (_ string, err error) {
-	if built := os.Getenv(binaryVariable); built != "" {
-		return built, nil
-	}
-	// The test cache knows only the files that this process looks at.
-	_ = filepath.WalkDir("..", func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.Name() == ".git" {
-			return fs.SkipDir
-		}
-		_, _ = os.Stat(path)
-		return nil
-	})
-	if buildDir, err = os.MkdirTemp("", "egress-pep-build-"); err != nil {
-		return "", err
-	}
-	binary := filepath.Join(buildDir, "egress-pep")
-	args := []string{"build", "-o", binary}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if output, err := exec.Command("go", append(args, "../cmd/egress-pep")...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, output)
-	}
-	return binary, os.Chmod(buildDir, 0o755)
-})
-
-func binary(t *testing.T) string {
-	t.Helper()
-	path, err := build()
-	must(t, err)
-	return path
 }
 
 func must(t *testing.T, err error) {
@@ -84,10 +40,15 @@ func unavailable(t *testing.T, reason string) {
 // only ends a test that would hang.
 const patience = time.Minute
 
+// briefLife is the life of a Mission that a test waits out, and briefIdle is such a limits.idle.
+// The test's first requests must get through within them, also on a busy machine.
+const briefLife, briefIdle = "8s", "5s"
+
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Many checks start a process, so a long wait asks less often and leaves the processor to the gateway.
+	for start := time.Now(); !holds(); time.Sleep(min(10*time.Millisecond+time.Since(start)/8, 200*time.Millisecond)) {
+		if time.Since(start) > patience {
 			t.Fatalf("never happened: %s", what)
 		}
 	}

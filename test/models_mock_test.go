@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -24,24 +22,12 @@ const (
 // modelsJobOutput is what `sdkagent job-models` prints.
 var modelsJobOutput = []string{"messages: read_file, fixed", "chat: read_file, fixed", "responses: read_file, fixed"}
 
-// The SDKs are slow to compile, and are not what the race detector is for.
-var buildSDKAgent = sync.OnceValues(func() (string, error) {
-	product, err := build()
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(filepath.Dir(product), "sdkagent")
-	if output, err := exec.Command("go", "build", "-o", path, "./sdkagent").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, output)
-	}
-	return path, nil
-})
+var buildSDKAgent = sync.OnceValues(func() (string, error) { return goBuild(".", "sdkagent", false, "./sdkagent") })
 
 func sdkAgent(t *testing.T) string {
 	t.Helper()
-	path, err := buildSDKAgent()
-	must(t, err)
-	return path
+	skipUnderRace(t)
+	return built(t, buildSDKAgent)
 }
 
 func TestModelSDKsStayOutOfTheBinary(t *testing.T) {

@@ -92,6 +92,7 @@ func packagesHosts() []string {
 // it before needSandbox("npm", "node", "python3", "go").
 func (w *world) mockRegistries() {
 	w.t.Helper()
+	skipUnderRace(w.t)
 	w.pin(packagesHosts()...)
 	served := map[string][]byte{}
 	// The last of each kind is the one that the project's files name.

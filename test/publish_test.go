@@ -59,7 +59,7 @@ func TestPublishReachesTheSandboxsLoopback(t *testing.T) {
 		addresses = append(addresses, "::1")
 	}
 	for _, inside := range addresses {
-		outside := tcpFreePort(t)
+		outside := reservePort(t)
 		port := fmt.Sprint(outside.Port)
 		running, _ := w.publishStart(inside, port, "--publish", port)
 		c := publishEcho(t, outside.String())
@@ -75,7 +75,7 @@ func TestPublishReachesTheSandboxsLoopback(t *testing.T) {
 func TestPublishFollowsTheMission(t *testing.T) {
 	w := newWorld(t)
 	w.needSandbox("python3")
-	outside, toProxy := tcpFreePort(t), tcpFreePort(t)
+	outside, toProxy := reservePort(t), reservePort(t)
 	running, id := w.publishStart("127.0.0.1", "3000", "--publish", fmt.Sprint(outside.Port, ":3000"), "--publish", fmt.Sprint(toProxy.Port, ":3128"))
 	equal(t, "the gateway's own port", publishAnswer(toProxy.String()), "")
 

@@ -113,6 +113,7 @@ func TestApprovalsAreWatchedFromAnotherMachine(t *testing.T) {
 
 func TestFollowingALogOutlastsARestart(t *testing.T) {
 	w := newWorld(t)
+	w.configure("listen", "{proxy: '127.0.0.1:0', admin: '"+reservePort(t).String()+"'}")
 	g := w.serve()
 	following := w.remote(g, w.adminToken("wall", "viewer")).start("audit", "show", "--follow", "--json")
 	awaitText(t, &following.stdout, "admin_token")
@@ -120,7 +121,6 @@ func TestFollowingALogOutlastsARestart(t *testing.T) {
 	g.stop()
 	awaitText(t, &following.stderr, "trying again")
 	w.create("goal: Meanwhile")
-	w.configure("listen", "{proxy: '127.0.0.1:0', admin: '"+g.Admin+"'}")
 	w.serve()
 	w.create("goal: After")
 	whole := w.cli("audit", "show", "--json")

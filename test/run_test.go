@@ -262,7 +262,7 @@ func TestTheEndOfTheMissionEndsTheTree(t *testing.T) {
 	receive(t, "the upstream's stream ends", upstreamSawEnd)
 	killed(t, running, "revoked")
 
-	running, _ = w.startConfined("expires_in: 3s", "sleep 1000")
+	running, _ = w.startConfined("expires_in: "+briefLife, "sleep 1000")
 	killed(t, running, "expired")
 
 	running, _ = w.startConfined(notifyMission+"on_violation: revoke", "curl -sS "+notifyURL+" -d group=everyone; sleep 1000")

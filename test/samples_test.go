@@ -41,12 +41,16 @@ func TestEveryExampleMissionIsAdmittedUnderTheExampleConfig(t *testing.T) {
 var yamlSample = regexp.MustCompile("(?s)```yaml\n(?:# (\\S+)\n)?(.*?)```")
 
 func TestEverySampleInTheManualLoads(t *testing.T) {
-	w := newWorld(t)
+	newWorld(t).loadsSamples(manualPages(t))
+}
+
+func (w *world) loadsSamples(pages map[string]string) {
+	t := w.t
 	// Samples may refer to these.
 	w.write("corp-ca.pem", string(w.upstream.ca.PEM()))
 	w.write("capabilities/none.yaml", "")
 	loaded := 0
-	for page, text := range manualPages(t) {
+	for page, text := range pages {
 		for _, sample := range yamlSample.FindAllStringSubmatch(text, -1) {
 			switch name := sample[1]; {
 			case name == "gateway.yaml":

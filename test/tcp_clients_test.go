@@ -12,13 +12,6 @@ import (
 	"github.com/egress-pep/egress-pep/internal/state/pgtest"
 )
 
-// tcpFreePort returns a port that was free a moment ago, for a program that must bind its own.
-func tcpFreePort(t *testing.T) *net.TCPAddr {
-	listener := listen(t, "127.0.0.1")
-	must(t, listener.Close())
-	return listener.Addr().(*net.TCPAddr)
-}
-
 func (w *world) tcpSucceeds(command *exec.Cmd) string {
 	w.t.Helper()
 	out := w.launch(command).wait()

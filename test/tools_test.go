@@ -10,6 +10,7 @@ import (
 // "npm" or "conda". A test never drives an agent that the machine's own user installed.
 func (w *world) useTools(folder string) {
 	w.t.Helper()
+	skipUnderRace(w.t)
 	tools := os.Getenv("EGRESS_PEP_TEST_TOOLS")
 	if tools == "" {
 		unavailable(w.t, "EGRESS_PEP_TEST_TOOLS is not set; export EGRESS_PEP_TEST_TOOLS=$(.ci/tools)")

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -31,6 +32,8 @@ type world struct {
 	upstream *upstream
 	// sections are the config's top-level keys.
 	sections map[string]string
+	// installed is the egress-pep of this machine, if that is not today's.
+	installed string
 }
 
 var testHosts = []string{"api.test", "chat.test", "erp.test", "docs.test", "other.test", "bad.test", "git.test"}
@@ -45,6 +48,7 @@ func newWorld(t *testing.T) *world {
 // granted or not, so that only the gateway stands in the way.
 func newWorldAt(t *testing.T, address string) *world {
 	t.Helper()
+	skipIfShort(t)
 	dir, err := os.MkdirTemp("", "egress-pep-test-")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -61,6 +65,8 @@ func newWorldAt(t *testing.T, address string) *world {
 		pins += fmt.Sprintf(", %s: %s", host, w.upstream.secure.Addr())
 	}
 	w.sections = map[string]string{
+		// A busy machine can stall a gateway for longer than the default, and it would then rightly refuse.
+		"lease":    "15s",
 		"listen":   "{proxy: '127.0.0.1:0', admin: '127.0.0.1:0', dns: '127.0.0.1:0', http: '127.0.0.1:0', https: '127.0.0.1:0'}",
 		"upstream": fmt.Sprintf("{ca_files: upstream-ca.pem, allow_private: 127.0.0.0/8, resolver: '%s', resolve: {%s}}", w.upstream.resolver.LocalAddr(), pins),
 		"credentials": `
@@ -70,6 +76,9 @@ func newWorldAt(t *testing.T, address string) *world {
 	w.configure("version", "1")
 	return w
 }
+
+// shortenLease is for a test that waits for a lease to run out.
+func (w *world) shortenLease() { w.configure("lease", "3s") }
 
 // pin points more host names at the upstream.
 func (w *world) pin(hosts ...string) {
@@ -111,7 +120,11 @@ func (w *world) write(name, content string) string {
 	w.t.Helper()
 	path := filepath.Join(w.dir, name)
 	must(w.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(w.t, os.WriteFile(path, []byte(content), 0o700))
+	// A process that another test forks meanwhile would keep the file open, and a script could not be run.
+	syscall.ForkLock.RLock()
+	err := os.WriteFile(path, []byte(content), 0o700)
+	syscall.ForkLock.RUnlock()
+	must(w.t, err)
 	for owned := path; owned != w.dir; owned = filepath.Dir(owned) {
 		w.own(owned)
 	}
@@ -137,6 +150,9 @@ func (w *world) stateHolds(text string) (found bool) {
 func (w *world) need(programs ...string) {
 	w.t.Helper()
 	for _, program := range programs {
+		if slices.Contains(words("chromium java mono mvn npm"), program) {
+			skipUnderRace(w.t)
+		}
 		if w.program("/bin/sh", "-c", `command -v "$0"`, program).Run() != nil {
 			unavailable(w.t, program+" is not installed")
 		}
@@ -222,7 +238,12 @@ func (w *world) launch(command *exec.Cmd) *process {
 	return p
 }
 
-func (w *world) start(args ...string) *process { return w.launch(w.program(binary(w.t), args...)) }
+func (w *world) start(args ...string) *process {
+	if w.installed != "" {
+		return w.launch(w.program(w.installed, args...))
+	}
+	return w.launch(w.program(binaryFor(w.t, args), args...))
+}
 
 func (w *world) try(args ...string) outcome { return w.start(args...).wait() }
 

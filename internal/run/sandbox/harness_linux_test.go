@@ -121,6 +121,9 @@ var namespaceError = sync.OnceValue(func() error {
 
 func needNamespaces(t *testing.T) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it builds a sandbox")
+	}
 	if err := namespaceError(); err != nil {
 		unavailable(t, "needs user namespaces: unshare: "+err.Error())
 	}

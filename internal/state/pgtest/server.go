@@ -54,6 +54,7 @@ var shared struct {
 // call StopShared.
 func Shared(t testing.TB) *Server {
 	t.Helper()
+	skipIfShort(t)
 	shared.Do(func() { shared.server, shared.err = create() })
 	require(t, shared.err)
 	return shared.server
@@ -69,10 +70,18 @@ func StopShared() {
 // Private returns a server for one test, which may stop it.
 func Private(t testing.TB) *Server {
 	t.Helper()
+	skipIfShort(t)
 	s, err := create()
 	require(t, err)
 	t.Cleanup(s.remove)
 	return s
+}
+
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it starts PostgreSQL")
+	}
 }
 
 func require(t testing.TB, err error) {
