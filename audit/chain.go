@@ -11,7 +11,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/base/filelock"
-	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 // chain extends the files. It finds the head anew under each lock, because
@@ -51,7 +50,7 @@ func (c *chain) extend(bodies []body) (placed bool, err error) {
 		return false, err
 	}
 	// The fsync is outside the directory's lock, so that a busy process does not starve others.
-	if err := syncAndClose(file); err != nil {
+	if err := c.syncAndClose(file); err != nil {
 		c.unsynced = c.buffer
 		return true, err
 	}
@@ -71,7 +70,7 @@ func (c *chain) place(bodies []body) (*os.File, error) {
 	}
 	if at.offset >= c.tuning.fileBytes {
 		// A later fsync of the new file would not cover others' lines in this one.
-		if err := syncPath(filePath(c.dir, at.file)); err != nil {
+		if err := c.syncPath(filePath(c.dir, at.file)); err != nil {
 			return nil, err
 		}
 		at.file, at.offset = at.head.Seq+1, 0
@@ -155,7 +154,7 @@ func (c *chain) openAt(at tip) (*os.File, error) {
 
 // syncNames covers the directory's own name too, since it may be new.
 func (c *chain) syncNames() error {
-	return errors.Join(keyfile.SyncDir(c.dir), keyfile.SyncDir(filepath.Dir(filepath.Clean(c.dir))))
+	return errors.Join(c.syncPath(c.dir), c.syncPath(filepath.Dir(filepath.Clean(c.dir))))
 }
 
 // resync writes the same bytes to the same place again: after a failed fsync
@@ -174,19 +173,21 @@ func (c *chain) resync() error {
 		return err
 	}
 	_, err = file.WriteAt(c.unsynced, c.seen.End-int64(len(c.unsynced)))
-	if err := errors.Join(err, syncAndClose(file)); err != nil {
+	if err := errors.Join(err, c.syncAndClose(file)); err != nil {
 		return err
 	}
 	c.unsynced, c.durable = nil, c.seen
 	return nil
 }
 
-func syncPath(path string) error {
+func (c *chain) syncPath(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return syncAndClose(file)
+	return c.syncAndClose(file)
 }
 
-func syncAndClose(file *os.File) error { return errors.Join(file.Sync(), file.Close()) }
+func (c *chain) syncAndClose(file *os.File) error {
+	return errors.Join(c.tuning.fsync(file), file.Close())
+}

@@ -1,6 +1,9 @@
 package audit
 
-import "time"
+import (
+	"os"
+	"time"
+)
 
 // Sizes. docs/audit-chain.md lists them.
 const (
@@ -22,12 +25,13 @@ const (
 	commitWait     = 15 * time.Second
 )
 
-// tuning holds the limits that tests shrink.
+// tuning has the limits that tests shrink, and the call that they watch.
 type tuning struct {
 	fileBytes          int64
 	lockWait           time.Duration
 	checkpointInterval time.Duration
 	summaryInterval    time.Duration
+	fsync              func(*os.File) error
 }
 
 var standard = tuning{
@@ -35,4 +39,5 @@ var standard = tuning{
 	lockWait:           5 * time.Second,
 	checkpointInterval: time.Second,
 	summaryInterval:    10 * time.Second,
+	fsync:              (*os.File).Sync,
 }

@@ -89,7 +89,7 @@ func (c *chain) writeOwn(at tip, bodies ...body) (tip, error) {
 	if _, err = file.WriteAt(c.buffer, at.offset); err == nil {
 		size = head.End
 	}
-	if err := errors.Join(err, file.Truncate(size), syncAndClose(file)); err != nil {
+	if err := errors.Join(err, file.Truncate(size), c.syncAndClose(file)); err != nil {
 		return tip{}, err
 	}
 	return c.advance(head), nil
