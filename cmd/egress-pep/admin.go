@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/usage"
@@ -15,14 +14,14 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-func (a *app) adminCommand() *cobra.Command {
+func adminCommand(a *app) *cobra.Command {
 	return group("admin", "Manage who may use the admin API",
 		group("token", "Make, list and revoke admin tokens, on the gateway's machine",
-			a.tokenCreateCommand(), a.tokenListCommand(), a.tokenRevokeCommand()),
-		a.whoAmICommand())
+			tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a)),
+		whoAmICommand(a))
 }
 
-func (a *app) tokenCreateCommand() *cobra.Command {
+func tokenCreateCommand(a *app) *cobra.Command {
 	var role, expiresIn string
 	command := &cobra.Command{
 		Use:   "create NAME --role ROLE",
@@ -53,7 +52,7 @@ NAME is the actor on record for all that is done with it.
 				if err != nil {
 					return err
 				}
-				if !a.json && term.IsTerminal(int(a.stdout.Fd())) {
+				if !a.json && isTerminal(a.stdout) {
 					a.notef("the %s token of %s, which is not shown again:", token.Role, token.Name)
 				}
 				return a.print(struct {
@@ -89,7 +88,7 @@ func expiry(at time.Time) string {
 	return localTime(at)
 }
 
-func (a *app) tokenListCommand() *cobra.Command {
+func tokenListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "list",
 		Short: "List admin tokens, oldest first",
@@ -111,7 +110,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 	}
 }
 
-func (a *app) tokenRevokeCommand() *cobra.Command {
+func tokenRevokeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke NAME",
 		Short: "End an admin token on every gateway, and its open streams",
@@ -128,7 +127,7 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 	}
 }
 
-func (a *app) whoAmICommand() *cobra.Command {
+func whoAmICommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "whoami",
 		Short: "Print the name and the role that --server knows your token by",
@@ -145,7 +144,7 @@ func (a *app) whoAmICommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printed(a, func(w io.Writer, c admin.Caller) {
+			return printed(&a.output, func(w io.Writer, c admin.Caller) {
 				fmt.Fprintf(w, "Name:\t%s\nRole:\t%s\nExpires:\t%s\n", safetext.Line(c.Name), safetext.Line(string(c.Role)), expiry(c.ExpiresAt))
 			})(caller)
 		},

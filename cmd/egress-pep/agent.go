@@ -22,7 +22,7 @@ type agentFlags struct {
 	yes, printDraft bool
 }
 
-func (a *app) agentCommand() *cobra.Command {
+func agentCommand(a *app) *cobra.Command {
 	var f agentFlags
 	command := &cobra.Command{
 		Use:   "agent NAME [--issue N] [--mission FILE] [--yes] [--login key|own] [-- ARG...]",

@@ -16,11 +16,11 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-func (a *app) approvalsCommand() *cobra.Command {
+func approvalsCommand(a *app) *cobra.Command {
 	return group("approvals", "Review requests that wait for a person",
-		a.approvalsListCommand(), a.approvalsShowCommand(), a.approvalsWatchCommand(),
-		a.answerCommand("approve", "Let the request through, once", a.local.WithAuthority, inbox.Approve),
-		a.answerCommand("deny", "Refuse the request", a.local.WithKillSwitch, inbox.Deny),
+		approvalsListCommand(a), approvalsShowCommand(a), approvalsWatchCommand(a),
+		answerCommand(a, "approve", "Let the request through, once", a.local.WithAuthority, inbox.Approve),
+		answerCommand(a, "deny", "Refuse the request", a.local.WithKillSwitch, inbox.Deny),
 	)
 }
 
@@ -46,7 +46,7 @@ func (l localInbox) Deny(ctx context.Context, id string) (permits.Approval, erro
 	return l.Authority.Deny(ctx, id, actor())
 }
 
-func (a *app) withInbox(ctx context.Context, open opener, use func(inbox) error) error {
+func withInbox(ctx context.Context, a *app, open opener, use func(inbox) error) error {
 	if !a.server.given() {
 		return open(ctx, func(authority *permits.Authority) error { return use(localInbox{authority}) })
 	}
@@ -57,14 +57,14 @@ func (a *app) withInbox(ctx context.Context, open opener, use func(inbox) error)
 	return use(client)
 }
 
-func (a *app) approvalsListCommand() *cobra.Command {
+func approvalsListCommand(a *app) *cobra.Command {
 	var all bool
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List the requests that wait",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withInbox(command.Context(), a.local.WithAuthority, func(box inbox) error {
+			return withInbox(command.Context(), a, a.local.WithAuthority, func(box inbox) error {
 				approvals, err := box.Approvals(command.Context(), all)
 				if err != nil {
 					return err
@@ -82,19 +82,19 @@ func (a *app) approvalsListCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) approvalsShowCommand() *cobra.Command {
+func approvalsShowCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:               "show ID",
 		Short:             "Show exactly what would be sent, where, and why you are asked",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeApprovalID,
+		ValidArgsFunction: completeApprovalID(a),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withInbox(command.Context(), a.local.WithAuthority, func(box inbox) error {
+			return withInbox(command.Context(), a, a.local.WithAuthority, func(box inbox) error {
 				view, err := box.Approval(command.Context(), args[0])
 				if err != nil {
 					return err
 				}
-				return printed(a, printApproval)(view)
+				return printed(&a.output, printApproval)(view)
 			})
 		},
 	}
@@ -102,14 +102,14 @@ func (a *app) approvalsShowCommand() *cobra.Command {
 
 type answer func(box inbox, ctx context.Context, id string) (permits.Approval, error)
 
-func (a *app) answerCommand(name, short string, open opener, give answer) *cobra.Command {
+func answerCommand(a *app, name, short string, open opener, give answer) *cobra.Command {
 	return &cobra.Command{
 		Use:               name + " ID",
 		Short:             short,
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeApprovalID,
+		ValidArgsFunction: completeApprovalID(a),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.withInbox(command.Context(), open, func(box inbox) error {
+			return withInbox(command.Context(), a, open, func(box inbox) error {
 				approval, err := give(box, command.Context(), args[0])
 				if err != nil {
 					return err
@@ -120,16 +120,18 @@ func (a *app) answerCommand(name, short string, open opener, give answer) *cobra
 	}
 }
 
-func (a *app) completeApprovalID(command *cobra.Command, _ []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
-	// A failure only means that nothing is offered.
-	_ = a.withInbox(command.Context(), a.local.WithAuthority, func(box inbox) error {
-		approvals, err := box.Approvals(command.Context(), false)
-		for _, approval := range approvals {
-			ids = append(ids, cobra.CompletionWithDesc(approval.ID, approval.Method+" "+approval.Origin))
-		}
-		return err
-	})
-	return ids, cobra.ShellCompDirectiveNoFileComp
+func completeApprovalID(a *app) cobra.CompletionFunc {
+	return func(command *cobra.Command, _ []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+		// A failure only means that nothing is offered.
+		_ = withInbox(command.Context(), a, a.local.WithAuthority, func(box inbox) error {
+			approvals, err := box.Approvals(command.Context(), false)
+			for _, approval := range approvals {
+				ids = append(ids, cobra.CompletionWithDesc(approval.ID, approval.Method+" "+approval.Origin))
+			}
+			return err
+		})
+		return ids, cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 // printApproval puts the agent's text behind a bar, and repeats the destination after it,

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/mission"
@@ -19,7 +19,7 @@ import (
 
 const watchPoll = 200 * time.Millisecond
 
-func (a *app) approvalsWatchCommand() *cobra.Command {
+func approvalsWatchCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "watch",
 		Short: "Show each request as it arrives, and ask for your answer",
@@ -29,15 +29,15 @@ With --json, or without a terminal, it only prints them.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
-			return a.withInbox(ctx, a.local.WithAuthority, func(box inbox) error {
+			return withInbox(ctx, a, a.local.WithAuthority, func(box inbox) error {
 				if client, remote := box.(*admin.Client); remote {
 					if err := client.Require(ctx, permits.Approver); err != nil {
 						return err
 					}
 				}
-				w := watcher{app: a, box: box, shown: map[string]bool{}}
-				if !a.json && term.IsTerminal(int(a.stdin.Fd())) {
-					w.typed = a.readLines()
+				w := watcher{output: &a.output, box: box, shown: map[string]bool{}}
+				if !a.json && isTerminal(a.stdin) {
+					w.typed = readLines(a.stdin)
 				}
 				a.notef("watching for requests that need approval; Ctrl-C ends it")
 				if err := w.watch(ctx); ctx.Err() == nil {
@@ -50,11 +50,11 @@ With --json, or without a terminal, it only prints them.`,
 }
 
 // readLines closes its channel at the end of the input.
-func (a *app) readLines() <-chan string {
+func readLines(from io.Reader) <-chan string {
 	lines := make(chan string)
 	go func() {
 		defer close(lines)
-		for input := bufio.NewScanner(a.stdin); input.Scan(); {
+		for input := bufio.NewScanner(from); input.Scan(); {
 			lines <- strings.ToLower(strings.TrimSpace(input.Text()))
 		}
 	}()
@@ -62,7 +62,7 @@ func (a *app) readLines() <-chan string {
 }
 
 type watcher struct {
-	*app
+	*output
 	box   inbox
 	shown map[string]bool
 	// typed is nil when nobody can answer.
@@ -125,7 +125,7 @@ func (w *watcher) present(ctx context.Context, id string) error {
 		return writeJSON(w.stdout, view, "")
 	}
 	fmt.Fprintln(w.stdout, strings.Repeat("-", 72))
-	if err := printed(w.app, printApproval)(view); err != nil || w.typed == nil {
+	if err := printed(w.output, printApproval)(view); err != nil || w.typed == nil {
 		return err
 	}
 	return w.ask(ctx, id)

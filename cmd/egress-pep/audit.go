@@ -13,16 +13,17 @@ import (
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/logs"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 )
 
-func (a *app) auditCommand() *cobra.Command {
+func auditCommand(a *app) *cobra.Command {
 	return group("audit", "Read, verify and export the audit log",
-		a.auditShowCommand(), a.auditVerifyCommand(), a.auditExportCommand(),
-		a.auditCheckpointsCommand(), a.auditKeysCommand(), a.auditRotateKeysCommand(), a.auditCapabilitiesCommand())
+		auditShowCommand(a), auditVerifyCommand(a), auditExportCommand(a),
+		auditCheckpointsCommand(a), auditKeysCommand(a), auditRotateKeysCommand(a), auditCapabilitiesCommand(a))
 }
 
-func (a *app) auditShowCommand() *cobra.Command {
+func auditShowCommand(a *app) *cobra.Command {
 	var query audit.Query
 	var given []string
 	command := &cobra.Command{
@@ -37,18 +38,18 @@ func (a *app) auditShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			logs, err := a.findLogs(given)
+			found, err := logs.Find(a.local, given)
 			if err != nil {
 				return err
 			}
 			if loaded.Store.IsFleet() && given == nil {
 				a.notef("this is one node's log; add the others with --log")
 			}
-			width := len(slices.MaxFunc(logs, func(a, b nodeLog) int { return len(a.name) - len(b.name) }).name)
-			out := a.newRecordPrinter(query.Follow)
-			return out.finish("--state-dir", logs.read(ctx, query, func(log nodeLog, entry audit.Entry) error {
+			width := len(slices.MaxFunc(found, func(a, b logs.Log) int { return len(a.Name) - len(b.Name) }).Name)
+			out := newRecordPrinter(&a.output, query.Follow)
+			return out.finish("--state-dir", found.Read(ctx, query, func(log logs.Log, entry audit.Entry) error {
 				if given != nil {
-					entry = out.label(entry, cmp.Or(log.name, "local"), width)
+					entry = out.label(entry, cmp.Or(log.Name, "local"), width)
 				}
 				return out.print(entry)
 			}))
@@ -57,24 +58,24 @@ func (a *app) auditShowCommand() *cobra.Command {
 	command.Flags().StringVar(&query.MissionID, "mission", "", "only the records of the Mission with this `id`")
 	addLogFlag(command, &given)
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "wait for more")
-	_ = command.RegisterFlagCompletionFunc("mission", a.completeMissionID) // the flag exists
+	_ = command.RegisterFlagCompletionFunc("mission", completeMissionID(a)) // the flag exists
 	return command
 }
 
 // recordPrinter writes the output of audit show, from a log here or a server's.
 type recordPrinter struct {
-	app           *app
+	output        *output
 	out           *bufio.Writer
 	follow, found bool
 }
 
-func (a *app) newRecordPrinter(follow bool) *recordPrinter {
-	return &recordPrinter{app: a, out: bufio.NewWriter(a.stdout), follow: follow}
+func newRecordPrinter(to *output, follow bool) *recordPrinter {
+	return &recordPrinter{output: to, out: bufio.NewWriter(to.stdout), follow: follow}
 }
 
 // label says which log a record is from: in a first member, or in a first column.
 func (p *recordPrinter) label(entry audit.Entry, name string, width int) audit.Entry {
-	if p.app.json {
+	if p.output.json {
 		// A name needs no escapes.
 		entry.Line = append([]byte(`{"node":"`+name+`",`), entry.Line[1:]...)
 	} else {
@@ -85,7 +86,7 @@ func (p *recordPrinter) label(entry audit.Entry, name string, width int) audit.E
 
 func (p *recordPrinter) print(entry audit.Entry) error {
 	p.found = true
-	if p.app.json {
+	if p.output.json {
 		fmt.Fprintf(p.out, "%s\n", safetext.JSON(entry.Line))
 	} else {
 		fmt.Fprintf(p.out, "%5d  %s  %-30s  %s\n", entry.Seq, entry.Time.Local().Format(time.DateTime),
@@ -102,7 +103,11 @@ func (p *recordPrinter) finish(flag string, err error) error {
 	if p.follow && errors.Is(err, context.Canceled) {
 		err = nil
 	} else if err == nil && !p.found {
-		p.app.notef("there are no such records; check --mission and %s", flag)
+		p.output.notef("there are no such records; check --mission and %s", flag)
 	}
 	return errors.Join(err, p.out.Flush())
+}
+
+func addLogFlag(command *cobra.Command, given *[]string) {
+	command.Flags().StringArrayVar(given, "log", nil, "also read another node's log from this `directory`: its audit or state directory, or one that holds several")
 }

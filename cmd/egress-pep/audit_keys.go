@@ -11,7 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-func (a *app) auditKeysCommand() *cobra.Command {
+func auditKeysCommand(a *app) *cobra.Command {
 	var asPEM bool
 	command := &cobra.Command{
 		Use:   "keys",
@@ -29,7 +29,7 @@ func (a *app) auditKeysCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.printPublicKeys(keys, asPEM)
+				return printPublicKeys(&a.output, keys, asPEM)
 			})
 		},
 	}
@@ -37,11 +37,11 @@ func (a *app) auditKeysCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printPublicKeys(keys bundle.Keys, asPEM bool) error {
+func printPublicKeys(out *output, keys bundle.Keys, asPEM bool) error {
 	if asPEM {
 		text, err := keys.PEM()
 		if err == nil {
-			_, err = a.stdout.Write(text)
+			_, err = out.stdout.Write(text)
 		}
 		return err
 	}
@@ -49,10 +49,10 @@ func (a *app) printPublicKeys(keys bundle.Keys, asPEM bool) error {
 	if err != nil {
 		return err
 	}
-	return a.printJSON(set)
+	return out.printJSON(set)
 }
 
-func (a *app) auditRotateKeysCommand() *cobra.Command {
+func auditRotateKeysCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "rotate-keys",
 		Short: "Replace the log's MAC and signing keys",

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,11 +11,12 @@ import (
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/logs"
 	"github.com/egress-pep/egress-pep/internal/record/bundle"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-func (a *app) auditVerifyCommand() *cobra.Command {
+func auditVerifyCommand(a *app) *cobra.Command {
 	var keyFile string
 	var fleet fleetFlags
 	command := &cobra.Command{
@@ -35,13 +35,13 @@ keys from "audit keys", and reads no state directory or config.`,
 			case len(args) == 0 && command.Flags().Changed("key"):
 				return usagef("--key is for a bundle; name one, or leave --key out to verify the log")
 			case len(args) == 0:
-				return a.verifyLog(command.Context(), &fleet)
+				return verifyLog(command.Context(), a, &fleet)
 			case fleet.given():
 				return usagef("a bundle is checked by itself; leave out every flag but --key")
 			case keyFile == "":
 				return usagef("a bundle cannot vouch for itself; get the output of `egress-pep audit keys` from the gateway's operator, and name it with --key")
 			}
-			return a.verifyBundle(args[0], keyFile)
+			return verifyBundle(a, args[0], keyFile)
 		},
 	}
 	command.Flags().StringVar(&keyFile, "key", "", "the `file` of public keys to trust: a JWK Set, a JWK or PEM")
@@ -49,21 +49,25 @@ keys from "audit keys", and reads no state directory or config.`,
 	return command
 }
 
-func (a *app) verifyLog(ctx context.Context, fleet *fleetFlags) error {
+func verifyLog(ctx context.Context, a *app, fleet *fleetFlags) error {
 	return a.local.WithExistingAuthority(ctx, func(authority *permits.Authority) error {
 		if a.local.Loaded().Store.IsFleet() {
-			return a.verifyFleet(ctx, authority, fleet)
+			report, err := logs.VerifyFleet(ctx, a.local, authority, fleet.FleetOptions)
+			if err != nil {
+				return err
+			}
+			return failUnless(report.OK, a.print(report, func(w io.Writer) { describeFleet(w, report, fleet) }))
 		} else if fleet.given() {
 			return usagef("--log, --without, --partial and --checkpoints are for a fleet; name its config with --config")
 		}
-		report, err := audit.Verify(ctx, authority.AuditOptions())
-		if _, broken := errors.AsType[*audit.BrokenError](err); err != nil && !broken {
+		report, ok, err := logs.Verify(ctx, authority.AuditOptions())
+		if err != nil {
 			return err
 		}
 		out := struct {
 			OK bool `json:"ok"`
 			audit.Report
-		}{err == nil, report}
+		}{ok, report}
 		return failUnless(out.OK, a.print(out, func(w io.Writer) { describeLog(w, report) }))
 	})
 }
@@ -89,7 +93,7 @@ func describeLog(w io.Writer, report audit.Report) {
 
 const afterCrash = "A crash loses no decision on a write, but may lose the last reads, refusals and outcomes."
 
-func (a *app) verifyBundle(path, keyFile string) error {
+func verifyBundle(a *app, path, keyFile string) error {
 	keys, err := readPublicKeys(keyFile)
 	if err != nil {
 		return usagef("cannot use the key file %s: %w", keyFile, err)
@@ -139,7 +143,7 @@ func describeBundle(w io.Writer, lead string, s bundle.Summary) {
 	fmt.Fprintf(w, "%s %s of %s, signed by the key %s\n", lead, safetext.Count(s.Records, "record"), whose, safetext.Short(s.KeyID))
 	fmt.Fprintf(w, "The bundle covers the log up to record %d, as of %s; the checkpoint is at record %d.\n", s.Head, s.ExportedAt.Format(time.RFC3339), s.Checkpoint)
 	if len(s.OtherLogs) > 0 {
-		fmt.Fprintf(w, "It is of the log %s alone. The Mission may also have records in %s; each has a bundle of its own.\n", safetext.Short(s.Log), listNames(s.OtherLogs))
+		fmt.Fprintf(w, "It is of the log %s alone. The Mission may also have records in %s; each has a bundle of its own.\n", safetext.Short(s.Log), logs.ListNames(s.OtherLogs))
 	}
 	if s.Crashes > 0 {
 		fmt.Fprintf(w, "%s of the log crashed in its time. %s\n", safetext.Count(int64(s.Crashes), "writer"), afterCrash)

@@ -13,7 +13,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 )
 
-func (a *app) caCommand() *cobra.Command {
+func caCommand(a *app) *cobra.Command {
 	var bundle bool
 	var output string
 	command := &cobra.Command{
@@ -21,7 +21,7 @@ func (a *app) caCommand() *cobra.Command {
 		Short: "Print the CA certificate that sandboxes must trust",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			certificate, err := a.fetchCA(command.Context())
+			certificate, err := fetchCA(command.Context(), a)
 			if err != nil {
 				return err
 			}
@@ -51,9 +51,9 @@ func writeCertificates(path string, pem []byte) error {
 	return keyfile.ReplacePublic(path, pem)
 }
 
-func (a *app) fetchCA(ctx context.Context) ([]byte, error) {
+func fetchCA(ctx context.Context, a *app) ([]byte, error) {
 	if !a.server.given() {
-		return a.readCA()
+		return readCA(a)
 	}
 	client, err := a.connect()
 	if err != nil {
@@ -62,7 +62,7 @@ func (a *app) fetchCA(ctx context.Context) ([]byte, error) {
 	return client.CA(ctx)
 }
 
-func (a *app) readCA() ([]byte, error) {
+func readCA(a *app) ([]byte, error) {
 	loaded, stateDir, err := a.local.Locate()
 	if err != nil {
 		return nil, err

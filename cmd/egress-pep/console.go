@@ -2,21 +2,15 @@ package main
 
 import (
 	"bufio"
-	"context"
-	"fmt"
 	"io"
-	"net/http"
 	"os/signal"
-	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/internal/control/console"
-	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -26,7 +20,7 @@ type consoleFlags struct {
 	noOpen bool
 }
 
-func (a *app) consoleCommand() *cobra.Command {
+func consoleCommand(a *app) *cobra.Command {
 	var flags consoleFlags
 	command := &cobra.Command{
 		Use:   "console",
@@ -41,12 +35,10 @@ A gateway's admin listener has the same console, for those with an admin token.`
 			}
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
-			open := a.local.WithAuthority
-			_, configErr := a.local.Config()
-			if configErr != nil {
-				open = a.local.WithKillSwitch
-			}
-			return open(ctx, func(authority *permits.Authority) error { return a.serveConsole(ctx, authority, configErr, flags) })
+			return console.Local{
+				Setup: a.local, Port: flags.port, Caller: admin.Caller{Name: actor(), Role: permits.Role(flags.role)}, OpenBrowser: !flags.noOpen,
+				OnReady: func(stateDir, link string, nextLink func() string) { offerLinks(a, stateDir, link, nextLink) },
+			}.Serve(ctx)
 		},
 	}
 	command.Flags().Uint16Var(&flags.port, "port", 0, "listen on this `port` of 127.0.0.1 (default: a free one)")
@@ -55,52 +47,25 @@ A gateway's admin listener has the same console, for those with an admin token.`
 	return command
 }
 
-func (a *app) serveConsole(ctx context.Context, authority *permits.Authority, configErr error, flags consoleFlags) error {
-	const requestWait, maxHeaderBytes = 30 * time.Second, 64 << 10
-	links := console.NewLinks(admin.Caller{Name: actor(), Role: permits.Role(flags.role)})
-	gate := &consoleGate{app: a, authority: authority, identify: links.Authenticate, configErr: configErr}
-	api, err := admin.New(admin.Options{Authority: authority, Config: func() *config.Config { return a.local.Loaded() }, Authenticate: gate.authenticate, Logger: a.local.Logger})
-	if err != nil {
-		return err
-	}
-	listener, err := a.local.Listen("127.0.0.1:" + strconv.Itoa(int(flags.port)))
-	if err != nil {
-		return fmt.Errorf("%w; choose another --port, or leave it out", err)
-	}
-	if listener, err = admin.Guard(listener, nil); err != nil {
-		return err
-	}
-	server := &http.Server{Handler: console.New(console.Options{API: api, Links: links}), ReadTimeout: requestWait, WriteTimeout: requestWait, MaxHeaderBytes: maxHeaderBytes}
-	go func() { _ = server.Serve(listener) }() // ends only at Shutdown
-
-	origin := "http://" + listener.Addr().String()
-	link := origin + links.Next()
-	a.printLink(link)
+// offerLinks prints the first link, and another for each line that is typed.
+func offerLinks(a *app, stateDir, link string, nextLink func() string) {
+	printLink(&a.output, link)
 	// A mistyped state directory would look like one with nothing to stop.
-	a.notef("this is the console of %s", safetext.Line(authority.StateDir()))
+	a.notef("this is the console of %s", safetext.Line(stateDir))
 	a.notef("the link works once, within %s. Press Enter for another, or Ctrl-C to close the console.", safetext.Duration(console.LinkLifetime))
-	if !flags.noOpen {
-		defer a.openBrowser(authority.StateDir(), link)()
-	}
 	// In the background of a shell, a read of the terminal would otherwise stop the process.
 	signal.Ignore(syscall.SIGTTIN)
 	go func() {
 		for lines := bufio.NewScanner(a.stdin); lines.Scan(); {
-			a.printLink(origin + links.Next())
+			printLink(&a.output, nextLink())
 		}
 	}()
-	<-ctx.Done()
-	// A revocation under way is owed its answer.
-	grace, cut := context.WithTimeout(context.WithoutCancel(ctx), a.local.Loaded().Limits.Shutdown)
-	defer cut()
-	_ = server.Shutdown(grace) // what is left ends with the process
-	return nil
 }
 
-func (a *app) printLink(link string) {
-	if a.json {
-		_ = writeJSON(a.stdout, map[string]string{"url": link}, "") // nobody is there to be told
+func printLink(out *output, link string) {
+	if out.json {
+		_ = writeJSON(out.stdout, map[string]string{"url": link}, "") // there is nowhere to report a failure
 		return
 	}
-	_, _ = io.WriteString(a.stdout, link+"\n")
+	_, _ = io.WriteString(out.stdout, link+"\n")
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/authoring/demo"
 )
 
-func (a *app) demoCommand() *cobra.Command {
+func demoCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a turned agent fail to leak a board packet, offline",

@@ -17,7 +17,7 @@ type diagnosis struct {
 	Checks []doctor.Finding `json:"checks"`
 }
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	var missionPath string
 	command := &cobra.Command{
 		Use:   "doctor",

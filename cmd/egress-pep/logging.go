@@ -8,7 +8,6 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
-	"github.com/egress-pep/egress-pep/permits"
 )
 
 // newLogger gives serve a full log, in JSON unless a person is watching, and
@@ -33,25 +32,4 @@ func newLogger(out *output, serving bool, asked string) (*zap.Logger, error) {
 	const burst, thenEvery = 20, 1000
 	core := zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, zapcore.Lock(out.stderr), threshold), time.Second, burst, thenEvery)
 	return zap.New(core).Named("egress-pep"), nil
-}
-
-func (a *app) logVerdict(v permits.Verdict) {
-	level, message := zap.InfoLevel, "refused"
-	if v.Permitted && v.Refusal == nil {
-		level, message = zap.DebugLevel, "permitted"
-	} else if v.Permitted {
-		message = "failed"
-	}
-	entry := a.local.Logger.Check(level, message)
-	if entry == nil {
-		return
-	}
-	fields := []zap.Field{
-		zap.String("mission", v.MissionID), zap.String("method", safetext.Line(v.Method)),
-		zap.String("destination", safetext.Line(v.Destination)), zap.String("evaluation_id", v.EvaluationID),
-	}
-	if v.Refusal != nil {
-		fields = append(fields, zap.String("reason", string(v.Refusal.Reason)), zap.String("detail", v.Refusal.Detail))
-	}
-	entry.Write(fields...)
 }

@@ -82,7 +82,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 				nostop.Trap()
 			}
 			global.accepted = true
-			if err := a.checkServer(command); err != nil {
+			if err := a.server.check(command); err != nil {
 				return err
 			}
 			a.local.Logger, err = newLogger(&a.output, command.Name() == "serve", global.logLevel)
@@ -97,11 +97,11 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	flags.StringVar(&global.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
 	a.server.register(root)
 	root.AddCommand(
-		a.demoCommand(), a.agentCommand(), a.runCommand(), a.serveCommand(), a.missionCommand(), a.approvalsCommand(),
-		a.permitCommand(), a.explainCommand(), a.registryCommand(), a.auditCommand(), a.scopeCommand(), a.caCommand(),
-		a.doctorCommand(), a.schemaCommand(), a.readyCommand(), a.adminCommand(), a.consoleCommand(), a.wakeCommand(),
+		demoCommand(a), agentCommand(a), runCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
+		permitCommand(a), a.explainCommand(), registryCommand(a), auditCommand(a), scopeCommand(a), caCommand(a),
+		doctorCommand(a), schemaCommand(a), readyCommand(a), adminCommand(a), consoleCommand(a), wakeCommand(a),
 	)
-	a.addRemoteAudit(root)
+	addRemoteAudit(a, root)
 	return root
 }
 

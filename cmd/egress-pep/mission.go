@@ -12,12 +12,12 @@ import (
 	"github.com/egress-pep/egress-pep/registry"
 )
 
-func (a *app) missionCommand() *cobra.Command {
+func missionCommand(a *app) *cobra.Command {
 	return group("mission", "Create, inspect and end Missions",
-		a.initCommand(), a.createCommand(), a.checkCommand(), a.listCommand(), a.showCommand(),
-		a.suspendCommand(), a.resumeCommand(), a.revokeCommand(), a.completeCommand(), a.replaceCommand(),
-		a.taintCommand(), a.trustCommand(),
-		a.suggestCommand(), a.testCommand(),
+		initCommand(a), createCommand(a), checkCommand(a), listCommand(a), showCommand(a),
+		suspendCommand(a), resumeCommand(a), revokeCommand(a), completeCommand(a), replaceCommand(a),
+		taintCommand(a), trustCommand(a),
+		suggestCommand(a), a.testCommand(),
 	)
 }
 
@@ -48,18 +48,20 @@ func checkMission(a *app, path string) (admission.Checked, *registry.Matrix, err
 	return checked, matrix, err
 }
 
-func (a *app) completeMissionID(command *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveDefault
-	}
-	// A failure only means that nothing is offered.
-	_ = a.withMissions(command.Context(), func(records []mission.Record) error {
-		for _, r := range records {
-			if !r.State.Ended() {
-				ids = append(ids, cobra.CompletionWithDesc(r.ID, string(r.State)))
-			}
+func completeMissionID(a *app) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveDefault
 		}
-		return nil
-	})
-	return ids, cobra.ShellCompDirectiveNoFileComp
+		// A failure only means that nothing is offered.
+		_ = withMissions(command.Context(), a, func(records []mission.Record) error {
+			for _, r := range records {
+				if !r.State.Ended() {
+					ids = append(ids, cobra.CompletionWithDesc(r.ID, string(r.State)))
+				}
+			}
+			return nil
+		})
+		return ids, cobra.ShellCompDirectiveNoFileComp
+	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/control/serve"
 	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -36,7 +37,7 @@ func (f *proposalFlags) read(a *app, command *cobra.Command, path string) (permi
 	return p, err
 }
 
-func (a *app) createCommand() *cobra.Command {
+func createCommand(a *app) *cobra.Command {
 	var flags proposalFlags
 	var parent, source, bundle string
 	command := &cobra.Command{
@@ -60,12 +61,12 @@ The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 			}
 			return either(command.Context(), a, a.local.WithAdmission,
 				func(authority *permits.Authority, ctx context.Context) (admin.Attachment, error) {
-					return a.createHere(ctx, authority, proposal, bundle)
+					return createHere(ctx, a, authority, proposal, bundle)
 				},
 				func(client *admin.Client, ctx context.Context) (admin.Attachment, error) {
 					return createThere(ctx, client, proposal, flags.key, bundle)
 				},
-				a.printAttachment)
+				func(out admin.Attachment) error { return printAttachment(a, out) })
 		},
 	}
 	flags.register(command)
@@ -76,15 +77,15 @@ The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 }
 
 // createHere does what can fail first, so that no Mission is left with an unseen token.
-func (a *app) createHere(ctx context.Context, authority *permits.Authority, proposal permits.Proposal, bundle string) (out admin.Attachment, err error) {
-	certificate, err := a.readCA()
+func createHere(ctx context.Context, a *app, authority *permits.Authority, proposal permits.Proposal, bundle string) (out admin.Attachment, err error) {
+	certificate, err := readCA(a)
 	if err != nil {
 		return out, err
 	}
 	if bundle, err = writeTrustBundle(cmp.Or(bundle, filepath.Join(authority.StateDir(), "ca-bundle.pem")), certificate); err != nil {
 		return out, err
 	}
-	address, err := a.proxyAddress(ctx, authority)
+	address, err := serve.ProxyAddress(ctx, a.local.Loaded(), authority)
 	if err != nil {
 		return out, err
 	}
@@ -125,7 +126,7 @@ func writeTrustBundle(path string, certificate []byte) (string, error) {
 	return path, nil
 }
 
-func (a *app) printAttachment(out admin.Attachment) error {
+func printAttachment(a *app, out admin.Attachment) error {
 	a.local.WarnOf(out.Created)
 	if out.Repeated {
 		a.notef("the key has been used, so this is the Mission that it made then")
@@ -143,18 +144,7 @@ func (a *app) printAttachment(out admin.Attachment) error {
 	})
 }
 
-// proxyAddress believes a config that names the address, and otherwise the last
-// gateway that served this state directory.
-func (a *app) proxyAddress(ctx context.Context, authority *permits.Authority) (string, error) {
-	listen := a.local.Loaded().Listen.Proxy
-	if a.local.Loaded().Advertise != "" || (a.local.Loaded().Path != "" && listen != "" && !strings.HasSuffix(listen, ":0")) {
-		return cmp.Or(a.local.Loaded().Advertise, reachable(listen)), nil
-	}
-	advertised, err := authority.Advertised(ctx)
-	return cmp.Or(advertised, reachable(listen), "127.0.0.1:3128"), err
-}
-
-func (a *app) replaceCommand() *cobra.Command {
+func replaceCommand(a *app) *cobra.Command {
 	var flags proposalFlags
 	var acceptLockfiles bool
 	replace := &cobra.Command{
@@ -163,7 +153,7 @@ func (a *app) replaceCommand() *cobra.Command {
 		Long: `Approve a successor that takes over a Mission's token, sandbox and taint.
 Its time and budgets start afresh. The old Mission's streams, held approvals and children end.`,
 		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: a.completeMissionID,
+		ValidArgsFunction: completeMissionID(a),
 		RunE: func(command *cobra.Command, args []string) error {
 			if acceptLockfiles && a.server.given() {
 				return localOnly(command, "mission replace --accept-lockfiles")

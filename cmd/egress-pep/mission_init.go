@@ -16,7 +16,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/usage"
 )
 
-func (a *app) initCommand() *cobra.Command {
+func initCommand(a *app) *cobra.Command {
 	var (
 		options scaffold.Options
 		output  string

@@ -17,7 +17,7 @@ import (
 	"github.com/egress-pep/egress-pep/registry"
 )
 
-func (a *app) checkCommand() *cobra.Command {
+func checkCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "check FILE",
 		Short: "Say in plain words what a Mission file allows, and whether it would be admitted",
@@ -65,17 +65,17 @@ func printDescription(w io.Writer, d admin.Description) {
 	}
 }
 
-func (a *app) withMissions(ctx context.Context, use func([]mission.Record) error) error {
+func withMissions(ctx context.Context, a *app, use func([]mission.Record) error) error {
 	return either(ctx, a, a.local.WithAuthority, (*permits.Authority).Missions, (*admin.Client).Missions, use)
 }
 
-func (a *app) listCommand() *cobra.Command {
+func listCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "list",
 		Short: "List Missions, oldest first",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withMissions(command.Context(), printed(a, printMissions))
+			return withMissions(command.Context(), a, printed(&a.output, printMissions))
 		},
 	}
 }
@@ -91,12 +91,12 @@ func printMissions(w io.Writer, records []mission.Record) {
 	}
 }
 
-func (a *app) showCommand() *cobra.Command {
+func showCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:               "show ID",
 		Short:             "Show a Mission's state, what it allows, and what it has used",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeMissionID,
+		ValidArgsFunction: completeMissionID(a),
 		RunE: func(command *cobra.Command, args []string) error {
 			return either(command.Context(), a, a.local.WithAuthority,
 				func(authority *permits.Authority, ctx context.Context) (admin.MissionView, error) {
@@ -105,7 +105,7 @@ func (a *app) showCommand() *cobra.Command {
 				func(client *admin.Client, ctx context.Context) (admin.MissionView, error) {
 					return client.Mission(ctx, args[0])
 				},
-				printed(a, printMission))
+				printed(&a.output, printMission))
 		},
 	}
 }

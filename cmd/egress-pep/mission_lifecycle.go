@@ -21,12 +21,12 @@ type transition struct {
 	remote func(client *admin.Client, ctx context.Context, id string) (mission.Record, error)
 }
 
-func (a *app) transitionCommand(name, short string, move transition) *cobra.Command {
+func transitionCommand(a *app, name, short string, move transition) *cobra.Command {
 	return &cobra.Command{
 		Use:               name + " ID",
 		Short:             short,
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeMissionID,
+		ValidArgsFunction: completeMissionID(a),
 		RunE: func(command *cobra.Command, args []string) error {
 			return either(command.Context(), a, move.open,
 				func(authority *permits.Authority, ctx context.Context) (mission.Record, error) {
@@ -35,7 +35,7 @@ func (a *app) transitionCommand(name, short string, move transition) *cobra.Comm
 				func(client *admin.Client, ctx context.Context) (mission.Record, error) {
 					return move.remote(client, ctx, args[0])
 				},
-				printed(a, printState))
+				printed(&a.output, printState))
 		},
 	}
 }
@@ -48,24 +48,24 @@ func printState(w io.Writer, r mission.Record) {
 	}
 }
 
-func (a *app) suspendCommand() *cobra.Command {
-	return a.transitionCommand("suspend", "Cut a Mission's traffic until it is resumed",
+func suspendCommand(a *app) *cobra.Command {
+	return transitionCommand(a, "suspend", "Cut a Mission's traffic until it is resumed",
 		transition{a.local.WithKillSwitch, (*permits.Authority).Suspend, (*admin.Client).Suspend})
 }
 
-func (a *app) resumeCommand() *cobra.Command {
-	return a.transitionCommand("resume", "Admit a suspended Mission again",
+func resumeCommand(a *app) *cobra.Command {
+	return transitionCommand(a, "resume", "Admit a suspended Mission again",
 		transition{a.local.WithAdmission, (*permits.Authority).Resume, (*admin.Client).Resume})
 }
 
-func (a *app) completeCommand() *cobra.Command {
-	return a.transitionCommand("complete", "End a Mission whose work is done",
+func completeCommand(a *app) *cobra.Command {
+	return transitionCommand(a, "complete", "End a Mission whose work is done",
 		transition{a.local.WithKillSwitch, (*permits.Authority).Complete, (*admin.Client).Complete})
 }
 
-func (a *app) revokeCommand() *cobra.Command {
+func revokeCommand(a *app) *cobra.Command {
 	var all bool
-	command := a.transitionCommand("revoke", "End a Mission and its descendants; returns once every gateway has stopped",
+	command := transitionCommand(a, "revoke", "End a Mission and its descendants; returns once every gateway has stopped",
 		transition{a.local.WithKillSwitch, (*permits.Authority).Revoke, (*admin.Client).Revoke})
 	command.Use, command.Args = "revoke {ID | --all}", cobra.MaximumNArgs(1)
 	command.Flags().BoolVar(&all, "all", false, "revoke every Mission")
@@ -82,7 +82,7 @@ func (a *app) revokeCommand() *cobra.Command {
 				return authority.RevokeAll(ctx, actor())
 			},
 			(*admin.Client).RevokeAll,
-			printed(a, func(w io.Writer, records []mission.Record) {
+			printed(&a.output, func(w io.Writer, records []mission.Record) {
 				for _, record := range records {
 					printState(w, record)
 				}
@@ -92,9 +92,9 @@ func (a *app) revokeCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) taintCommand() *cobra.Command {
+func taintCommand(a *app) *cobra.Command {
 	var reason string
-	command := a.transitionCommand("taint", "Tell the gateway that untrusted content has reached the agent", transition{
+	command := transitionCommand(a, "taint", "Tell the gateway that untrusted content has reached the agent", transition{
 		a.local.WithKillSwitch,
 		func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error) {
 			return authority.ReportTaint(ctx, id, reason, actor)
@@ -107,7 +107,7 @@ func (a *app) taintCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) trustCommand() *cobra.Command {
+func trustCommand(a *app) *cobra.Command {
 	var pairs []string
 	eachPair := func(trust func(name, value string) (mission.Record, error)) (record mission.Record, err error) {
 		for i := 0; err == nil && i < len(pairs); i++ {
@@ -116,7 +116,7 @@ func (a *app) trustCommand() *cobra.Command {
 		}
 		return record, err
 	}
-	command := a.transitionCommand("trust", "Vouch that a parameter's value is the user's own, so that it needs no approval", transition{
+	command := transitionCommand(a, "trust", "Vouch that a parameter's value is the user's own, so that it needs no approval", transition{
 		a.local.WithAuthority,
 		func(authority *permits.Authority, ctx context.Context, id, actor string) (mission.Record, error) {
 			return eachPair(func(name, value string) (mission.Record, error) { return authority.Trust(ctx, id, name, value, actor) })

@@ -7,10 +7,11 @@ import (
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/authoring/suggest"
+	"github.com/egress-pep/egress-pep/internal/control/logs"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-func (a *app) suggestCommand() *cobra.Command {
+func suggestCommand(a *app) *cobra.Command {
 	var given []string
 	command := &cobra.Command{
 		Use:   "suggest ID",
@@ -19,10 +20,10 @@ func (a *app) suggestCommand() *cobra.Command {
 name is looked up. The agent chose these destinations, perhaps at an attacker's bidding:
 copy only those that the job needs into the Mission file.`,
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeMissionID,
+		ValidArgsFunction: completeMissionID(a),
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.local.WithExistingAuthority(command.Context(), func(authority *permits.Authority) error {
-				draft, err := a.draftGrants(command.Context(), authority, args[0], given)
+				draft, err := draftGrants(command.Context(), a, authority, args[0], given)
 				if err != nil {
 					return err
 				}
@@ -34,11 +35,11 @@ copy only those that the job needs into the Mission file.`,
 	return command
 }
 
-func (a *app) draftGrants(ctx context.Context, authority *permits.Authority, id string, given []string) (*suggest.Draft, error) {
+func draftGrants(ctx context.Context, a *app, authority *permits.Authority, id string, given []string) (*suggest.Draft, error) {
 	spec, err := authority.Spec(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	draft := suggest.New(id, spec)
-	return draft, a.readLogs(ctx, authority, given, audit.Query{MissionID: id}, func(_ nodeLog, entry audit.Entry) error { return draft.Add(entry) })
+	return draft, logs.ReadAll(ctx, a.local, authority, given, audit.Query{MissionID: id}, func(_ logs.Log, entry audit.Entry) error { return draft.Add(entry) })
 }

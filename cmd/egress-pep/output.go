@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -47,8 +46,8 @@ func (o *output) print(value any, words func(w io.Writer)) error {
 }
 
 // printed returns what prints a value, as JSON or in words.
-func printed[T any](a *app, words func(io.Writer, T)) func(T) error {
-	return func(value T) error { return a.print(value, func(w io.Writer) { words(w, value) }) }
+func printed[T any](o *output, words func(io.Writer, T)) func(T) error {
+	return func(value T) error { return o.print(value, func(w io.Writer) { words(w, value) }) }
 }
 
 // notef writes a line to standard error.
@@ -57,14 +56,5 @@ func (o *output) notef(format string, args ...any) {
 }
 
 func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
-
-func listNames(names []string) string {
-	const listed = 10
-	text := safetext.Line(strings.Join(names[:min(len(names), listed)], ", "))
-	if len(names) > listed {
-		text += " and " + safetext.Count(int64(len(names)-listed), "other")
-	}
-	return text
-}
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

@@ -12,7 +12,7 @@ import (
 	"github.com/egress-pep/egress-pep/pep"
 )
 
-func (a *app) permitCommand() *cobra.Command {
+func permitCommand(a *app) *cobra.Command {
 	var flags requestFlags
 	issue := &cobra.Command{
 		Use:   "issue ID URL",
@@ -21,20 +21,20 @@ func (a *app) permitCommand() *cobra.Command {
 The request goes out with only the headers that are given here.`,
 		Example:           `  egress-pep permit issue msn_... https://pay.example.com/transfers -d to=acme -d amount=120`,
 		Args:              cobra.ExactArgs(2),
-		ValidArgsFunction: a.completeMissionID,
+		ValidArgsFunction: completeMissionID(a),
 		RunE: func(command *cobra.Command, args []string) error {
 			request, err := a.buildRequest(&flags, args[1])
 			if err != nil {
 				return err
 			}
-			return a.issuePermit(command.Context(), args[0], request)
+			return issuePermit(command.Context(), a, args[0], request)
 		},
 	}
 	flags.register(issue)
 	return group("permit", "Issue permits for grants that have permit: presented", issue)
 }
 
-func (a *app) issuePermit(ctx context.Context, id string, request *http.Request) error {
+func issuePermit(ctx context.Context, a *app, id string, request *http.Request) error {
 	show := func(permit string, err error) error {
 		if err != nil {
 			return err

@@ -9,15 +9,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/control/serve"
 )
 
-func (a *app) readyCommand() *cobra.Command {
+func readyCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "ready",
 		Short: "Ask the gateway that serves this config whether it is ready; for health checks",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := a.askReady(command.Context()); err != nil {
+			if err := askReady(command.Context(), a); err != nil {
 				return err
 			}
 			return a.print(map[string]bool{"ready": true}, func(w io.Writer) { fmt.Fprintln(w, "ready") })
@@ -25,7 +26,7 @@ func (a *app) readyCommand() *cobra.Command {
 	}
 }
 
-func (a *app) askReady(ctx context.Context) error {
+func askReady(ctx context.Context, a *app) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	if a.server.given() {
@@ -42,5 +43,5 @@ func (a *app) askReady(ctx context.Context) error {
 	if loaded.Listen.Admin == "" {
 		return usagef("listen.admin is off, so there is nothing to ask; give it an address")
 	}
-	return admin.Probe(ctx, reachable(loaded.Listen.Admin), loaded.Admin.TLS())
+	return admin.Probe(ctx, serve.Reachable(loaded.Listen.Admin), loaded.Admin.TLS())
 }

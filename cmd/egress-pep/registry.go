@@ -14,7 +14,7 @@ import (
 	"github.com/egress-pep/egress-pep/registry"
 )
 
-func (a *app) registryCommand() *cobra.Command {
+func registryCommand(a *app) *cobra.Command {
 	check := &cobra.Command{
 		Use:     "check TOOL...",
 		Short:   "Say whether a chain of tools holds the lethal trifecta",
@@ -48,10 +48,10 @@ func (a *app) registryCommand() *cobra.Command {
 			return a.print(matrix.Tools(), func(w io.Writer) { printMatrix(w, matrix.Tools()) })
 		},
 	}
-	return group("registry", "Look up tools' legs, and services' profiles", check, list, a.profilesCommand())
+	return group("registry", "Look up tools' legs, and services' profiles", check, list, profilesCommand(a))
 }
 
-func (a *app) profilesCommand() *cobra.Command {
+func profilesCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "profiles",
 		Short: "List the service profiles, with their inputs and operations",

@@ -29,8 +29,8 @@ var remoteCommands = []string{
 	"permit issue", "audit show", "audit verify", "scope", "ca", "ready", "admin whoami",
 }
 
-// placelessCommands give the same answer anywhere, so the variable does not stop them.
-var placelessCommands = []string{"help", "completion", "schema", "mission init", cobra.ShellCompRequestCmd}
+// commandsWithoutState give the same answer anywhere, so the variable does not stop them.
+var commandsWithoutState = []string{"help", "completion", "schema", "mission init", cobra.ShellCompRequestCmd}
 
 // serverFlags name a gateway's admin API, to be used in place of the state directory.
 type serverFlags struct{ url, tokenFile, caFile string }
@@ -45,17 +45,17 @@ func (f *serverFlags) register(root *cobra.Command) {
 
 func (f *serverFlags) given() bool { return f.url != "" }
 
-// checkServer refuses a command line that leaves a doubt about where it acts.
-func (a *app) checkServer(command *cobra.Command) error {
+// check refuses a command line that leaves a doubt about where it acts.
+func (f *serverFlags) check(command *cobra.Command) error {
 	changed := command.Flags().Changed
-	if !a.server.given() {
+	if !f.given() {
 		if changed("server") || changed("token-file") || changed("server-ca") {
 			return usagef("no server is named; give its URL with --server, or leave out --server, --token-file and --server-ca to act on this machine")
 		}
 		return nil
 	}
 	name := strings.TrimPrefix(command.CommandPath(), command.Root().Name()+" ")
-	placeless := slices.ContainsFunc(placelessCommands, func(p string) bool { return strings.HasPrefix(name+" ", p+" ") })
+	placeless := slices.ContainsFunc(commandsWithoutState, func(p string) bool { return strings.HasPrefix(name+" ", p+" ") })
 	switch {
 	case command.HasSubCommands(), placeless && !changed("server"):
 		return nil

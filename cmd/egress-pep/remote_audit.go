@@ -14,13 +14,13 @@ import (
 )
 
 // addRemoteAudit gives audit show and audit verify their forms for a server's own log.
-func (a *app) addRemoteAudit(root *cobra.Command) {
-	a.addRemote(root, "show", a.showRemoteLog, "mission", "follow")
-	a.addRemote(root, "verify", a.verifyRemoteLog)
+func addRemoteAudit(a *app, root *cobra.Command) {
+	addRemote(a, root, "show", showRemoteLog, "mission", "follow")
+	addRemote(a, root, "verify", verifyRemoteLog)
 }
 
 // addRemote refuses arguments, and any of the command's own flags that is not known.
-func (a *app) addRemote(root *cobra.Command, name string, remote func(*cobra.Command, *admin.Client) error, known ...string) {
+func addRemote(a *app, root *cobra.Command, name string, remote func(*app, *cobra.Command, *admin.Client) error, known ...string) {
 	command, _, _ := root.Find([]string{"audit", name}) // it exists
 	local := command.RunE
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
@@ -42,11 +42,11 @@ func (a *app) addRemote(root *cobra.Command, name string, remote func(*cobra.Com
 		if err != nil {
 			return err
 		}
-		return remote(command, client)
+		return remote(a, command, client)
 	}
 }
 
-func (a *app) showRemoteLog(command *cobra.Command, client *admin.Client) error {
+func showRemoteLog(a *app, command *cobra.Command, client *admin.Client) error {
 	ctx, stop := untilInterrupted(command.Context())
 	defer stop()
 	missionID, missionErr := command.Flags().GetString("mission")
@@ -54,21 +54,21 @@ func (a *app) showRemoteLog(command *cobra.Command, client *admin.Client) error 
 	if err := errors.Join(missionErr, followErr); err != nil {
 		return err
 	}
-	out := a.newRecordPrinter(follow)
-	return out.finish("--server", client.ReadLog(ctx, audit.Query{MissionID: missionID, Follow: follow}, a.noteNode, out.print))
+	out := newRecordPrinter(&a.output, follow)
+	return out.finish("--server", client.ReadLog(ctx, audit.Query{MissionID: missionID, Follow: follow}, func(node string) { noteNode(a, node) }, out.print))
 }
 
-func (a *app) verifyRemoteLog(command *cobra.Command, client *admin.Client) error {
+func verifyRemoteLog(a *app, command *cobra.Command, client *admin.Client) error {
 	chain, err := client.Chain(command.Context())
 	if err != nil {
 		return err
 	}
 	if chain.Node != "" {
-		a.noteNode(chain.Node)
+		noteNode(a, chain.Node)
 	}
 	return failUnless(chain.OK, a.print(chain, func(w io.Writer) { describeLog(w, chain.Report) }))
 }
 
-func (a *app) noteNode(node string) {
+func noteNode(a *app, node string) {
 	a.notef("this is only the log of the node %s; ask each of the fleet's others for its own", safetext.Short(node))
 }

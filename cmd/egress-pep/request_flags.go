@@ -33,7 +33,7 @@ func (f *requestFlags) register(command *cobra.Command) {
 }
 
 func (a *app) buildRequest(f *requestFlags, url string) (*http.Request, error) {
-	body, err := a.requestBody(f)
+	body, err := f.body(a.stdin)
 	if err != nil {
 		return nil, usagef("cannot read the body: %w", err)
 	}
@@ -59,17 +59,17 @@ func describeRequest(method, url string, headers []string, body io.Reader) (*htt
 	return admin.NewRequest(method, url, header, body)
 }
 
-// requestBody returns nil when no flag gives a body.
-func (a *app) requestBody(f *requestFlags) (io.Reader, error) {
+// body returns nil when no flag gives a body.
+func (f *requestFlags) body(stdin io.Reader) (io.Reader, error) {
 	if f.dataBinary != "" {
-		return a.openData(f.dataBinary)
+		return openData(f.dataBinary, stdin)
 	}
 	if f.data == nil {
 		return nil, nil
 	}
 	var parts [][]byte
 	for _, data := range f.data {
-		source, err := a.openData(data)
+		source, err := openData(data, stdin)
 		if err != nil {
 			return nil, err
 		}
@@ -90,12 +90,12 @@ func (a *app) requestBody(f *requestFlags) (io.Reader, error) {
 }
 
 // openData leaves a file open: the process ends with the command.
-func (a *app) openData(data string) (io.Reader, error) {
+func openData(data string, stdin io.Reader) (io.Reader, error) {
 	switch path, isFile := strings.CutPrefix(data, "@"); {
 	case !isFile:
 		return strings.NewReader(data), nil
 	case path == "-":
-		return a.stdin, nil
+		return stdin, nil
 	default:
 		return os.Open(path)
 	}

@@ -45,7 +45,7 @@ func (f *runFlags) conclude(out *output, result runner.Result, drafted bool) {
 	result.Exit.Mirror()
 }
 
-func (a *app) runCommand() *cobra.Command {
+func runCommand(a *app) *cobra.Command {
 	var f runFlags
 	command := &cobra.Command{
 		Use:   "run [--mission FILE] [--allow URL]... -- COMMAND [ARG]...",
@@ -78,7 +78,7 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 	return command
 }
 
-func (a *app) wakeCommand() *cobra.Command {
+func wakeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: runner.WakeCommand + " ID", Short: "Continue the calling run once its Mission has ended", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {

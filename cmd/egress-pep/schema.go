@@ -11,7 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
-func (a *app) schemaCommand() *cobra.Command {
+func schemaCommand(a *app) *cobra.Command {
 	names := []string{"mission", "config"}
 	return &cobra.Command{
 		Use:   "schema mission|config",

@@ -11,7 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-func (a *app) scopeCommand() *cobra.Command {
+func scopeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "scope",
 		Short: "Print the enforcement scope statement: what is mediated, and what is not",
@@ -24,7 +24,7 @@ as mediated or not, how each credential is bound, and the worst-case delay of a 
 					return admin.LoadScope(ctx, authority, a.local.Loaded())
 				},
 				(*admin.Client).Scope,
-				printed(a, func(w io.Writer, statement scope.Statement) { statement.Print(w) }))
+				printed(&a.output, func(w io.Writer, statement scope.Statement) { statement.Print(w) }))
 		},
 	}
 }

@@ -20,6 +20,8 @@ const (
 	maxGrants   = 100
 	maxRefusals = 50
 	maxNames    = 32
+	// maxPermitted bounds the permits that are remembered until their execution record.
+	maxPermitted = 100_000
 
 	// uncovered starts the detail of the one refusal that a new grant would lift. The
 	// same reason is also given for such things as a Host that differs from its tunnel.
@@ -42,6 +44,8 @@ type Draft struct {
 	LeftOut int64 `json:"left_out"`
 
 	spec *mission.Spec
+	// permitted has the requests whose execution record is yet to come, by evaluation id.
+	permitted map[string]Refusal
 }
 
 // Attempt is one kind of refused request. Method is "DNS" for a query.
@@ -63,7 +67,7 @@ type Refusal struct {
 
 // New starts a draft for the Mission with this id and spec.
 func New(id string, spec *mission.Spec) *Draft {
-	return &Draft{Mission: id, Warning: warning, Grants: []*Grant{}, OnPurpose: []*Refusal{}, Other: []*Refusal{}, spec: spec}
+	return &Draft{Mission: id, Warning: warning, Grants: []*Grant{}, OnPurpose: []*Refusal{}, Other: []*Refusal{}, spec: spec, permitted: map[string]Refusal{}}
 }
 
 // Add takes in one of the Mission's records.
@@ -71,6 +75,8 @@ func (d *Draft) Add(entry audit.Entry) error {
 	switch entry.Type {
 	case evidence.TypeDecision, evidence.TypeRefusal:
 		return decode(entry, d.addRequest)
+	case evidence.TypeExecution:
+		return decode(entry, d.addExecution)
 	case evidence.TypeEgress:
 		return decode(entry, d.addQuery)
 	case "repeated":
@@ -89,7 +95,11 @@ func decode[T any](entry audit.Entry, add func(T)) error {
 }
 
 func (d *Draft) addRequest(record evidence.Decision) {
+	attempt := Attempt{safetext.Clip(record.Action.Name), clip(record.Resource.ID)}
 	if record.Decision != evidence.Deny {
+		if len(d.permitted) < maxPermitted {
+			d.permitted[record.EvaluationID] = Refusal{Attempt: attempt, Grant: safetext.Clip(record.Grant)}
+		}
 		return
 	}
 	if record.DenialReason == mission.OutOfAuthority && record.Grant == "" && strings.HasPrefix(record.Detail, uncovered) {
@@ -99,9 +109,21 @@ func (d *Draft) addRequest(record evidence.Decision) {
 		}
 	}
 	d.addRefusal(Refusal{
-		Attempt: Attempt{safetext.Clip(record.Action.Name), clip(record.Resource.ID)},
+		Attempt: attempt,
 		Reason:  record.DenialReason, Grant: safetext.Clip(record.Grant), Detail: clip(record.Detail), ParameterNames: record.ParameterNames,
 	})
+}
+
+// addExecution takes in a request that the gateway refused after its permit.
+func (d *Draft) addExecution(record evidence.Execution) {
+	refusal, known := d.permitted[record.EvaluationID]
+	delete(d.permitted, record.EvaluationID)
+	if !known {
+		refusal.Destination = clip(record.Audience)
+	}
+	if refusal.Reason, refusal.Detail = record.RefusalReason(), clip(record.Detail); refusal.Reason != "" {
+		d.addRefusal(refusal)
+	}
 }
 
 func (d *Draft) addQuery(record evidence.Egress) {

@@ -43,6 +43,8 @@ type Options struct {
 	// Metrics is where the Gateway's verdicts are counted, if anywhere.
 	Metrics *Metrics
 	Logger  *zap.Logger
+	// Closing ends the streams when it is closed, so that a shutdown waits only for other requests.
+	Closing <-chan struct{}
 }
 
 type server struct {
@@ -141,7 +143,7 @@ func (s *server) logCall(c *call) {
 	if c.request.Method == http.MethodGet && c.status < http.StatusBadRequest {
 		level = zap.DebugLevel
 	}
-	// The log is sampled by message, so strangers must not share one with callers.
+	// The log is sampled by message, so unauthenticated requests must not share one with the others.
 	message := "admin request"
 	if c.caller.Name == "" {
 		message = "admin request without a valid token"

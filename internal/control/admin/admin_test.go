@@ -211,7 +211,7 @@ func BenchmarkCountingAVerdict(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				metrics.Hear(permits.Verdict{EvaluationID: "evl_1", Permitted: refusal == nil, Refusal: refusal})
+				metrics.CountVerdict(permits.Verdict{EvaluationID: "evl_1", Permitted: refusal == nil, Refusal: refusal})
 			}
 		})
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"hash/maphash"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,7 +15,7 @@ import (
 )
 
 const (
-	// maxIndexed decisions take 48 MB, and up to twice that while they turn over.
+	// maxIndexed decisions take 64 MB, and up to twice that while they turn over.
 	maxIndexed = 2_000_000
 	// indexIdle is how long an index outlives its last use.
 	indexIdle = 5 * time.Minute
@@ -24,14 +23,17 @@ const (
 	indexWait = 300 * time.Millisecond
 )
 
-// indexedDecision is a decision, small enough for millions to be held and run through.
+// indexedDecision is a decision, small enough for millions to be kept and searched.
 type indexedDecision struct {
 	seq uint64
+	// evaluation is a hash that joins a permit to a later refusal of its request, and is 0 for other records.
+	evaluation uint64
 	// at is in Unix seconds.
 	at uint32
 	// mission and host are hashes, since an agent chooses hosts at will.
 	mission, host uint32
-	// weight is the number of decisions that the record stands for, negative for refusals.
+	// weight is the number of decisions that the record stands for, negative for refusals. It is 0
+	// for a permit whose request was then refused.
 	weight int32
 }
 
@@ -50,8 +52,10 @@ type index struct {
 	mu sync.RWMutex
 	// older runs back in time from the start, and newer forward.
 	older, newer []indexedDecision
-	// Every decision after floor and up to head is held.
+	// Every decision after floor and up to head is in the index.
 	floor, head uint64
+	// refused has the evaluations whose refusal has been read, and whose permit is further back.
+	refused map[uint64]bool
 	// since is the time of the oldest record that has been read.
 	since time.Time
 	// full is set once the limit has been met, and floor can only rise.
@@ -60,7 +64,7 @@ type index struct {
 
 func startIndex(dir string, head uint64, limit int) *index {
 	ctx, end := context.WithCancelCause(context.Background())
-	x := &index{seed: maphash.MakeSeed(), limit: limit, read: make(chan struct{}), ended: ctx, floor: head, head: head, since: time.Now()}
+	x := &index{seed: maphash.MakeSeed(), limit: limit, read: make(chan struct{}), ended: ctx, refused: map[uint64]bool{}, floor: head, head: head, since: time.Now()}
 	x.idle = time.AfterFunc(indexIdle, func() { end(nil) })
 	context.AfterFunc(ctx, x.drop)
 	go func() { end(audit.ReadAfter(ctx, dir, head, audit.Query{Follow: true}, x.addNewer)) }()
@@ -86,15 +90,18 @@ func (x *index) hash(text string) uint32 { return uint32(maphash.String(x.seed, 
 
 // rowOf returns a weight of 0 for a record that is no decision.
 func (x *index) rowOf(e audit.Entry) indexedDecision {
-	if !slices.Contains(decisionTypes, e.Type) {
+	if !isDecision(e) {
 		return indexedDecision{}
 	}
 	view := viewOf(e)
-	row := indexedDecision{e.Seq, uint32(e.Time.Unix()), x.hash(e.MissionID), x.hash(strings.ToLower(view.Host)), 1}
+	row := indexedDecision{e.Seq, 0, uint32(e.Time.Unix()), x.hash(e.MissionID), x.hash(strings.ToLower(view.Host)), 1}
 	if e.Type == typeRepeated {
 		var flood struct{ Count uint64 }
 		_ = json.Unmarshal(e.Line, &flood) // one that cannot be read counts once
 		row.weight = int32(min(max(flood.Count, 1), math.MaxInt32))
+	}
+	if e.Type == evidence.TypeExecution || (e.Type == evidence.TypeDecision && view.Outcome == evidence.Permit) {
+		row.evaluation = maphash.String(x.seed, view.EvaluationID)
 	}
 	if view.Outcome != evidence.Permit {
 		row.weight = -row.weight
@@ -108,6 +115,12 @@ func (x *index) addOlder(e audit.Entry) error {
 	defer x.mu.Unlock()
 	if x.full = x.full || len(x.older)+len(x.newer) >= x.limit; x.full {
 		return errEnough
+	}
+	if e.Type == evidence.TypeExecution && row.weight != 0 {
+		x.refused[row.evaluation] = true
+	} else if row.weight > 0 && x.refused[row.evaluation] {
+		delete(x.refused, row.evaluation)
+		row.weight = 0
 	}
 	if x.floor, x.since = e.Seq-1, e.Time; row.weight != 0 {
 		x.older = append(x.older, row)
@@ -130,6 +143,9 @@ func (x *index) addNewer(e audit.Entry) error {
 	if x.head = e.Seq; row.weight == 0 {
 		return nil
 	}
+	if e.Type == evidence.TypeExecution {
+		x.cancelPermit(row.evaluation)
+	}
 	if len(x.older)+len(x.newer) >= x.limit {
 		var dropped indexedDecision
 		if last := len(x.older) - 1; last >= 0 {
@@ -141,6 +157,29 @@ func (x *index) addNewer(e audit.Entry) error {
 	}
 	x.newer = append(x.newer, row)
 	return nil
+}
+
+// cancelPermit needs mu. A permit that has not been read yet is left to addOlder.
+func (x *index) cancelPermit(evaluation uint64) {
+	for i := range min(len(x.newer)+len(x.older), lookAhead) {
+		if row := x.fromNewest(i); row.evaluation == evaluation && row.weight > 0 {
+			row.weight = 0
+			return
+		}
+	}
+	select {
+	case <-x.read:
+	default:
+		x.refused[evaluation] = true
+	}
+}
+
+// fromNewest needs mu.
+func (x *index) fromNewest(i int) *indexedDecision {
+	if i < len(x.newer) {
+		return &x.newer[len(x.newer)-1-i]
+	}
+	return &x.older[i-len(x.newer)]
 }
 
 // coverage is the stretch of the log that a search of the index saw.
@@ -158,13 +197,8 @@ func (x *index) search(f recordFilter, each func(indexedDecision) bool) coverage
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for i := range len(x.newer) + len(x.older) {
-		var row indexedDecision
-		if i < len(x.newer) {
-			row = x.newer[len(x.newer)-1-i]
-		} else {
-			row = x.older[i-len(x.newer)]
-		}
-		if (anyMission || row.mission == mission) && (anyHost || row.host == host) && (anyOutcome || (row.weight > 0) == permits) && !each(row) {
+		row := *x.fromNewest(i)
+		if row.weight != 0 && (anyMission || row.mission == mission) && (anyHost || row.host == host) && (anyOutcome || (row.weight > 0) == permits) && !each(row) {
 			break
 		}
 	}

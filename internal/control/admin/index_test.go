@@ -33,8 +33,8 @@ func (b *bare) recordMix(random *rand.Rand, count, missions, padding int) {
 }
 
 func (s *server) allPages(t *testing.T, filter recordFilter, limit int) (seqs []uint64) {
-	search := recordSearch{recordFilter: filter, onlyDecisions: true}
-	search.Limit, search.NewestFirst, search.types = limit, true, decisionTypes
+	search := recordSearch{recordFilter: filter}
+	search.Limit, search.NewestFirst, search.decisions = limit, true, true
 	for {
 		page, err := s.findRecords(t.Context(), search)
 		must(t, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -66,8 +67,8 @@ func NewMetrics(version string) *Metrics {
 	return m
 }
 
-// Hear counts a verdict. It does not block.
-func (m *Metrics) Hear(v permits.Verdict) {
+// CountVerdict counts a verdict. It does not block.
+func (m *Metrics) CountVerdict(v permits.Verdict) {
 	counter := &m.requests
 	// Not by Method: an agent can name its own "DNS".
 	if v.EvaluationID == "" {
@@ -76,7 +77,7 @@ func (m *Metrics) Hear(v permits.Verdict) {
 	switch {
 	case v.Refusal == nil:
 		counter.permitted.Inc()
-	case v.Permitted:
+	case !evidence.IsRefusal(v.Permitted, v.Refusal):
 		counter.all.WithLabelValues("failed", string(v.Refusal.Reason)).Inc()
 	default:
 		counter.all.WithLabelValues("refused", string(v.Refusal.Reason)).Inc()

@@ -564,6 +564,7 @@ paths:
       summary: List what was permitted and refused
       description: |
         The records of this gateway's log whose type is `decision`, `refusal`, `egress` or `repeated`.
+        A request that the gateway refused after its permit is listed by its `execution` record, as a `deny`, in place of the permit.
       x-role: viewer
       parameters:
         - $ref: '#/components/parameters/mission'

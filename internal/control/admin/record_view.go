@@ -14,8 +14,8 @@ import (
 )
 
 // decisionTypes are the records of what was let out or refused. "repeated" stands for
-// the part of a flood that was only counted.
-var decisionTypes = []string{evidence.TypeDecision, evidence.TypeRefusal, evidence.TypeEgress, typeRepeated}
+// the part of a flood that was only counted. An execution is among them only if it is a refusal.
+var decisionTypes = []string{evidence.TypeDecision, evidence.TypeRefusal, evidence.TypeEgress, typeRepeated, evidence.TypeExecution}
 
 const typeRepeated = "repeated"
 
@@ -62,7 +62,22 @@ func viewOf(e audit.Entry) recordView {
 	default:
 		v.Host, v.EvaluationID = hostOf(member(e.Line, "audience")), member(e.Line, "evaluation_id")
 	}
+	if reason := refusalAfterPermit(e); reason != "" {
+		v.Outcome, v.Reason = evidence.Deny, reason
+	}
 	return v
+}
+
+// refusalAfterPermit returns the reason, if the record is an execution that the gateway refused.
+func refusalAfterPermit(e audit.Entry) string {
+	if e.Type != evidence.TypeExecution {
+		return ""
+	}
+	return string(evidence.Execution{Outcome: member(e.Line, "outcome"), Error: member(e.Line, "error")}.RefusalReason())
+}
+
+func isDecision(e audit.Entry) bool {
+	return slices.Contains(decisionTypes, e.Type) && (e.Type != evidence.TypeExecution || refusalAfterPermit(e) != "")
 }
 
 func outcomeOf(word string) string {
@@ -92,6 +107,8 @@ func member(line []byte, name string) (value string) {
 type recordFilter struct {
 	types                                        []string
 	mission, outcome, reason, host, evaluationID string
+	// decisions is set on the routes that are limited to those.
+	decisions bool
 }
 
 // readFilter takes the types that a route is limited to, or nil.
@@ -99,15 +116,13 @@ func readFilter(q *query, types []string) recordFilter {
 	f := recordFilter{
 		types: q.list("type", types...), mission: q.text("mission"), outcome: q.oneOf("outcome", evidence.Permit, evidence.Deny),
 		reason: q.text("reason"), host: strings.ToLower(strings.TrimSuffix(q.text("host"), ".")), evaluationID: q.text("evaluation_id"),
-	}
-	if f.types == nil {
-		f.types = types
+		decisions: types != nil,
 	}
 	return f
 }
 
 func (f recordFilter) apply(e audit.Entry) (recordView, bool) {
-	if (f.types != nil && !slices.Contains(f.types, e.Type)) || !fits(f.mission, e.MissionID) {
+	if (f.types != nil && !slices.Contains(f.types, e.Type)) || !fits(f.mission, e.MissionID) || (f.decisions && !isDecision(e)) {
 		return recordView{}, false
 	}
 	v := viewOf(e)

@@ -60,18 +60,22 @@ type recordSearch struct {
 	recordFilter
 	after        uint64
 	since, until time.Time
-	// onlyDecisions is set when every kind of decision is wanted, and nothing else.
-	onlyDecisions bool
 }
+
+// allDecisions reports that every kind of decision is wanted, and nothing else.
+func (r recordSearch) allDecisions() bool { return r.decisions && r.types == nil }
 
 func listRecords(types []string) func(*server, *call) error {
 	return func(s *server, c *call) error {
 		q := &c.query
-		search := recordSearch{q.page(), readFilter(q, types), q.seq("after"), q.instant("since"), q.instant("until"), types != nil && q.text("type") == ""}
+		search := recordSearch{q.page(), readFilter(q, types), q.seq("after"), q.instant("since"), q.instant("until")}
 		if q.err != nil {
 			return q.err
 		}
 		page, err := s.findRecords(c.request.Context(), search)
+		if err == nil && search.allDecisions() {
+			page.Records, err = withoutRefusedPermits(c.request.Context(), s.logDir(), page.Records)
+		}
 		return answer(c, page, err)
 	}
 }
@@ -185,5 +189,5 @@ func (s *server) searchIndex(ctx context.Context, search recordSearch) (page rec
 }
 
 func (r recordSearch) suitsIndex() bool {
-	return r.NewestFirst && r.onlyDecisions && r.mission+r.host+r.outcome != "" && r.reason+r.evaluationID == "" && r.since.IsZero() && r.until.IsZero()
+	return r.NewestFirst && r.allDecisions() && r.mission+r.host+r.outcome != "" && r.reason+r.evaluationID == "" && r.since.IsZero() && r.until.IsZero()
 }

@@ -79,7 +79,7 @@ func streamRecords(types []string) func(*server, *call) error {
 		c.writer.Header().Set("X-Accel-Buffering", "no")
 		c.begin(http.StatusOK, eventStreamMediaType)
 		st := &stream{server: s, call: c, filter: filter, node: s.node(), at: start}
-		if err := st.run(); c.request.Context().Err() == nil && !st.broken {
+		if err := st.run(); err != nil && c.request.Context().Err() == nil && !st.broken {
 			problem, _ := encode(s.problemOf(c, err)) // it is plain data
 			return st.send(fmt.Appendf(nil, "event: problem\ndata: %s\n", problem))
 		}
@@ -163,6 +163,9 @@ func (st *stream) run() error {
 				err = st.sendPlace()
 			}
 		case err = <-failed:
+		case <-st.server.Closing:
+			// Without a problem event, the reader reconnects and goes on from its last id.
+			return nil
 		}
 	}
 	return err

@@ -52,7 +52,7 @@ func New(options Options) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		protect(w.Header())
-		if problem := options.stranger(r); problem != nil {
+		if problem := options.checkOrigin(r); problem != nil {
 			admin.WriteProblem(w, problem)
 			return
 		}

@@ -31,7 +31,7 @@ interface Decision {
   seq: number; time: string; event_type: string; summary: string;
   mission_id?: string; outcome?: string; reason?: string; host?: string; evaluation_id?: string;
   record: {
-    action?: { name: string }; resource?: { id: string }; channel_class?: string; destination?: string; count?: number;
+    action?: { name: string }; resource?: { id: string }; channel_class?: string; destination?: string; audience?: string; count?: number;
     grant?: string; detail?: string; contributing_constraints?: string[]; parameter_names?: string[];
     approval?: { id: string; approver?: string }; credential?: { name: string };
   };

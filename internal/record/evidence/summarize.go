@@ -22,6 +22,9 @@ func Summarize(eventType string, line []byte) string {
 		})
 	case TypeExecution:
 		return summarize(line, func(r Execution) string {
+			if reason := r.RefusalReason(); reason != "" {
+				return fmt.Sprintf("deny %s after its permit, and nothing left: %s: %s", r.Audience, reason, r.Detail)
+			}
 			result := r.ResultSummary
 			return join(fmt.Sprintf("%s %s: status %d, %d bytes sent, %d received", r.Outcome, r.Audience, result.Status, result.BytesSent, result.BytesReceived), r.Error, r.Detail)
 		})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -66,8 +67,7 @@ func (t *tally) add(v permits.Verdict) {
 	if v.Refusal != nil {
 		row.Outcome, row.Reason, row.Detail = "failed", v.Refusal.Reason, v.Refusal.Detail
 	}
-	// The dialer refuses an address only after the request has been permitted.
-	if v.Permitted && row.Reason != mission.ResourcePolicy {
+	if !evidence.IsRefusal(v.Permitted, v.Refusal) {
 		t.permitted++
 	} else {
 		t.refused++

@@ -30,7 +30,7 @@ function row(decision) {
 
 /** @param {Decision} decision */
 function request({ record }) {
-  return [h("b", {}, record.action?.name ?? record.channel_class?.toUpperCase()), " ", h("span", { class: "url" }, record.resource?.id ?? record.destination)];
+  return [h("b", {}, record.action?.name ?? record.channel_class?.toUpperCase()), " ", h("span", { class: "url" }, record.resource?.id ?? record.destination ?? record.audience)];
 }
 
 /** @param {Decision} decision */

@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"context"
@@ -17,7 +17,6 @@ import (
 	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -29,16 +28,16 @@ type declaredMission struct {
 }
 
 // declare creates the config's Missions, before serve is ready and after each reload.
-func (a *app) declare(ctx context.Context, gateway *pep.Gateway, loaded *config.Config, all []declaredMission) error {
+func (s *server) declare(ctx context.Context, loaded *config.Config, all []declaredMission) error {
 	var failures []error
 	listed := map[string]bool{}
 	for _, d := range all {
 		// One entry's conflict must not keep another's narrower file from applying.
-		id, err := a.declareOne(ctx, gateway.Authority(), d)
+		id, err := s.declareOne(ctx, d)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s:%d: the Mission for %s: %w", loaded.Path, d.entry.Entry.Line(), d.Name, err))
-			if !gateway.Ready() {
-				// Each entry would wait for the store in turn, with signals unheard.
+			if !s.gateway.Ready() {
+				// Each entry would wait for the store in turn, and no signal would be handled meanwhile.
 				return errors.Join(append(failures, errors.New("later entries were not tried; start or reload once the store is back"))...)
 			}
 		}
@@ -47,16 +46,16 @@ func (a *app) declare(ctx context.Context, gateway *pep.Gateway, loaded *config.
 	if failures != nil || loaded.Path == "" {
 		return errors.Join(failures...)
 	}
-	return a.warnOfUnlisted(ctx, gateway.Authority(), configApprover(loaded), listed)
+	return s.warnOfUnlisted(ctx, configApprover(loaded), listed)
 }
 
-func (a *app) warnOfUnlisted(ctx context.Context, authority *permits.Authority, approver string, listed map[string]bool) error {
+func (s *server) warnOfUnlisted(ctx context.Context, approver string, listed map[string]bool) error {
 	query := permits.MissionQuery{Page: permits.Page{Limit: permits.MaxPage}, States: []mission.State{mission.Active, mission.Suspended}, Root: new(true)}
 	for {
-		roots, next, err := authority.FindMissions(ctx, query)
+		roots, next, err := s.gateway.Authority().FindMissions(ctx, query)
 		for _, root := range roots {
 			if root.Approver == approver && !listed[root.ID] {
-				a.local.Logger.Warn("a Mission is no longer in the config, and goes on until it expires; end it with `egress-pep mission revoke`", zap.String("mission", root.ID))
+				s.logger.Warn("a Mission is no longer in the config, and goes on until it expires; end it with `egress-pep mission revoke`", zap.String("mission", root.ID))
 			}
 		}
 		if query.After = next; err != nil || next == "" {
@@ -65,12 +64,12 @@ func (a *app) warnOfUnlisted(ctx context.Context, authority *permits.Authority, 
 	}
 }
 
-func (a *app) declareOne(ctx context.Context, authority *permits.Authority, d declaredMission) (id string, err error) {
-	created, err := authority.Declare(ctx, d.Declaration)
+func (s *server) declareOne(ctx context.Context, d declaredMission) (id string, err error) {
+	created, err := s.gateway.Authority().Declare(ctx, d.Declaration)
 	if err != nil {
 		return "", err
 	}
-	logger := a.local.Logger.With(zap.String("mission", created.ID), zap.String("file", d.FileName), zap.String("state", string(created.State)))
+	logger := s.logger.With(zap.String("mission", created.ID), zap.String("file", d.FileName), zap.String("state", string(created.State)))
 	if created.State.Ended() {
 		logger.Warn("a Mission of the config has ended; to approve it again, raise its entry's generation")
 		return created.ID, nil

@@ -10,9 +10,9 @@ import (
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 )
 
-// stranger refuses what a page of another site could make a browser send. Such a page
+// checkOrigin refuses what a page of another site could make a browser send. Such a page
 // has no token, so this is the second line of defence.
-func (o *Options) stranger(r *http.Request) *admin.Problem {
+func (o *Options) checkOrigin(r *http.Request) *admin.Problem {
 	if name := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), ".")); !o.answersTo(name) {
 		return admin.NewProblem(http.StatusMisdirectedRequest, "foreign_host",
 			"this listener does not go by the name %s; use its address, or add the name to admin.hosts", safetext.Quote(name))

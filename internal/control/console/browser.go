@@ -1,4 +1,4 @@
-package main
+package console
 
 import (
 	"cmp"
@@ -14,14 +14,14 @@ import (
 
 // openBrowser hands over the link in a private file, since every user of the machine can
 // read a command line. The state directory is hidden from sandboxes too.
-func (a *app) openBrowser(stateDir, link string) (cleanUp func()) {
+func openBrowser(stateDir, link string, notef func(string, ...any)) (cleanUp func()) {
 	opener := browserOpener()
 	if opener == nil {
 		return func() {}
 	}
 	page, err := os.CreateTemp(stateDir, "console-*.html")
 	if err != nil {
-		a.notef("cannot start a browser (%s), so open the link yourself", err)
+		notef("cannot start a browser (%s), so open the link yourself", err)
 		return func() {}
 	}
 	_, err = fmt.Fprintf(page, `<!doctype html><title>egress-pep</title><meta http-equiv="refresh" content="0;url=%s"><a href="%[1]s">Open the console</a>`, html.EscapeString(link))
@@ -32,11 +32,11 @@ func (a *app) openBrowser(stateDir, link string) (cleanUp func()) {
 		err = browser.Start()
 	}
 	if err != nil {
-		a.notef("cannot start a browser (%s), so open the link yourself", err)
+		notef("cannot start a browser (%s), so open the link yourself", err)
 	} else {
 		go func() { _ = browser.Wait() }() // whatever became of it, the link has been printed
 	}
-	return func() { _ = os.Remove(page.Name()) } // its link is dead by now
+	return func() { _ = os.Remove(page.Name()) } // its link no longer works
 }
 
 // browserOpener returns nil where there is no screen, as over ssh.
