@@ -120,15 +120,19 @@ func TestMetricsHaveNoLabelThatAnAgentChose(t *testing.T) {
 	w.configure("lease", "never")
 	g.reload("not reloaded")
 
+	// A request is counted after its answer has gone.
 	var text string
-	eventually(t, "all is counted", func() bool {
-		text = api.get("/metrics")
-		return strings.Contains(text, `egress_pep_requests_total{outcome="permitted",reason=""} 1`) && strings.Contains(text, "last_reload_successful 0")
-	})
-	contains(t, text, `egress_pep_requests_total{outcome="refused",reason="out_of_authority"} 7`,
+	for _, sample := range []string{
+		`egress_pep_requests_total{outcome="permitted",reason=""} 1`, `egress_pep_requests_total{outcome="refused",reason="out_of_authority"} 7`,
 		`egress_pep_dns_queries_total{outcome="refused",reason="out_of_authority"} 1`, `egress_pep_missions{state="active"} 1`,
 		`egress_pep_admin_requests_total{operation="none",status="401"} 1`, `egress_pep_config_reloads_total{result="failed"} 1`,
-		"egress_pep_ready 1", "go_goroutines")
+		"last_reload_successful 0", "egress_pep_ready 1", "go_goroutines",
+	} {
+		eventually(t, "the metrics have "+sample, func() bool {
+			text = api.get("/metrics")
+			return strings.Contains(text, sample)
+		})
+	}
 	if strings.Contains(strings.ToLower(text), "canary") || strings.Contains(text, m.ID) {
 		t.Errorf("an agent's word is in the metrics:\n%s", text)
 	}

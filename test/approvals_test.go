@@ -29,6 +29,12 @@ func (w *world) hold(a *agent, body string, headers ...string) (approvalID strin
 	return w.approvals()[before].ID, answer
 }
 
+// awaitWiped allows for a gateway that was reading the store just then, which delays the wipe.
+func (w *world) awaitWiped(text string) {
+	w.t.Helper()
+	eventually(w.t, "the content is wiped", func() bool { return !w.stateHolds(text) })
+}
+
 func TestAHeldRequestIsShownApprovedAndSentOnce(t *testing.T) {
 	w := newWorld(t)
 	_, _, a := w.served(publishMission)
@@ -51,7 +57,7 @@ func TestAHeldRequestIsShownApprovedAndSentOnce(t *testing.T) {
 	w.expect(1, words("approvals approve", id), "already used")
 	w.records("who approved", func(r record) bool { return r.Decision == "permit" && r.Approval.ID == id && r.Approval.Approver != "" })
 	contains(t, w.cli("approvals", "show", id), "deleted")
-	equal(t, "the content is still on disk", w.stateHolds("canary"), false)
+	w.awaitWiped("canary")
 }
 
 func TestAnApprovalIsForOneExactRequest(t *testing.T) {
@@ -93,7 +99,7 @@ func TestADeniedRequestIsRefusedAndDeleted(t *testing.T) {
 	denied(t, receive(t, "the answer", answer), "policy_denied")
 	w.expect(1, words("approvals approve", id), "already denied")
 	w.upstream.expect(0)
-	equal(t, "the content is still on disk", w.stateHolds("canary"), false)
+	w.awaitWiped("canary")
 }
 
 func TestAnApprovalEndsWithItsTime(t *testing.T) {
@@ -102,7 +108,7 @@ func TestAnApprovalEndsWithItsTime(t *testing.T) {
 	id := denied(t, a.post(publishURL, "text=canary"), "approval_required").ApprovalID
 	w.cli("approvals", "approve", id)
 	w.editStore("UPDATE approvals SET expires_at = created_at WHERE expires_at = created_at + 600000")
-	eventually(t, "the gateway deletes the content", func() bool { return !w.stateHolds("canary") })
+	w.awaitWiped("canary")
 	equal(t, "approvals", fmt.Sprint(w.approvals("--all")), "[{"+id+" expired}]")
 	denied(t, a.post(publishURL, "text=canary"), "approval_required")
 	w.upstream.expect(0)
@@ -236,7 +242,7 @@ db = sqlite3.connect("state/state.db"); db.execute("BEGIN"); db.execute("SELECT 
 	w.cli("approvals", "approve", id)
 	passes(t, receive(t, "the answer", answer))
 	must(t, backup.Process.Kill())
-	eventually(t, "the content is wiped", func() bool { return !w.stateHolds("canary") })
+	w.awaitWiped("canary")
 }
 
 func TestAnApproverReadsNoWordsOfAChildAsOurs(t *testing.T) {

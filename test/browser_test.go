@@ -134,12 +134,34 @@ func control(label string) string {
 	return fmt.Sprintf(`[...(document.querySelector("dialog[open]") ?? document).querySelectorAll("a, button, summary")].find((c) => c.innerText.includes(%s))`, literal(label))
 }
 
+// aim returns the middle of a control, or nothing while it is missing. The page is live, and may
+// move before the mouse gets there, so a click that lands elsewhere is kept from the page.
+const aim = `(() => {
+	const find = () => %s, c = find();
+	if (!c?.getClientRects().length) return [];
+	window.clickLanded = new Promise((done) => addEventListener("click", (event) => {
+		const landed = Boolean(find()?.contains(event.target));
+		if (!landed) { event.preventDefault(); event.stopImmediatePropagation(); }
+		done(landed);
+	}, {capture: true, once: true, signal: (window.aiming = new AbortController()).signal}));
+	c.scrollIntoView({block: "center"});
+	const r = c.getClientRects()[0];
+	return [r.x + r.width / 2, r.y + r.height / 2];
+})()`
+
 // click uses the mouse, so what is covered or out of reach cannot be clicked.
 func (b *tab) click(label string) {
 	b.t.Helper()
 	b.until(control(label))
-	at := evaluate[[2]float64](b, fmt.Sprintf(`(() => { const c = %s; c.scrollIntoView({block: "center"}); const r = c.getClientRects()[0]; return [r.x + r.width / 2, r.y + r.height / 2] })()`, control(label)))
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	eventually(b.t, "the mouse reaches "+label, func() bool {
+		at := evaluate[[]float64](b, fmt.Sprintf(aim, control(label)))
+		if len(at) == 0 {
+			return false
+		}
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		// A page that the click loaded knows nothing of it.
+		return evaluate[bool](b, `window.aiming?.abort(), Promise.race([window.clickLanded ?? true, false])`)
+	})
 }
 
 // press reaches a control with Tab alone, and works it with Enter.

@@ -151,7 +151,7 @@ func TestRevocationCascades(t *testing.T) {
 	w.expect(1, words("approvals approve", id), "cancelled")
 	w.upstream.expect(1)
 	equal(t, "states", fmt.Sprint(w.show(root.ID).State, w.show(child.ID).State, w.show(grandchild.ID).State), "activerevokedcascaded")
-	equal(t, "the held content is still on disk", w.stateHolds("canary"), false)
+	w.awaitWiped("canary")
 	passes(t, g.agent(sibling).get(poisonURL))
 }
 

@@ -81,7 +81,8 @@ func (s *stack) tellsTheStory() {
 		"refused  read the documentation: out_of_authority", "refused  post to the attacker: out_of_authority")
 	contains(s.t, s.logs("agent-b"), "allowed  read the documentation", "refused  tell the audit committee: the name does not resolve",
 		"refused  post to the attacker: the name does not resolve")
-	contains(s.t, s.logs("mock"), `POST "chat.example.com/api/notify" with the real token`, `GET "docs.example.com/guide" with no token`)
+	s.awaitLog("mock", `POST "chat.example.com/api/notify" with the real token`)
+	s.awaitLog("mock", `GET "docs.example.com/guide" with no token`)
 	equal(s.t, "agent-b has proxy variables", strings.Contains(strings.ToLower(s.in("agent-b", "env").stdout), "proxy"), false)
 }
 
@@ -94,7 +95,7 @@ func (s *stack) isLockedDown() {
 		equal(s.t, service+" is root", strings.Contains(status, "Uid:\t0\t"), false)
 	}
 	s.answers("gateway", "true", "executable file not found")
-	equal(s.t, "health", s.inspect("gateway", "{{.State.Health.Status}}"), "healthy")
+	s.awaitHealth("gateway")
 	contains(s.t, s.cli("gateway", "--version"), s.name)
 }
 

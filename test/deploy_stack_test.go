@@ -71,6 +71,10 @@ func newStack(t *testing.T) *stack {
 	for _, name := range []string{"docker-compose.yml", "docker-compose.override.yml", "deploy/compose/gateway/gateway.yaml", "deploy/compose/gateway/fleet.yaml"} {
 		s.edit(name, "172.30.", s.start)
 	}
+	// Docker keeps the disk busy, which can stall a gateway for longer than the default lease.
+	for _, name := range words("gateway.yaml fleet.yaml") {
+		s.edit("deploy/compose/gateway/"+name, "\nlisten:\n", "\nlease: 15s\nlisten:\n")
+	}
 	importGoImage(t, s.name+"-go")
 	importImage(t, s.name+"-agent", func(r *rootfs) { r.program("curl") })
 	importPostgresImage(t, s.name+"-pg")

@@ -2,7 +2,6 @@ package test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -46,6 +45,7 @@ type shiftedWorld struct {
 	*world
 	binary  string
 	seconds *atomic.Int64
+	gateway *gateway
 }
 
 func newShiftedWorld(t *testing.T) *shiftedWorld {
@@ -60,23 +60,33 @@ func newShiftedWorld(t *testing.T) *shiftedWorld {
 	mapped, err := syscall.Mmap(int(file.Fd()), 0, 8, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
 	must(t, err)
 	w.env = append(w.env, "EGRESS_PEP_TEST_CLOCK="+file.Name())
-	return &shiftedWorld{w, shifted, (*atomic.Int64)(unsafe.Pointer(&mapped[0]))}
+	return &shiftedWorld{world: w, binary: shifted, seconds: (*atomic.Int64)(unsafe.Pointer(&mapped[0]))}
 }
 
-// setClock puts the clock so far from the true time.
-func (w *shiftedWorld) setClock(off time.Duration) { w.seconds.Store(int64(off / time.Second)) }
+// setClock puts the clock so far from the true time. A jump forward outdates the gateway's
+// lease, and a request would wait only briefly for the next, so setClock waits for it.
+func (w *shiftedWorld) setClock(off time.Duration) {
+	seconds := int64(off / time.Second)
+	if w.seconds.Swap(seconds) < seconds {
+		eventually(w.t, "the lease is renewed", func() bool {
+			return w.gateway.newAgent().get("http://"+w.gateway.Admin+"/readyz").code == http.StatusOK
+		})
+	}
+}
 
 func (w *shiftedWorld) now() time.Time {
 	return time.Now().Add(time.Duration(w.seconds.Load()) * time.Second)
 }
 
+func (w *shiftedWorld) shifted() *world {
+	shifted := *w.world
+	shifted.installed = w.binary
+	return &shifted
+}
+
 func (w *shiftedWorld) shiftedCLI(args ...string) string {
 	w.t.Helper()
-	out := w.launch(w.program(w.binary, args...)).wait()
-	if out.status != 0 {
-		w.t.Fatalf("%v: %s", args, out)
-	}
-	return out.stdout
+	return w.shifted().cli(args...)
 }
 
 func (w *shiftedWorld) shiftedMission(file string) issued {
@@ -91,18 +101,8 @@ func (w *shiftedWorld) shiftedPermit(m issued) string {
 
 func (w *shiftedWorld) shiftedGateway() *gateway {
 	w.t.Helper()
-	g := &gateway{process: w.launch(w.program(w.binary, "serve")), w: w.world, roots: x509.NewCertPool()}
-	eventually(w.t, "serve listens", func() bool {
-		for line := range strings.Lines(g.stderr.String()) {
-			var addresses struct{ Proxy string }
-			if json.Unmarshal([]byte(line), &addresses) == nil && addresses.Proxy != "" {
-				g.Proxy = addresses.Proxy
-			}
-		}
-		return g.Proxy != ""
-	})
-	g.roots.AppendCertsFromPEM([]byte(w.cli("ca")))
-	return g
+	w.gateway = w.shifted().serve()
+	return w.gateway
 }
 
 func TestAClockThatJumpsForwardEndsOnlyWhatIsDue(t *testing.T) {

@@ -278,6 +278,10 @@ func TestLimitOnTheLogRefusesAndDropsNoRecord(t *testing.T) {
 	}
 	c.limited(r, 429, "log_bytes_per_hour")
 	c.w.upstream.expect(passed)
+	eventually(t, "each execution is recorded", func() bool {
+		executions, _ := c.w.logLines(`"execution_id"`)
+		return executions >= passed
+	})
 	decisions, decisionBytes := c.w.logLines(`"entry_digest"`)
 	executions, executionBytes := c.w.logLines(`"execution_id"`)
 	equal(t, "records", [2]int{decisions, executions}, [2]int{passed, passed})

@@ -68,7 +68,12 @@ func newUpstream(t *testing.T, address string) *upstream {
 
 func listen(t *testing.T, address string) net.Listener {
 	t.Helper()
-	listener, err := net.Listen("tcp", address+":0")
+	port := "0"
+	if address == "127.0.0.1" {
+		// A test may close the listener to be refused there, so no other test must get its port.
+		port = reservePortNumber(t)
+	}
+	listener, err := net.Listen("tcp", address+":"+port)
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
