@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/parser"
@@ -35,6 +36,7 @@ var (
 	errImage   = errors.New("has an image, or text that could be read as one, whose URL would be fetched from any host; make it a link, or put it in a fenced code block")
 	errHTML    = errors.New("has HTML that could fetch a URL from any host; remove it, or put it in a fenced code block")
 	errDiagram = errors.New("has a Mermaid diagram that could fetch a URL from any host; leave out its URLs, images, escapes and settings")
+	errCoding  = errors.New("is not UTF-8, so it cannot be checked for images; send it as UTF-8")
 
 	// markup is in all text that could fetch anything.
 	markup  = lazy.Regexp("!\\[|<[A-Za-z]|```|~~~")
@@ -48,6 +50,10 @@ var (
 func CheckNoImages(body string) error {
 	if !markup().MatchString(body) {
 		return nil
+	}
+	// Parsers differ on such bytes. GitHub's does not open a code block on a line that has one.
+	if !utf8.ValidString(body) {
+		return errCoding
 	}
 	if len(body) > maxBytes || strings.Count(body, "[")+strings.Count(body, "<") > maxBrackets || strings.Count(body, "\n") > maxLines || tooDeep().MatchString(body) {
 		return fmt.Errorf("is too large to check for images: it may have %d bytes, %d lines, %d of [ and <, and 50 levels of lists and quotes", maxBytes, maxLines, maxBrackets)

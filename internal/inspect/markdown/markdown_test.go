@@ -63,6 +63,7 @@ var fetching = map[error][]string{
 		"<svg><use href=//bad.test /></svg>", "<textarea><embed src=//bad.test></textarea>", "<object data=//bad.test>",
 		"<pre lang=mermaid>graph</pre>",
 	},
+	errCoding: {"´´´\xechtml\n<img src=//bad.test>\n"},
 	errDiagram: {
 		"´´´mermaid\nflowchart\nA@{ img: \"https://bad.test\" }\n´´´",
 		"´´´Mermaid x\ngraph\nA[\"<img src='http:bad.test'>\"]\n´´´",
