@@ -11,13 +11,13 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/subst"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 var (
 	inputNames   = []string{"home", "user_dir", "project", "dir", "base_url", "prompt"}
 	variableName = lazy.Regexp(`^[A-Z_][A-Z0-9_]*$`)
-	reference    = lazy.Regexp(`\$\{[^}]*\}`)
 )
 
 // inputs are the values of inputNames for one start. They are put into single values
@@ -25,14 +25,16 @@ var (
 type inputs map[string]string
 
 // expand replaces ${input}, ${VARIABLE} and ${VARIABLE:-default}.
-func (in inputs) expand(template string) string {
-	return reference().ReplaceAllStringFunc(template, func(found string) string {
-		name, fallback := splitReference(found)
+func (in inputs) expand(text string) string {
+	template, _ := subst.Parse(text) // parseTemplate has accepted it
+	filled, _ := template.Fill(func(reference string) subst.Text {
+		name, fallback, _ := strings.Cut(reference, ":-")
 		if variableName().MatchString(name) {
-			return cmp.Or(os.Getenv(name), fallback)
+			return subst.Text{{Text: cmp.Or(os.Getenv(name), fallback)}}
 		}
-		return in[name]
-	})
+		return subst.Text{{Text: in[name]}}
+	}).In(subst.Plain) // which takes any text
+	return filled
 }
 
 // path is expand for a path of the user's, which may start with "~/".
@@ -44,20 +46,16 @@ func (in inputs) path(template string) string {
 	return path
 }
 
-func splitReference(found string) (name, fallback string) {
-	name, fallback, _ = strings.Cut(found[len("${"):len(found)-len("}")], ":-")
-	return name, fallback
-}
-
 var readTemplate = yamlfile.Parsed(parseTemplate)
 
 func parseTemplate(text string) (string, error) {
-	for _, found := range reference().FindAllString(text, -1) {
-		if name, _ := splitReference(found); !variableName().MatchString(name) && !slices.Contains(inputNames, name) {
+	template, err := subst.Parse(text)
+	for _, part := range template {
+		if name, _, _ := strings.Cut(part.Name, ":-"); part.Name != "" && !variableName().MatchString(name) && !slices.Contains(inputNames, name) {
 			return "", fmt.Errorf("there is no input %s; %s", safetext.Quote(name), yamlfile.Suggest(name, inputNames))
 		}
 	}
-	return text, nil
+	return text, err
 }
 
 func parseVariableName(text string) (string, error) {
