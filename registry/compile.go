@@ -17,26 +17,34 @@ import (
 
 const (
 	maxUses = 100
-	// These bound the work for a whole file, which an agent may have written.
+	// maxOperations bounds the work for a whole file, which an agent may have written.
 	maxOperations = 1000
-	maxRendered   = 2 * yamlfile.MaxCompiledBytes
+	// nodeBytes is the least that YAML writes around a value.
+	nodeBytes = 2
 )
 
 // effort is what a file's profile entries have cost so far.
-type effort struct{ operations, rendered int }
+type effort struct{ operations, bytes int }
 
-func (e *effort) charge(op *operation, rendered string, at yamlfile.Node) error {
+func (e *effort) charge(op *operation, grants []*yaml.Node, at yamlfile.Node) error {
 	// Those that come unasked are left out, so that a profile can gain one and a file still loads.
-	if e.rendered += len(rendered); op.withAny == nil {
+	if e.bytes += sizeOf(grants); op.withAny == nil {
 		e.operations++
 	}
 	switch {
 	case e.operations > maxOperations:
 		return at.Fail("the profile entries allow more than 1,000 operations in all", "list fewer")
-	case e.rendered > maxRendered:
+	case e.bytes > yamlfile.MaxCompiledBytes:
 		return tooManyGrants(at)
 	}
 	return nil
+}
+
+func sizeOf(nodes []*yaml.Node) (size int) {
+	for _, node := range nodes {
+		size += nodeBytes + len(node.Value) + sizeOf(node.Content)
+	}
+	return size
 }
 
 func tooManyGrants(at yamlfile.Node) error {
@@ -109,38 +117,26 @@ func (u *use) compile(matrix *Matrix, spent *effort, repeated []storedEntry) (*y
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	var earlier mission.Legs
 	for _, allowed := range u.allowed {
-		u.values["operation"] = allowed.name
-		// Version 1 lets a profile give an input this name, so the input wins.
-		if u.inputs["params_ruled"] == nil {
-			u.values["params_ruled"] = allowed.params != nil && allowed.params.IsMapping()
-		}
-		legs, err := u.legs(allowed, matrix)
+		x, err := allowed.body.expand(u, allowed)
 		if err != nil {
 			return nil, err
 		}
+		legs := allowed.legsIn(matrix, x.tool)
 		if earlier |= legs; allowed.inheritsLegs {
 			legs = earlier
 		}
-		shared, err := u.sharedKeys(allowed, legs)
-		if err != nil {
-			return nil, err
+		if inherited := u.inherited(allowed, repeated); inherited != nil {
+			x.grants = x.grants.With(inherited)
 		}
-		rendered, err := u.inheritOrRender(allowed, repeated)
-		if err == nil {
-			err = spent.charge(allowed.operation, rendered, u.at)
+		shared, start := u.sharedKeys(allowed, x.description, legs), len(list.Content)
+		for _, own := range itemsOf(x.grants) {
+			grant, err := allowed.grant(own, shared)
+			if err != nil {
+				return nil, err
+			}
+			list.Content = append(list.Content, grant)
 		}
-		if err != nil {
-			return nil, err
-		}
-		grants, err := yamlfile.Parse(u.file+", operation "+allowed.operation.name, []byte(rendered))
-		if err == nil && !grants.IsNull() {
-			err = grants.Each(func(n yamlfile.Node) error {
-				grant, err := allowed.grant(n, shared)
-				list.Content = append(list.Content, grant)
-				return err
-			})
-		}
-		if err != nil {
+		if err := spent.charge(allowed.operation, list.Content[start:], u.at); err != nil {
 			return nil, err
 		}
 	}
@@ -178,25 +174,23 @@ func (u *use) passMembers(grants []*yaml.Node) error {
 	return nil
 }
 
-// legs returns those that the Mission states for an operation, or else the matrix or the profile.
-func (u *use) legs(allowed allowance, matrix *Matrix) (legs mission.Legs, err error) {
-	listed := allowed.legs
-	tool, err := u.render(allowed.legsOf)
-	if allowed.statedLegs != nil {
-		listed = allowed.statedLegs
+// legsIn returns those that the Mission states for an operation, or else the matrix or the profile.
+func (a allowance) legsIn(matrix *Matrix, tool string) (legs mission.Legs) {
+	listed := a.legs
+	if a.statedLegs != nil {
+		listed = a.statedLegs
 	} else if tool != "" {
-		return matrix.Lookup(tool).Legs, err
+		return matrix.Lookup(tool).Legs
 	}
 	for _, leg := range listed {
 		legs |= leg
 	}
-	return legs, err
+	return legs
 }
 
 // sharedKeys returns what every grant of an operation has.
-func (u *use) sharedKeys(allowed allowance, legs mission.Legs) (map[string]*yaml.Node, error) {
-	description, err := u.render(allowed.description)
-	if allowed.paramsUnder != "" && (allowed.params == nil || !allowed.params.IsMapping()) {
+func (u *use) sharedKeys(allowed allowance, description string, legs mission.Legs) map[string]*yaml.Node {
+	if allowed.paramsUnder != "" && !allowed.hasParams() {
 		description += ", with any arguments"
 	}
 	keys := map[string]*yaml.Node{
@@ -209,12 +203,12 @@ func (u *use) sharedKeys(allowed allowance, legs mission.Legs) (map[string]*yaml
 		keys["legs"].Content = append(keys["legs"].Content, yamlfile.Quoted(name))
 	}
 	maps.Copy(keys, allowed.options)
-	return keys, err
+	return keys
 }
 
-// grant joins a template's grant to its operation's keys, which win, bar the credential.
-func (a allowance) grant(template yamlfile.Node, shared map[string]*yaml.Node) (*yaml.Node, error) {
-	keys, err := detachEntries(template, "")
+// grant joins a profile's grant to its operation's keys, which win, bar the credential.
+func (a allowance) grant(written yamlfile.Node, shared map[string]*yaml.Node) (*yaml.Node, error) {
+	keys, err := detachEntries(written, "")
 	if err != nil {
 		return nil, err
 	}
@@ -223,12 +217,12 @@ func (a allowance) grant(template yamlfile.Node, shared map[string]*yaml.Node) (
 	if keys["credential"] = credential; credential.Value == "" {
 		delete(keys, "credential")
 	}
-	if own, ruled := template.Field("params"); ruled && own.IsMapping() && a.paramsUnder != "" {
+	if own, ruled := written.Field("params"); ruled && own.IsMapping() && a.paramsUnder != "" {
 		rules, err := a.missionRules()
 		if err != nil {
 			return nil, err
 		}
-		// The template's own rules bind the envelope, and the Mission's what is inside it.
+		// The profile's own rules bind the envelope, and the Mission's what is inside it.
 		envelope, err := detachEntries(own, "")
 		if err != nil {
 			return nil, err

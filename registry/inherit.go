@@ -56,8 +56,8 @@ func (u *use) repeated(parent []storedEntry) (same []storedEntry) {
 	return same
 }
 
-// inheritOrRender returns an operation's grants, to which its shared keys are yet to be added.
-func (u *use) inheritOrRender(allowed allowance, repeated []storedEntry) (string, error) {
+// inherited returns the list of grants that the parent has for an operation, or nil if the profile's own apply.
+func (u *use) inherited(allowed allowance, repeated []storedEntry) *yaml.Node {
 	unasked := false
 	for _, entry := range repeated {
 		var list []*yaml.Node
@@ -67,16 +67,15 @@ func (u *use) inheritOrRender(allowed allowance, repeated []storedEntry) (string
 			}
 		}
 		if list != nil {
-			text, err := yaml.Marshal(list)
-			return string(text), err
+			return &yaml.Node{Kind: yaml.SequenceNode, Content: list}
 		}
 		unasked = unasked || allowed.withAny != nil || (!has(entry.at, "allow") && !has(u.at, "allow"))
 	}
 	if unasked {
 		// The profile has added the operation since.
-		return "", nil
+		return &yaml.Node{Kind: yaml.SequenceNode}
 	}
-	return u.render(allowed.grants)
+	return nil
 }
 
 // inherit copies a parent's grant, with the child's own credential, packages and tools, and without the parent's rules for those.

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"iter"
@@ -22,7 +23,14 @@ import (
 )
 
 // Profiles are the services that a Mission can name. The zero value has none.
-type Profiles struct{ byName map[string]*profile }
+type Profiles struct{ byName map[string]source }
+
+// source is a profile's file, which may not have been read whole yet.
+type source struct {
+	file        string
+	credentials []byte
+	profile     func() (*profile, error)
+}
 
 // profile is one file, as docs/writing-profiles.md describes it.
 type profile struct {
@@ -32,28 +40,47 @@ type profile struct {
 	credentials  []byte
 	credential   string
 	defaultAllow []string
-	define       string
 	operations   []*operation
 }
 
 type input struct {
+	at             yamlfile.Node
 	description    string
 	required, list bool
 	defaults       []string
 	matches        string
 	lockfile       string
+	// typeName is a key of inputTypes. In version 1 it is always text.
+	typeName string
 }
 
+func (in *input) isList() bool { return in.list || in.lockfile != "" }
+
 type operation struct {
-	name, description string
-	effect            string
-	legs              []mission.Legs
-	legsOf            string
-	inheritsLegs      bool
-	named             bool
-	needs, withAny    []string
-	paramsUnder       string
-	grants            string
+	name           string
+	effect         string
+	legs           []mission.Legs
+	inheritsLegs   bool
+	named          bool
+	needs, withAny []string
+	paramsUnder    string
+	body           body
+}
+
+// body is the part of an operation that depends on the inputs. Each version of the format has its own.
+type body interface {
+	expand(u *use, allowed allowance) (expansion, error)
+	// outline returns the description for a use whose values only stand for inputs.
+	outline(u *use, op *operation) string
+}
+
+// expansion is a body with the inputs filled in.
+type expansion struct {
+	description string
+	// tool is the row of the capability matrix that has the operation's legs, if any.
+	tool string
+	// grants are yet to get the keys that they share.
+	grants yamlfile.Node
 }
 
 // anyOperation serves the names that a profile does not list.
@@ -69,14 +96,41 @@ func LoadProfiles(dir string) (*Profiles, error) {
 	return p, p.readDir(os.DirFS(dir), dir)
 }
 
-var bundledProfiles = sync.OnceValues(func() (*Profiles, error) {
-	p := &Profiles{byName: map[string]*profile{}}
-	files, err := fs.Sub(configs.Files(), "profiles")
-	if err == nil {
-		err = p.readDir(files, "bundled")
+var bundledProfiles = sync.OnceValues(readBundled)
+
+// readBundled leaves each profile unread until it is used, since every start of the program
+// loads them and few are needed. Only their credentials are read at once.
+func readBundled() (*Profiles, error) {
+	p := &Profiles{byName: map[string]source{}}
+	names, err := fs.Glob(configs.Files(), "profiles/*.yaml")
+	for _, name := range names {
+		data, err := fs.ReadFile(configs.Files(), name)
+		if err != nil {
+			return nil, err
+		}
+		file := filepath.Join("bundled", path.Base(name))
+		// A bundled profile has its credentials before its first empty line.
+		head, _, _ := bytes.Cut(data, []byte("\n\n"))
+		root, err := yamlfile.Parse(file, head)
+		if err != nil {
+			return nil, err
+		}
+		s := source{file: file, profile: sync.OnceValues(func() (*profile, error) {
+			root, err := yamlfile.Parse(file, data)
+			if err != nil {
+				return nil, err
+			}
+			return readProfile(file, root)
+		})}
+		if credentials, present := root.Field("credentials"); present {
+			if s.credentials, err = readCredentials(credentials); err != nil {
+				return nil, err
+			}
+		}
+		p.byName[profileName(file)] = s
 	}
 	return p, err
-})
+}
 
 func (p *Profiles) readDir(dir fs.FS, label string) error {
 	entries, err := fs.ReadDir(dir, ".")
@@ -84,40 +138,62 @@ func (p *Profiles) readDir(dir fs.FS, label string) error {
 		return &yamlfile.Error{File: label, Problem: "cannot read the profiles: " + err.Error(), Remedy: "name a readable directory"}
 	}
 	for _, entry := range entries {
-		extension := path.Ext(entry.Name())
-		if extension != ".yaml" && extension != ".yml" {
+		if extension := path.Ext(entry.Name()); extension != ".yaml" && extension != ".yml" {
 			continue
 		}
-		loaded := &profile{name: strings.ToLower(strings.TrimSuffix(entry.Name(), extension)), file: filepath.Join(label, entry.Name()), inputs: map[string]*input{}}
-		root, err := parseFile(dir, entry.Name(), loaded.file)
-		if err == nil {
-			err = loaded.read(root)
-		}
+		file := filepath.Join(label, entry.Name())
+		root, err := parseFile(dir, entry.Name(), file)
 		if err != nil {
 			return err
 		}
-		p.byName[loaded.name] = loaded
+		loaded, err := readProfile(file, root)
+		if err != nil {
+			return err
+		}
+		p.byName[loaded.name] = source{file, loaded.credentials, func() (*profile, error) { return loaded, nil }}
 	}
 	return nil
 }
 
-func (p *profile) read(root yamlfile.Node) error {
+func profileName(file string) string {
+	return strings.ToLower(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)))
+}
+
+func readProfile(file string, root yamlfile.Node) (*profile, error) {
+	p := &profile{name: profileName(file), file: file, inputs: map[string]*input{}}
+	read := p.readVersion1
+	if version, stated := root.Field("version"); stated {
+		if err := yamlfile.Version(2)(version); err != nil {
+			return nil, err
+		}
+		if textAt(version) == "2" {
+			read = p.readVersion2
+		}
+	}
+	err := read(root)
+	if err == nil && len(p.operations) == 0 {
+		err = root.Fail("the profile has no operations", "add one under operations")
+	}
+	return p, err
+}
+
+// fields returns the keys that both versions have. Each version adds its own to an input and to an operation.
+func (p *profile) fields(ofInput func(*input) yamlfile.Fields, ofOperation func(*operation) yamlfile.Fields) yamlfile.Fields {
 	text := yamlfile.Node.Text
-	err := root.Decode(yamlfile.Fields{
-		"version":       yamlfile.Version(1),
+	return yamlfile.Fields{
+		"version":       readElsewhere,
 		"description":   yamlfile.Into(&p.description, text),
-		"with":          eachEntry(p.readInput),
-		"credentials":   yamlfile.Into(&p.credentials, func(n yamlfile.Node) ([]byte, error) { return yaml.Marshal(n.Detached()) }),
+		"with":          eachEntry(func(name string, n yamlfile.Node) error { return p.readInput(name, n, ofInput) }),
+		"credentials":   yamlfile.Into(&p.credentials, readCredentials),
 		"credential":    yamlfile.Into(&p.credential, text),
 		"default_allow": yamlfile.ListInto(&p.defaultAllow, text),
-		"define":        yamlfile.Into(&p.define, text),
-		"operations":    eachEntry(p.readOperation),
-	})
-	if err == nil && len(p.operations) == 0 {
-		return root.Fail("the profile has no operations", "add one under operations")
+		"operations":    eachEntry(func(name string, n yamlfile.Node) error { return p.readOperation(name, n, ofOperation) }),
 	}
-	return err
 }
+
+func readElsewhere(yamlfile.Node) error { return nil }
+
+func readCredentials(n yamlfile.Node) ([]byte, error) { return yaml.Marshal(n.Detached()) }
 
 func eachEntry(read func(name string, n yamlfile.Node) error) func(yamlfile.Node) error {
 	return func(n yamlfile.Node) error {
@@ -129,43 +205,56 @@ func eachEntry(read func(name string, n yamlfile.Node) error) func(yamlfile.Node
 	}
 }
 
-func (p *profile) readInput(name string, n yamlfile.Node) error {
+func (p *profile) readInput(name string, n yamlfile.Node, more func(*input) yamlfile.Fields) error {
 	if name == "operation" || name == "allowed" {
-		return n.Fail("templates already have this name", "rename the input")
+		return n.Fail("every profile already has this name", "rename the input")
 	}
-	in, text := &input{matches: `[A-Za-z0-9._/:@-]+`}, yamlfile.Node.Text
+	in, text := &input{at: n, typeName: "text"}, yamlfile.Node.Text
 	p.inputs[name] = in
-	return n.Decode(yamlfile.Fields{
+	fields := yamlfile.Fields{
 		"description": yamlfile.Into(&in.description, text),
 		"required":    yamlfile.Into(&in.required, yamlfile.Node.Bool),
 		"list":        yamlfile.Into(&in.list, yamlfile.Node.Bool),
 		"default":     yamlfile.ListInto(&in.defaults, text),
 		"lockfile":    yamlfile.Into(&in.lockfile, yamlfile.OneOf(lockfile.Kinds()...)),
-		"matches": yamlfile.Into(&in.matches, yamlfile.Parsed(func(pattern string) (string, error) {
-			if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
-				return "", errors.New("not a pattern; write RE2, in single quotes")
-			}
-			return pattern, nil
-		})),
-	})
+		"matches":     yamlfile.Into(&in.matches, readPattern),
+	}
+	if more != nil {
+		maps.Copy(fields, more(in))
+	}
+	err := n.Decode(fields)
+	if !has(n, "matches") {
+		in.matches = inputTypes[in.typeName].matches
+	}
+	return err
 }
 
-func (p *profile) readOperation(name string, n yamlfile.Node) error {
+var readPattern = yamlfile.Parsed(func(pattern string) (string, error) {
+	if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
+		return "", errors.New("not a pattern; write RE2, in single quotes")
+	}
+	return pattern, nil
+})
+
+func (p *profile) readOperation(name string, n yamlfile.Node, more func(*operation) yamlfile.Fields) error {
 	op, text := &operation{name: name}, yamlfile.Node.Text
 	p.operations = append(p.operations, op)
-	err := n.Decode(yamlfile.Fields{
-		"description":   yamlfile.Into(&op.description, text),
+	fields := yamlfile.Fields{
 		"effect":        yamlfile.Into(&op.effect, readEffect),
 		"legs":          yamlfile.ListInto(&op.legs, yamlfile.Parsed(mission.ParseLeg)),
-		"legs_of":       yamlfile.Into(&op.legsOf, text),
 		"inherits_legs": yamlfile.Into(&op.inheritsLegs, yamlfile.Node.Bool),
 		"named":         yamlfile.Into(&op.named, yamlfile.Node.Bool),
 		"needs":         yamlfile.ListInto(&op.needs, text),
 		"with_any":      yamlfile.ListInto(&op.withAny, text),
 		"params_under":  yamlfile.Into(&op.paramsUnder, text),
-		"grants":        yamlfile.Into(&op.grants, text),
-	})
-	if err == nil && (op.description == "" || op.effect == "" || op.grants == "" || (op.legs == nil) == (op.legsOf == "")) {
+	}
+	maps.Copy(fields, more(op))
+	err := n.Decode(fields)
+	filled := func(key string) bool {
+		value, present := n.Field(key)
+		return present && (value.IsMapping() || value.IsList() || textAt(value) != "")
+	}
+	if err == nil && (!filled("description") || op.effect == "" || !filled("grants") || (op.legs != nil) == filled("legs_of")) {
 		return n.Fail("the operation is incomplete", "give it a description, an effect, grants, and one of legs and legs_of")
 	}
 	return err
@@ -198,16 +287,24 @@ func (p *Profiles) DefaultCredentials() iter.Seq2[string, []byte] {
 // List describes every profile, sorted by name.
 func (p *Profiles) List() (all []ProfileInfo) {
 	for _, name := range slices.Sorted(maps.Keys(p.byName)) {
-		source := p.byName[name]
+		source, err := p.byName[name].profile()
+		if err != nil {
+			// Only a bundled profile is read this late, and a test reads them all.
+			continue
+		}
+		// Each input's name, in capitals, stands for its value.
+		sample := &use{profile: source, stated: map[string][]string{}}
 		info := ProfileInfo{Name: name, Description: source.description, File: source.file, Inputs: map[string]string{}, Operations: map[string]string{}}
 		for name, in := range source.inputs {
+			sample.stated[name] = []string{strings.ToUpper(name)}
 			if info.Inputs[name] = in.description; in.required {
 				info.Inputs[name] += " (required)"
 			}
 		}
 		for _, op := range source.operations {
 			if op.withAny == nil {
-				info.Operations[op.name] = source.outline(op)
+				sample.listed = []string{op.name}
+				info.Operations[op.name] = op.body.outline(sample, op)
 			}
 		}
 		all = append(all, info)

@@ -3,9 +3,7 @@ package registry
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -29,9 +27,10 @@ type use struct {
 	// label starts the name of each of its grants.
 	label      string
 	credential string
-	// values is what templates see: a string or a []string for each input.
-	values  map[string]any
-	given   map[string]bool
+	// stated has the inputs that the entry gives. A lockfile's values are its packages.
+	stated map[string][]string
+	// listed names the operations under allow. allowed also has those that come with them.
+	listed  []string
 	allowed []allowance
 	// members is the entry's allow_members, if it has one.
 	members *yamlfile.Node
@@ -49,6 +48,9 @@ type allowance struct {
 	statedLegs []mission.Legs
 }
 
+// hasParams reports whether the Mission gives the operation rules.
+func (a allowance) hasParams() bool { return a.params != nil && a.params.IsMapping() }
+
 func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
 	named, _ := entry.Field("profile")
 	if len(p.byName) == 0 {
@@ -58,16 +60,18 @@ func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &use{profile: p.byName[name], at: entry, values: map[string]any{}, given: map[string]bool{}}
+	u := &use{at: entry, stated: map[string][]string{}}
+	if u.profile, err = p.byName[name].profile(); err != nil {
+		return nil, err
+	}
 	u.credential = u.profile.credential
 	inputs := yamlfile.Fields{}
-	for name, in := range u.inputs {
-		u.set(name, in.defaults)
+	for name := range u.inputs {
 		inputs[name] = func(n yamlfile.Node) error { return u.readValue(name, n, dir) }
 	}
 	stated := false
 	err = entry.Decode(yamlfile.Fields{
-		"profile":       func(yamlfile.Node) error { return nil },
+		"profile":       readElsewhere,
 		"name":          yamlfile.Into(&u.label, yamlfile.Node.Text),
 		"credential":    yamlfile.Into(&u.credential, yamlfile.Node.Text),
 		"allow_members": func(n yamlfile.Node) error { u.members = &n; return nil },
@@ -83,13 +87,16 @@ func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
 	return u, u.finish()
 }
 
-func (u *use) set(name string, values []string) {
-	u.given[name] = values != nil
-	if in := u.inputs[name]; in.list || in.lockfile != "" {
-		u.values[name] = append([]string{}, values...)
-	} else {
-		u.values[name] = strings.Join(values, "")
+// values returns an input's values, or nil if it has none and no default.
+func (u *use) values(name string) []string {
+	if stated, isStated := u.stated[name]; isStated {
+		return stated
 	}
+	return u.inputs[name].defaults
+}
+
+func (u *use) missing(name string) error {
+	return u.at.Fail("with."+name+" is missing", "add it: "+u.inputs[name].description)
 }
 
 func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
@@ -98,25 +105,20 @@ func (u *use) readValue(name string, n yamlfile.Node, dir string) error {
 	if err := yamlfile.ListInto(&values, yamlfile.Node.Text)(n); err != nil {
 		return err
 	}
-	if len(values) == 0 || (len(values) > 1 && !in.list && in.lockfile == "") {
+	if len(values) == 0 || (len(values) > 1 && !in.isList()) {
 		return n.Fail("the wrong number of values", "give one, or remove the key: "+in.description)
 	}
 	if in.lockfile != "" {
 		return u.readLockfiles(name, n, values, dir)
 	}
-	form, err := regexp.Compile(`\A(?:` + in.matches + `)\z`)
 	size := 0
 	for _, value := range values {
 		if size += len(value) + 1; size > maxListBytes {
 			return n.Fail("the list is longer than 16 KiB", "list fewer values")
 		}
-		if err != nil || len(value) > maxInputBytes || !form.MatchString(value) {
-			// A URL may hold a password.
-			return n.Fail("the value does not have the expected form", "it must match "+in.matches+": "+in.description)
-		}
 	}
-	u.set(name, values)
-	return nil
+	u.stated[name] = values
+	return in.check(values, n)
 }
 
 func (u *use) readLockfiles(name string, n yamlfile.Node, paths []string, dir string) error {
@@ -125,8 +127,7 @@ func (u *use) readLockfiles(name string, n yamlfile.Node, paths []string, dir st
 			"leave it out (a parent's lockfile still applies), or create the Mission on the gateway's machine")
 	}
 	entries, err := lockfile.ReadAll(u.inputs[name].lockfile, dir, paths)
-	u.set(name, entries)
-	u.locked = entries
+	u.stated[name], u.locked = entries, entries
 	return n.Wrap(err)
 }
 
@@ -191,11 +192,9 @@ func (u *use) finish() error {
 	if len(u.allowed) == 0 {
 		return u.at.Fail("the entry allows no operation", "list some under allow; `egress-pep registry profiles` shows them")
 	}
-	var names []string
 	for _, allowed := range u.allowed {
-		names = append(names, allowed.name)
+		u.listed = append(u.listed, allowed.name)
 	}
-	u.values["allowed"] = names
 	for _, op := range u.operations {
 		if slices.ContainsFunc(op.withAny, u.allows) {
 			u.allowed = append(u.allowed, allowance{operation: op, name: op.name})
@@ -203,8 +202,8 @@ func (u *use) finish() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(u.inputs)) {
 		needed := u.inputs[name].required || slices.ContainsFunc(u.allowed, func(a allowance) bool { return slices.Contains(a.needs, name) })
-		if needed && !u.given[name] {
-			return u.at.Fail("with."+name+" is missing", "add it: "+u.inputs[name].description)
+		if needed && u.values(name) == nil {
+			return u.missing(name)
 		}
 	}
 	return nil

@@ -41,7 +41,7 @@ func TestAUsersOwnProfile(t *testing.T) {
 	denied(t, a.post(ticketsURL+"OPS/tickets/2/comments", "text=hi"), "quota_exceeded")
 
 	// What was approved does not change with the profile, for a new gateway or for export.
-	w.write("profiles/tickets.yaml", strings.ReplaceAll(w.read("profiles/tickets.yaml"), "{{.project}}/**", "**"))
+	w.write("profiles/tickets.yaml", strings.ReplaceAll(w.read("profiles/tickets.yaml"), "${project}/**", "**"))
 	g.stop()
 	denied(t, w.serve().agent(m).get(ticketsURL+"HR/tickets"), "out_of_authority")
 	w.upstream.expect(2)
