@@ -7,6 +7,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
+
+	"go.uber.org/zap"
 )
 
 // disk stands in for fsync, and notes what would survive a power cut.
@@ -107,5 +110,30 @@ func TestAFailedFsyncRefusesRecordsAndIsNotCheckpointed(t *testing.T) {
 	verified(t, o)
 	if !slices.ContainsFunc(entries(t, o, Query{}), func(e Entry) bool { return e.Type == typeOutage }) {
 		t.Error("the outage is not recorded")
+	}
+}
+
+// After a failed fsync, the kernel may drop the pages and report the next fsync as a success.
+func TestLinesWhoseFsyncFailedAreWrittenAgain(t *testing.T) {
+	o, d, tune := optionsIn(t.TempDir()), &disk{synced: map[string]int64{}}, quiet(oneFile)
+	o.Logger, tune.fsync = zap.NewNop(), d.fsync
+	c, err := joinChain(o, tune)
+	must(t, err)
+	record := []body{newBody(time.Now(), "decision", "m", nil)}
+	_, err = c.extend(record)
+	must(t, err)
+	d.fail(errors.New("the disk has failed"))
+	if placed, err := c.extend(record); !placed || err == nil {
+		t.Fatalf("got %t, %v", placed, err)
+	}
+	rewrite(t, filePath(o.Dir, 1), func(l [][]byte) [][]byte {
+		clear(l[1])
+		return l
+	})
+	d.fail(nil)
+	_, err = c.extend(record)
+	must(t, err)
+	if r := verified(t, o); r.Records != 3 || r.Crashes != 0 {
+		t.Errorf("report = %+v", r)
 	}
 }

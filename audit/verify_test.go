@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/golang-jwt/jwt/v5"
 )
 
 // threeToAFile makes files of three of the tests' records each.
@@ -154,5 +156,47 @@ func TestCheckpointMustBeGenuine(t *testing.T) {
 		wantError(t, fault, "checkpoint is forged")
 		_, err := Open(o)
 		wantError(t, err, "checkpoint is forged")
+	}
+}
+
+// The same key signs bundles, whose content an agent partly chooses.
+func TestOtherThingsThatTheKeySignedAreNoCheckpoint(t *testing.T) {
+	o := optionsIn(t.TempDir())
+	session(t, o, oneFile, 1)
+	keys, err := openKeyring(o.KeysDir, true)
+	must(t, err)
+	private, err := keys.privateKey()
+	must(t, err)
+	for _, typ := range []string{checkpointType, "JWT"} {
+		token := jwt.NewWithClaims(jwt.SigningMethodES256, checkpointClaims{Version: 1, RegisteredClaims: jwt.RegisteredClaims{Subject: o.Name}})
+		token.Header["typ"], token.Header["kid"] = typ, keys.set.CurrentSigning
+		signed, err := token.SignedString(private)
+		must(t, err)
+		if _, err := parseCheckpoint(keys, o.Name, signed); (err == nil) != (typ == checkpointType) {
+			t.Errorf("%s: got %v", typ, err)
+		}
+	}
+}
+
+func TestAnEmptyFileAfterAGapIsReported(t *testing.T) {
+	o := optionsIn(t.TempDir())
+	session(t, o, oneFile, 3)
+	must(t, os.WriteFile(filePath(o.Dir, 7), nil, 0o600))
+	if _, fault := broken(t, o); fault.File != filePath(o.Dir, 7) || fault.Seq != 4 {
+		t.Errorf("got %v", fault)
+	}
+}
+
+func TestNoRecordIsPassedOnAfterAFault(t *testing.T) {
+	o := optionsIn(t.TempDir())
+	session(t, o, oneFile, 3)
+	editing(1, 1, `"n":1`, `"n":9`)(t, o)
+	var passed []uint64
+	_, err := VerifyEach(t.Context(), o, func(e Entry) error {
+		passed = append(passed, e.Seq)
+		return nil
+	})
+	if wantError(t, err, "edited"); !slices.Equal(passed, []uint64{1}) {
+		t.Errorf("passed on %v", passed)
 	}
 }

@@ -38,3 +38,13 @@ func TestAClientThatIsNotAcceptedGetsNoPacket(t *testing.T) {
 		t.Errorf("got %v, %v", reply, err)
 	}
 }
+
+func TestAClientThatIsNotAcceptedGetsNoAnswerOverTCP(t *testing.T) {
+	server := newServer()
+	server.Admits = func(netip.Addr) bool { return false }
+	conn := serve(t, server, "tcp", "127.0.0.1", "127.0.0.1")
+	_ = conn.WriteMsg(question("granted.test.", dns.TypeA)) // the server may have closed already
+	if reply, err := conn.ReadMsg(); err == nil {
+		t.Errorf("got %v", reply)
+	}
+}

@@ -3,12 +3,17 @@ package dnsguard
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"io"
+	"log"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -168,5 +173,51 @@ func TestTheGatewayIsNotItsOwnProxy(t *testing.T) {
 	dialer.Forbid(netip.MustParseAddrPort(stubProxyAddress))
 	if _, err := dialer.Dial(t.Context(), "a.test", 443, true); err == nil || !strings.Contains(err.Error(), "the gateway itself") || *targets != nil {
 		t.Errorf("got %v, asked for %v", err, *targets)
+	}
+}
+
+// recordingProxy keeps what it is sent, and never answers.
+type recordingProxy struct {
+	net.Conn
+	sent strings.Builder
+}
+
+func (p *recordingProxy) Write(b []byte) (int, error) { return p.sent.Write(b) }
+func (*recordingProxy) Read([]byte) (int, error)      { return 0, io.EOF }
+
+func TestNoTunnelIsAskedForAfterARevocation(t *testing.T) {
+	revoked, revoke := context.WithCancel(t.Context())
+	revoke()
+	proxy := &recordingProxy{}
+	if _, err := askForTunnel(revoked, proxy, "a.test:443", ""); err == nil || proxy.sent.Len() > 0 {
+		t.Errorf("sent %q, and got %v", proxy.sent.String(), err)
+	}
+}
+
+func TestOnlyAVerifiedHTTPSProxyGetsTheLogin(t *testing.T) {
+	var logins atomic.Int64
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Proxy-Authorization") != "" {
+			logins.Add(1)
+		}
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	trusted := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	for wantLogins, roots := range [][]byte{nil, trusted} {
+		proxy := &Proxy{Origin: mission.Origin{Scheme: "https", Host: "127.0.0.1", Port: 3128}, Roots: roots, Username: "user", Password: "made-up", Resolves: ResolvesAll}
+		dialer := (&stubNetwork{}).dialer(Upstream{Proxy: proxy})
+		dialer.proxyTLS = func() *tls.Config { return proxyTLS(proxy) }
+		dialer.connect = func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
+		}
+		conn, err := dialer.Dial(t.Context(), "a.test", 443, true)
+		if err == nil {
+			_ = conn.Close()
+		}
+		if (err == nil) != (roots != nil) || logins.Load() != int64(wantLogins) {
+			t.Errorf("with %d bytes of roots: got %v, and %d logins", len(roots), err, logins.Load())
+		}
 	}
 }

@@ -203,3 +203,26 @@ func FuzzRespond(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyAGrantedNameIsGivenAnAddressOfItsOwn(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		failure error
+		want    string
+		asked   bool
+	}{
+		{"granted.test.", nil, "NOERROR 192.0.2.9", true},
+		{"granted.test.", io.ErrUnexpectedEOF, "SERVFAIL", true},
+		{"other.test.", nil, "NXDOMAIN SOA", false},
+	} {
+		server, asked, reply := newServer(), false, new(dns.Msg)
+		server.OwnAnswer = func(string) (netip.Addr, error) {
+			asked = true
+			return netip.MustParseAddr("192.0.2.9"), c.failure
+		}
+		server.answer(reply, question(c.name, dns.TypeA).Question[0], loopback, loopback)
+		if gist(reply) != c.want || asked != c.asked {
+			t.Errorf("%+v: got %s, and asked is %t", c, gist(reply), asked)
+		}
+	}
+}
