@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/golang-jwt/jwt/v5"
-
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
@@ -45,13 +43,11 @@ func (e *entry) checkSource(ctx context.Context, source *secretSource) error {
 	case err != nil:
 		return err
 	case e.Type == Basic && e.Username == "" && !strings.Contains(secret, ":"):
-		return errors.New("the secret is not user:password; set the credential's username")
+		return errNotUserPassword
 	case e.Type == AWSSigV4 && !e.AccessKeyID.IsSet():
 		_, err = parseProcessOutput(secret)
 	case e.Type == GitHubApp:
-		if _, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(secret)); err != nil {
-			return errors.New("the secret is not an RSA key in PEM; use the private key that GitHub made for the app")
-		}
+		_, err = parseAppKey(secret)
 	}
 	return err
 }

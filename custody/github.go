@@ -3,6 +3,7 @@ package custody
 import (
 	"bytes"
 	"context"
+	"crypto/rsa"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -95,14 +96,22 @@ func (a *gitHubApp) mint(ctx context.Context, repositories []string) (*token, er
 	return newToken(answer.Token, asked, answer.ExpiresAt)
 }
 
+func parseAppKey(keyPEM string) (*rsa.PrivateKey, error) {
+	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(keyPEM))
+	if err != nil {
+		return nil, errors.New("the secret is not an RSA key in PEM; use the private key that GitHub made for the app")
+	}
+	return key, nil
+}
+
 func (a *gitHubApp) tokenRequest(ctx context.Context, repositories []string) (*http.Request, error) {
 	keyPEM, err := a.secret.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(keyPEM))
+	key, err := parseAppKey(keyPEM)
 	if err != nil {
-		return nil, errors.New("the secret is not an RSA key in PEM; use the private key that GitHub made for the app")
+		return nil, err
 	}
 	// GitHub allows ten minutes, and advises a minute's allowance for clocks.
 	now := time.Now()

@@ -13,6 +13,8 @@ import (
 	"github.com/egress-pep/egress-pep/internal/inspect/scrub"
 )
 
+var errNotUserPassword = errors.New("the secret is not user:password; set the credential's username")
+
 // static sends the secret itself, as Bearer or Basic.
 type static struct {
 	*entry
@@ -52,7 +54,7 @@ func (s static) inject(secret string, use Use) (*Injection, error) {
 	if user == "" {
 		var paired bool
 		if user, password, paired = strings.Cut(secret, ":"); !paired {
-			return nil, errors.New("the secret is not user:password; set the credential's username")
+			return nil, errNotUserPassword
 		}
 		// Some services put the key in the name, beside a password that is a fixed word.
 		isDummy := len(password) < scrub.MinBytes || password == "x-oauth-basic" || password == "api_token"
