@@ -217,7 +217,10 @@ func (a allowance) grant(written yamlfile.Node, shared map[string]*yaml.Node) (*
 	if keys["credential"] = credential; credential.Value == "" {
 		delete(keys, "credential")
 	}
-	if own, ruled := written.Field("params"); ruled && own.IsMapping() && a.paramsUnder != "" {
+	if a.paramsUnder == "" {
+		return mappingOf(keys), nil
+	}
+	if own, ruled := written.Field("params"); ruled && own.IsMapping() {
 		rules, err := a.missionRules()
 		if err != nil {
 			return nil, err

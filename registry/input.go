@@ -1,10 +1,13 @@
 package registry
 
 import (
+	"errors"
 	"maps"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/subst"
@@ -15,42 +18,57 @@ import (
 type inputType struct {
 	kind subst.Kind
 	// matches is the pattern of an input that has none of its own.
-	matches string
+	matches *form
 	// bare is set if a value, standing alone, is not a string. It must then fit matches.
 	bare bool
 }
 
-const plainInput = `[A-Za-z0-9._/:@-]+`
+var plainInput, anyInput = newForm(`[A-Za-z0-9._/:@-]+`), newForm(`.+`)
 
 var inputTypes = map[string]inputType{
 	"text":        {matches: plainInput},
-	"number":      {matches: `-?(0|[1-9][0-9]*)(\.[0-9]+)?`, bare: true},
-	"boolean":     {matches: `true|false`, bare: true},
+	"number":      {matches: newForm(`-?(0|[1-9][0-9]*)(\.[0-9]+)?`), bare: true},
+	"boolean":     {matches: newForm(`true|false`), bare: true},
 	"path":        {kind: subst.Path, matches: plainInput},
 	"go_module":   {kind: subst.Path, matches: plainInput},
-	"host":        {kind: subst.Host, matches: `.+`},
-	"url":         {kind: subst.Address, matches: `.+`},
-	"url_pattern": {kind: subst.Wildcard, matches: `.+`},
+	"host":        {kind: subst.Host, matches: anyInput},
+	"url":         {kind: subst.Address, matches: anyInput},
+	"url_pattern": {kind: subst.Wildcard, matches: anyInput},
 }
 
 // check fails at n unless every value has the input's form. It quotes none, since a URL may hold a password.
 func (in *input) check(values []string, n yamlfile.Node) error {
 	const problem = "the value does not have the expected form"
-	if !allMatch(in.matches, values) || slices.ContainsFunc(values, func(value string) bool { return len(value) > maxInputBytes }) {
-		return n.Fail(problem, "it must match "+in.matches+": "+in.description)
+	if !in.matches.all(values...) || slices.ContainsFunc(values, func(value string) bool { return len(value) > maxInputBytes }) {
+		return n.Fail(problem, "it must match "+in.matches.text+": "+in.description)
 	}
 	t := inputTypes[in.typeName]
-	if (t.bare && !allMatch(t.matches, values)) || slices.ContainsFunc(values, func(value string) bool { return !t.kind.Accepts(value) }) {
+	if (t.bare && !t.matches.all(values...)) || slices.ContainsFunc(values, func(value string) bool { return !t.kind.Accepts(value) }) {
 		return n.Fail(problem, "it must be a plain "+in.typeName+": "+in.description)
 	}
 	return nil
 }
 
-func whole(pattern string) (*regexp.Regexp, error) { return regexp.Compile(`\A(?:` + pattern + `)\z`) }
+// form is a pattern for a whole value. It is compiled on first use.
+type form struct {
+	text     string
+	compiled func() (*regexp.Regexp, error)
+}
 
-func allMatch(pattern string, values []string) bool {
-	form, err := whole(pattern)
-	return err == nil && !slices.ContainsFunc(values, func(value string) bool { return !form.MatchString(value) })
+func newForm(text string) *form {
+	return &form{text, sync.OnceValues(func() (*regexp.Regexp, error) { return regexp.Compile(`\A(?:` + text + `)\z`) })}
+}
+
+var readForm = yamlfile.Parsed(func(text string) (*form, error) {
+	if _, err := syntax.Parse(text, syntax.Perl); err != nil {
+		return nil, errors.New("not a pattern; write RE2, in single quotes")
+	}
+	return newForm(text), nil
+})
+
+func (f *form) all(values ...string) bool {
+	compiled, err := f.compiled()
+	return err == nil && !slices.ContainsFunc(values, func(value string) bool { return !compiled.MatchString(value) })
 }
 
 // part is what ${input.part} gives: for each value of the input, one of typeName, or none.
@@ -101,16 +119,18 @@ func (in *input) parts() map[string]part {
 	all := map[string]part{}
 	maps.Copy(all, typeParts[in.typeName])
 	maps.Copy(all, typeParts[in.lockfile])
-	if form, err := whole(in.matches); err == nil && in.lockfile == "" {
-		for i, name := range form.SubexpNames() {
-			if name != "" {
-				all[name] = part{"text", func(value string) (string, bool) {
-					if groups := form.FindStringSubmatch(value); groups != nil {
-						return groups[i], true
-					}
-					return "", false
-				}}
-			}
+	if in.matches == nil {
+		return all
+	}
+	compiled, err := in.matches.compiled()
+	for i := 0; err == nil && i <= compiled.NumSubexp(); i++ {
+		if name := compiled.SubexpNames()[i]; name != "" {
+			all[name] = part{"text", func(value string) (string, bool) {
+				if groups := compiled.FindStringSubmatch(value); groups != nil {
+					return groups[i], true
+				}
+				return "", false
+			}}
 		}
 	}
 	return all

@@ -2,14 +2,12 @@ package registry
 
 import (
 	"bytes"
-	"errors"
 	"io/fs"
 	"iter"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp/syntax"
 	"slices"
 	"strings"
 	"sync"
@@ -48,8 +46,9 @@ type input struct {
 	description    string
 	required, list bool
 	defaults       []string
-	matches        string
-	lockfile       string
+	// matches is nil for a value that is not checked, such as an input's part.
+	matches  *form
+	lockfile string
 	// typeName is a key of inputTypes. In version 1 it is always text.
 	typeName string
 }
@@ -217,24 +216,17 @@ func (p *profile) readInput(name string, n yamlfile.Node, more func(*input) yaml
 		"list":        yamlfile.Into(&in.list, yamlfile.Node.Bool),
 		"default":     yamlfile.ListInto(&in.defaults, text),
 		"lockfile":    yamlfile.Into(&in.lockfile, yamlfile.OneOf(lockfile.Kinds()...)),
-		"matches":     yamlfile.Into(&in.matches, readPattern),
+		"matches":     yamlfile.Into(&in.matches, readForm),
 	}
 	if more != nil {
 		maps.Copy(fields, more(in))
 	}
 	err := n.Decode(fields)
-	if !has(n, "matches") {
+	if in.matches == nil {
 		in.matches = inputTypes[in.typeName].matches
 	}
 	return err
 }
-
-var readPattern = yamlfile.Parsed(func(pattern string) (string, error) {
-	if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
-		return "", errors.New("not a pattern; write RE2, in single quotes")
-	}
-	return pattern, nil
-})
 
 func (p *profile) readOperation(name string, n yamlfile.Node, more func(*operation) yamlfile.Fields) error {
 	op, text := &operation{name: name}, yamlfile.Node.Text

@@ -240,22 +240,14 @@ func (s *scope) readComparison(name string, n yamlfile.Node) (condition, error) 
 		return nil, err
 	}
 	if n.IsMapping() {
-		if err := n.Decode(yamlfile.Fields{"matches": readElsewhere}); err != nil {
-			return nil, err
+		var wanted *form
+		err := n.Decode(yamlfile.Fields{"matches": yamlfile.Into(&wanted, readForm)})
+		if err == nil && (wanted == nil || strings.Contains(wanted.text, "${")) {
+			err = n.Fail("the condition has no fixed pattern", "give a value, or matches without a reference")
 		}
-		at, present := n.Field("matches")
-		if !present {
-			return nil, n.Fail("the condition is empty", "give a value, or matches")
-		}
-		text, err := readFixedText(at)
-		if err != nil {
-			return nil, err
-		}
-		form, err := whole(text)
-		if err != nil {
-			return nil, at.Fail("not a pattern", "write RE2, in single quotes")
-		}
-		return func(f *filling) bool { return slices.ContainsFunc(f.texts(subject), form.MatchString) }, nil
+		return func(f *filling) bool {
+			return slices.ContainsFunc(f.texts(subject), func(text string) bool { return wanted.all(text) })
+		}, err
 	}
 	wanted, err := s.readScalars(n)
 	if err == nil {
@@ -270,8 +262,8 @@ func (s *scope) readComparison(name string, n yamlfile.Node) (condition, error) 
 // checkPossible finds a misspelt value in a comparison, which would never hold.
 func checkPossible(in *input, name string, n yamlfile.Node) error {
 	return n.Each(func(item yamlfile.Node) error {
-		if text := textAt(item); in != nil && in.matches != "" && in.lockfile == "" && !strings.Contains(text, "${") && !allMatch(in.matches, []string{text}) {
-			return item.Fail(name+" is never "+safetext.Quote(text), "compare it with a value that matches "+in.matches)
+		if text := textAt(item); in != nil && in.matches != nil && in.lockfile == "" && !strings.Contains(text, "${") && !in.matches.all(text) {
+			return item.Fail(name+" is never "+safetext.Quote(text), "compare it with a value that matches "+in.matches.text)
 		}
 		return nil
 	})

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp/syntax"
 	"slices"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -67,8 +68,14 @@ func (s *scope) readValue(n yamlfile.Node, as *shape) (expr[*yaml.Node], error) 
 
 // readPlaced reads a scalar whose inputs are to be escaped for the place.
 func (s *scope) readPlaced(n yamlfile.Node, place subst.Place) (placed expr[*yaml.Node], err error) {
-	if n.IsNull() {
-		return constant(n.Detached()), nil
+	if text, _, err := n.Scalar(); err == nil && place != subst.Pattern && !strings.Contains(text, "{") {
+		// Most values are like this one, and need no work for each Mission.
+		written := []*yaml.Node{n.Detached()}
+		placed.eval = func(f *filling) []*yaml.Node {
+			f.spend(len(text))
+			return written
+		}
+		return placed, nil
 	}
 	value, err := s.readScalar(n)
 	switch {
@@ -114,7 +121,7 @@ type member struct {
 }
 
 func (s *scope) readMapping(pairs []yamlfile.Pair, as *shape) (mapping expr[*yaml.Node], err error) {
-	var own []member
+	own := make([]member, 0, len(pairs))
 	merged := constant[*yaml.Node]()
 	for _, pair := range pairs {
 		if pair.IsMerge() {
@@ -136,15 +143,15 @@ func (s *scope) readMapping(pairs []yamlfile.Pair, as *shape) (mapping expr[*yam
 			}
 		}
 		for _, m := range own {
-			key, values := textOf(m.key.eval(f)), m.value.eval(f)
+			key, values := m.key.eval(f), m.value.eval(f)
 			switch {
-			case values == nil:
-			case seen[key]:
-				f.fail(m.at.Fail("the key "+safetext.Quote(key)+" is set twice", "keep one of the two"))
+			case values == nil, f.err != nil:
+			case seen[key[0].Value]:
+				f.fail(m.at.Fail("the key "+safetext.Quote(key[0].Value)+" is set twice", "keep one of the two"))
 			case m.value.list:
-				add(yamlfile.Quoted(key), &yaml.Node{Kind: yaml.SequenceNode, Content: values})
+				add(key[0], &yaml.Node{Kind: yaml.SequenceNode, Content: values})
 			default:
-				add(yamlfile.Quoted(key), values[0])
+				add(key[0], values[0])
 			}
 		}
 		// As in any YAML, a mapping's own keys win, and then those that are merged first.

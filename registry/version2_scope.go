@@ -44,12 +44,12 @@ func (s *scope) inner() *scope { return &scope{outer: s, names: map[string]*bind
 
 func (p *profile) scope() (*scope, error) {
 	// With a pattern, a comparison with a misspelt operation is found at load.
-	operations := strings.Join(mapped(p.operations, func(op *operation) string {
+	operations := newForm(strings.Join(mapped(p.operations, func(op *operation) string {
 		if op.name == anyOperation {
 			return ".+"
 		}
 		return regexp.QuoteMeta(op.name)
-	}), "|")
+	}), "|"))
 	s := &scope{names: map[string]*binding{
 		"operation": {used: true, expr: inputExpr(&input{typeName: "text", matches: operations}, func(f *filling) []string { return []string{f.allowed.name} })},
 		"allowed":   {used: true, expr: inputExpr(&input{typeName: "text", matches: operations, list: true}, func(f *filling) []string { return f.use.listed })},

@@ -48,6 +48,30 @@ func TestAUsersOwnProfile(t *testing.T) {
 	w.cli("audit", "export", "--mission", m.ID, "-o", "bundle.jsonl")
 }
 
+func TestAVersion1ProfileTakesAnInputAsOneValue(t *testing.T) {
+	w := newWorld(t)
+	w.write("profiles/notes.yaml", `version: 1
+with:
+  folder: {description: A folder, matches: '[^"]+'}
+default_allow: [read]
+operations:
+  read:
+    description: Read notes
+    effect: read
+    legs: []
+    grants: |
+      - url: https://api.test/notes/{{.folder}}
+`)
+	w.configure("profiles_dir", "profiles")
+	entry := func(folder string) string { return `grants: [{profile: notes, with: {folder: "` + folder + `"}}]` }
+	w.expect(2, words("mission create", w.write("mission.yaml", entry(`a\n- url: https://api.test/**`))), "an input would be read as YAML")
+
+	_, _, a := w.served(entry("a.b"))
+	denied(t, a.get("https://api.test/other"), "out_of_authority")
+	w.upstream.expect(0)
+	passes(t, a.get("https://api.test/notes/a.b"))
+}
+
 func TestMistakesInAProfileEntry(t *testing.T) {
 	w := ticketsWorld(t)
 	for file, want := range map[string]string{

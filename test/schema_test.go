@@ -63,14 +63,16 @@ func (s schemaUnderTest) load(text string) outcome {
 
 func TestSchemasAcceptEverySample(t *testing.T) {
 	w := newWorld(t)
-	missions, configs := schemaOf(w, "mission"), schemaOf(w, "config")
+	missions, configs, profiles := schemaOf(w, "mission"), schemaOf(w, "config"), schemaOf(w, "profile")
 	checked := 0
 	check := func(where, name, text string) {
 		schema := missions
 		switch {
 		case filepath.Base(name) == "gateway.yaml":
 			schema = configs
-		case name == "cases.yaml", strings.Contains(name, "capabilities/"), strings.Contains(name, "profiles/"), strings.Contains(name, "agents/"):
+		case strings.Contains(name, "profiles/"):
+			schema = profiles
+		case name == "cases.yaml", strings.Contains(name, "capabilities/"), strings.Contains(name, "agents/"):
 			return
 		}
 		if err := schema.validate(text); err != nil {

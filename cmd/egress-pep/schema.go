@@ -12,10 +12,10 @@ import (
 )
 
 func schemaCommand(a *app) *cobra.Command {
-	names := []string{"mission", "config"}
+	names := []string{"mission", "config", "profile"}
 	return &cobra.Command{
-		Use:   "schema mission|config",
-		Short: "Print the JSON Schema of a Mission file or of the config, for editors",
+		Use:   "schema mission|config|profile",
+		Short: "Print the JSON Schema of a Mission file, the config or a profile, for editors",
 		Example: `  egress-pep schema mission > mission.schema.json
   # then start mission.yaml with:  # yaml-language-server: $schema=mission.schema.json`,
 		Args:      cobra.ExactArgs(1),

@@ -46,6 +46,10 @@ func Clip(text string) string {
 }
 
 func escape(text string, exact bool) string {
+	// Every key of every YAML file comes through here, and nearly all are plain.
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '\\' }) {
+		return text
+	}
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)

@@ -141,7 +141,7 @@ func (p Piece) inURL(before string) (string, error) {
 func (p Piece) inPath() (string, error) {
 	segments := strings.Split(p.Text, "/")
 	// Servers decode a path, so percent-encoding would not make these harmless.
-	if p.Text == "" || strings.Contains(p.Text, "*") || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
+	if strings.Trim(p.Text, "/") == "" || strings.Contains(p.Text, "*") || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
 		return "", errors.New(`an input in a URL's path is empty, has a * or has a segment "." or ".."; give it a plain name`)
 	}
 	if p.Kind != Path {

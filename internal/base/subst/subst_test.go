@@ -49,6 +49,7 @@ func TestAnInputIsEscapedForItsPlace(t *testing.T) {
 		{URL, "https://a.test/${x}", Piece{Kind: Wildcard, Text: "b.test/*"}, refused},
 		{URL, "https://a.test/${x}", Piece{Text: "*"}, refused},
 		{URL, "https://a.test/${x}/**", Piece{}, refused},
+		{URL, "https://a.test/${x}/**", Piece{Kind: Path, Text: "/"}, refused},
 		{URL, "https://a.test/a/${x}", Piece{Kind: Path, Text: "b/../.."}, refused},
 		{URL, "https://a.test${x}", Piece{Kind: Path, Text: "/b/c"}, "https://a.test/b/c"},
 		{URL, "https://a.test${x}", Piece{Kind: Path, Text: ".b.test/c"}, refused},

@@ -1,12 +1,9 @@
 package yamlfile
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
@@ -26,23 +23,18 @@ func (n Node) Entries() ([]Entry, error) {
 	if !n.IsMapping() {
 		return nil, n.Fail("expected keys with values", `write "key: value" lines, with a space after the colon`)
 	}
-	var own, merged []Entry
-	lines := map[string]int{}
-	for pair := range slices.Chunk(n.raw.Content, 2) {
-		key := pair[0]
-		if key.Kind != yaml.ScalarNode {
-			return nil, n.child(n.key, key.Line, key).Fail("a key is not plain text", "quote it")
-		}
-		value := n.child(strings.TrimPrefix(n.key+"."+shownKey(key.Value), "."), key.Line, pair[1])
-		if first, repeated := lines[key.Value]; repeated {
-			return nil, value.Fail(fmt.Sprintf("the key is already set on line %d", first), "keep one of the two")
-		}
-		lines[key.Value] = key.Line
-		if key.Tag != mergeTag {
-			own = append(own, Entry{key.Value, value})
+	pairs, err := n.Pairs()
+	if err != nil {
+		return nil, err
+	}
+	own := make([]Entry, 0, len(pairs))
+	var merged []Entry
+	for _, pair := range pairs {
+		if !pair.IsMerge() {
+			own = append(own, pair.Entry)
 			continue
 		}
-		err := value.Each(func(source Node) error {
+		err := pair.Value.Each(func(source Node) error {
 			source.key = n.key
 			entries, err := source.Entries()
 			merged = append(merged, entries...)
@@ -52,13 +44,15 @@ func (n Node) Entries() ([]Entry, error) {
 			return nil, err
 		}
 	}
-	for _, entry := range merged {
-		if _, overridden := lines[entry.Name]; !overridden {
-			lines[entry.Name] = entry.Value.line
-			own = append(own, entry)
-		}
+	if merged == nil {
+		return own, nil
 	}
-	return own, nil
+	seen := map[string]bool{}
+	return slices.DeleteFunc(append(own, merged...), func(entry Entry) bool {
+		overridden := seen[entry.Name]
+		seen[entry.Name] = true
+		return overridden
+	}), nil
 }
 
 // shownKey cuts a key before what may be a password: with stray braces, YAML reads a URL as a key.

@@ -12,14 +12,15 @@ import (
 type Pair struct {
 	Entry
 	Quoted bool
+	merge  bool
 }
 
 // Pairs is Entries for a reader that applies merge keys itself. It is empty unless the value is a mapping.
-func (n Node) Pairs() (pairs []Pair, err error) {
+func (n Node) Pairs() ([]Pair, error) {
 	if !n.IsMapping() {
 		return nil, nil
 	}
-	lines := map[string]int{}
+	pairs, lines := make([]Pair, 0, len(n.raw.Content)/2), map[string]int{}
 	for pair := range slices.Chunk(n.raw.Content, 2) {
 		key := pair[0]
 		if key.Kind != yaml.ScalarNode {
@@ -30,13 +31,13 @@ func (n Node) Pairs() (pairs []Pair, err error) {
 			return nil, value.Fail(fmt.Sprintf("the key is already set on line %d", first), "keep one of the two")
 		}
 		lines[key.Value] = key.Line
-		pairs = append(pairs, Pair{Entry{key.Value, value}, key.Style != 0})
+		pairs = append(pairs, Pair{Entry{key.Value, value}, key.Style != 0, key.Tag == mergeTag})
 	}
 	return pairs, nil
 }
 
 // IsMerge reports the key <<.
-func (p Pair) IsMerge() bool { return p.Name == "<<" && !p.Quoted }
+func (p Pair) IsMerge() bool { return p.merge }
 
 // With returns a value that was made from this one, and so has its place in the file.
 func (n Node) With(raw *yaml.Node) Node { return n.child(n.key, n.line, raw) }
