@@ -158,7 +158,7 @@ func TestCompatKeysOfFiles(t *testing.T) {
 // Each binary runs the same commands on a machine of its own.
 func TestCompatJSONMembers(t *testing.T) {
 	w := newCompatWorld(t)
-	released, today := jsonOfCommands(newWorldAt(t, "127.0.0.1").beforeUpgrade()), jsonOfCommands(w)
+	released, today := jsonOfCommands(newWorldAt(t, "127.0.0.1").forCompat().beforeUpgrade()), jsonOfCommands(w)
 	for command, output := range released {
 		keeps(t, command, jsonMembers(t, output), jsonMembers(t, today[command]))
 	}
@@ -166,7 +166,6 @@ func TestCompatJSONMembers(t *testing.T) {
 
 // jsonOfCommands returns what each command prints with --json, and what an agent is told.
 func jsonOfCommands(w *world) map[string]string {
-	w.configure("approvals", "{wait: 0s}")
 	g := w.serve()
 	file := presentedMission + "  - " + publishGrant + "\n  - url: https://docs.test\ngoal: Publish\nbudget: {writes: 5}\n" + delegates
 	m, other := w.create(file), w.create(file)

@@ -74,7 +74,14 @@ func releaseFiles(t *testing.T, pattern string) map[string]string {
 func newCompatWorld(t *testing.T) *world {
 	t.Helper()
 	releaseSource(t)
-	return impatientWorld(t)
+	return newWorld(t).forCompat()
+}
+
+func (w *world) forCompat() *world {
+	w.configure("approvals", "{wait: 0s}")
+	// For DNS on port 0, the release may pick a port that is free for TCP alone, and then fails.
+	w.configure("listen", "{proxy: '127.0.0.1:0', admin: '127.0.0.1:0', https: '127.0.0.1:0'}")
+	return w
 }
 
 // beforeUpgrade is the same machine with the release installed.
