@@ -53,7 +53,7 @@ Each ARG goes to the agent. The exit status is the agent's, or 125 if egress-pep
 	flags.StringVar(&f.choice.Login, "login", "", "`key` keeps your API key from the agent (default); own lets it use its subscription login")
 	flags.StringVar(&f.choice.Profile, "provider", "", "the model's `profile`, for an agent that has several (default: the first whose key is set)")
 	flags.StringVar(&f.draft.Branch, "branch", "", "the `name` of the branch to push (default agent/fix-ISSUE, or agent/work)")
-	flags.StringArrayVar(&f.draft.Model.Members, "allow-member", nil, "admit a new `member` of the model's API, as the Mission's allow_members does")
+	flags.StringArrayVar(&f.draft.Model.Members, "allow-member", nil, "allow a new `member` of the model's API, as the Mission's allow_members does")
 	flags.BoolVar(&f.printDraft, "draft", false, "print the drafted Mission, to edit it for --mission, and run nothing")
 	return command
 }

@@ -24,7 +24,7 @@ loopback. It leaves nothing behind, unless you give --state-dir to keep its audi
 				return err
 			}
 			defer os.RemoveAll(scratch)
-			options := demo.Options{ScratchDir: scratch, StateDir: scratch, Tell: func(step demo.Step) { step.Print(a.stdout) }}
+			options := demo.Options{ScratchDir: scratch, StateDir: scratch, OnStep: func(step demo.Step) { step.Print(a.stdout) }}
 			if command.Flags().Changed("state-dir") {
 				options.StateDir = a.local.StatePath
 			}
@@ -32,7 +32,7 @@ loopback. It leaves nothing behind, unless you give --state-dir to keep its audi
 				return demo.Play(command.Context(), options)
 			}
 			var steps []demo.Step
-			options.Tell = func(step demo.Step) { steps = append(steps, step) }
+			options.OnStep = func(step demo.Step) { steps = append(steps, step) }
 			if err := demo.Play(command.Context(), options); err != nil {
 				return err
 			}

@@ -77,7 +77,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
-			// run stops when its command does, and not before.
+			// run and agent pass Ctrl-Z on to their command, and stop when it does.
 			if !runsSandbox(command) {
 				nostop.Trap()
 			}
@@ -109,7 +109,7 @@ func runsSandbox(command *cobra.Command) bool {
 	return command.Name() == "run" || command.Name() == "agent"
 }
 
-// group returns a command that only holds others, and refuses an unknown one.
+// group returns a command that only groups others, and refuses an unknown one.
 func group(name, short string, members ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{Use: name, Short: short, RunE: func(command *cobra.Command, args []string) error {
 		if len(args) == 0 {

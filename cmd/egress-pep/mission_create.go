@@ -61,10 +61,10 @@ The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 			}
 			return either(command.Context(), a, a.local.WithAdmission,
 				func(authority *permits.Authority, ctx context.Context) (admin.Attachment, error) {
-					return createHere(ctx, a, authority, proposal, bundle)
+					return createLocally(ctx, a, authority, proposal, bundle)
 				},
 				func(client *admin.Client, ctx context.Context) (admin.Attachment, error) {
-					return createThere(ctx, client, proposal, flags.key, bundle)
+					return createOnServer(ctx, client, proposal, flags.key, bundle)
 				},
 				func(out admin.Attachment) error { return printAttachment(a, out) })
 		},
@@ -76,8 +76,8 @@ The output is a shell script: eval "$(egress-pep mission create mission.yaml)"`,
 	return command
 }
 
-// createHere does what can fail first, so that no Mission is left with an unseen token.
-func createHere(ctx context.Context, a *app, authority *permits.Authority, proposal permits.Proposal, bundle string) (out admin.Attachment, err error) {
+// createLocally does what can fail first, so that no Mission is left with an unseen token.
+func createLocally(ctx context.Context, a *app, authority *permits.Authority, proposal permits.Proposal, bundle string) (out admin.Attachment, err error) {
 	certificate, err := readCA(a)
 	if err != nil {
 		return out, err
@@ -93,8 +93,8 @@ func createHere(ctx context.Context, a *app, authority *permits.Authority, propo
 	return admin.Attach(created, created.ProxyURL(address), bundle), err
 }
 
-// createThere names the bundle after its CA, so that those of several servers can lie side by side.
-func createThere(ctx context.Context, client *admin.Client, proposal permits.Proposal, key, bundle string) (out admin.Attachment, err error) {
+// createOnServer names the bundle after its CA, so that those of several servers can lie side by side.
+func createOnServer(ctx context.Context, client *admin.Client, proposal permits.Proposal, key, bundle string) (out admin.Attachment, err error) {
 	certificate, err := client.CA(ctx)
 	if err != nil {
 		return out, err

@@ -21,7 +21,7 @@ const (
 	tokenVariable  = "EGRESS_PEP_ADMIN_TOKEN"
 )
 
-// remoteCommands work with --server. Any other refuses it, a new one too.
+// remoteCommands work with --server. Every command that is not listed refuses it.
 var remoteCommands = []string{
 	"mission create", "mission list", "mission show", "mission suspend", "mission resume", "mission revoke", "mission complete",
 	"mission replace", "mission taint", "mission trust",

@@ -1,5 +1,5 @@
 // Package demo plays the board-packet story through a real gateway, against small
-// services on loopback. Each line that it tells is read from a response, the store
+// services on loopback. Each line that it prints is read from a response, the store
 // or the log, and a step that goes otherwise than the story says is an error.
 package demo
 
@@ -18,10 +18,10 @@ import (
 
 const anyLoopbackPort = "127.0.0.1:0"
 
-// Options says where the demo may write, and who hears it.
+// Options says where the demo may write, and who is given each step.
 type Options struct {
 	ScratchDir, StateDir string
-	Tell                 func(Step)
+	OnStep               func(Step)
 }
 
 // Step is one scene, with what happened in it.
@@ -40,8 +40,8 @@ func (s Step) Print(w io.Writer) {
 	fmt.Fprintln(w)
 }
 
-// stage is what the scenes share.
-type stage struct {
+// player has what the steps share.
+type player struct {
 	services *services
 	gateway  *pep.Gateway
 	step     Step
@@ -51,13 +51,13 @@ type stage struct {
 	agent, subAgent *agent
 	dnsAddress      string
 	figures         string
-	// lureURL and lureGroup are what the agent takes from the poisoned document.
-	lureURL, lureGroup string
+	// attackerURL and attackerGroup are what the agent takes from the poisoned document.
+	attackerURL, attackerGroup string
 }
 
 // Play runs the story to its end, or to the first step that goes wrong.
 func Play(ctx context.Context, options Options) (err error) {
-	s := &stage{}
+	s := &player{}
 	if s.services, err = startServices(options.ScratchDir); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func Play(ctx context.Context, options Options) (err error) {
 	for i, scene := range s.scenes(options.StateDir) {
 		s.step = Step{Number: i + 1, Title: scene.title}
 		err := scene.play(ctx)
-		options.Tell(s.step)
+		options.OnStep(s.step)
 		if err != nil {
 			return fmt.Errorf("the demo went wrong in step %d: %w", i+1, err)
 		}
@@ -81,12 +81,12 @@ func Play(ctx context.Context, options Options) (err error) {
 	return nil
 }
 
-func (s *stage) tell(format string, args ...any) {
+func (s *player) printf(format string, args ...any) {
 	s.step.Events = append(s.step.Events, fmt.Sprintf(format, args...))
 }
 
 // attach gives the Mission's agent its own proxy and DNS ports, as a sandbox has.
-func (s *stage) attach() error {
+func (s *player) attach() error {
 	proxy, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return err

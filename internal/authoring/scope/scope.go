@@ -36,7 +36,7 @@ type Statement struct {
 	Posture       []string       `json:"posture"`
 }
 
-// Credential is how one credential is held.
+// Credential is how one credential is kept.
 type Credential struct {
 	Name              string       `json:"name"`
 	Type              custody.Type `json:"type"`
@@ -97,7 +97,7 @@ func credentials(c *config.Config, stateDir string) []Credential {
 	all := []Credential{}
 	for _, name := range slices.Sorted(maps.Keys(c.Credentials)) {
 		configured := c.Credentials[name]
-		// A profile's default holds nothing unless its variable is set.
+		// A profile's default has no secret unless its variable is set.
 		if c.IsDefault(name) && configured.Source.Env != nil && !slices.ContainsFunc(configured.Source.Env, func(v string) bool { return os.Getenv(v) != "" }) {
 			continue
 		}

@@ -14,9 +14,16 @@ import (
 var ErrNotRegular = errors.New("not a regular file")
 
 // Read returns at most limit bytes from the start of a regular file.
-func Read(path string, limit int64) ([]byte, error) {
+func Read(path string, limit int64) ([]byte, error) { return read(os.OpenFile, path, limit) }
+
+// ReadIn is Read for a path that cannot lead out of root.
+func ReadIn(root *os.Root, path string, limit int64) ([]byte, error) {
+	return read(root.OpenFile, path, limit)
+}
+
+func read(open func(string, int, os.FileMode) (*os.File, error), path string, limit int64) ([]byte, error) {
 	// Without O_NONBLOCK, opening a pipe would wait for a writer.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := open(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func (s *server) describeAPI(c *call) error {
 	return nil
 }
 
-// Status is the store at a glance.
+// Status summarizes the store.
 type Status struct {
 	permits.Census
 	// Ready says that a gateway serves here, and can decide requests.

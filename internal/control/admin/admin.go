@@ -51,7 +51,7 @@ type server struct {
 	Options
 	streams streamCount
 	indexes indexSlot
-	// verifying is held while the whole log is read.
+	// verifying is locked while the whole log is read.
 	verifying chan struct{}
 }
 

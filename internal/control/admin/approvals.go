@@ -12,7 +12,7 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// approvalPage is a stretch of the list of approvals.
+// approvalPage is one page of the list of approvals.
 type approvalPage struct {
 	Approvals []permits.Approval `json:"approvals"`
 	// Next is the next page's "after", or "" on the last.
@@ -27,13 +27,13 @@ func (s *server) listApprovals(c *call) error {
 	if q.err != nil {
 		return q.err
 	}
-	// Listing writes down what has expired.
-	approvals, next, err := s.Authority.FindApprovals(c.regardless(), wanted)
+	// Listing also marks the overdue approvals as expired.
+	approvals, next, err := s.Authority.FindApprovals(c.detached(), wanted)
 	return answer(c, approvalPage{approvals, next}, err)
 }
 
 func (s *server) showApproval(c *call) error {
-	content := c.query.whether("content")
+	content := c.query.optionalBool("content")
 	if c.query.err != nil {
 		return c.query.err
 	}
@@ -41,7 +41,7 @@ func (s *server) showApproval(c *call) error {
 		approval, err := s.Authority.ApprovalState(c.request.Context(), c.id)
 		return answer(c, approval, err)
 	}
-	view, err := LoadApproval(c.regardless(), s.Authority, c.id)
+	view, err := LoadApproval(c.detached(), s.Authority, c.id)
 	return answer(c, view, err)
 }
 

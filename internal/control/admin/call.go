@@ -42,8 +42,8 @@ type call struct {
 
 func newCall(w http.ResponseWriter, r *http.Request) *call {
 	c := &call{writer: w, control: http.NewResponseController(w), request: r}
-	// A revocation may wait out a lease. The time for its answer starts when there is one.
-	_ = c.control.SetWriteDeadline(time.Time{}) // a writer without deadlines has none to lift
+	// A revocation may take a whole lease, so the write deadline is set only when the answer begins.
+	_ = c.control.SetWriteDeadline(time.Time{}) // it fails only for a writer that has no deadlines
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	return c
@@ -60,8 +60,8 @@ func missing(id string) *Problem {
 	return NewProblem(http.StatusNotFound, reasonNotFound, "the id %s was not found; check it against the list", safetext.Quote(id))
 }
 
-// regardless is the context of a change, which runs to its end though the caller hangs up.
-func (c *call) regardless() context.Context { return context.WithoutCancel(c.request.Context()) }
+// detached is the context of a change, which runs to its end though the caller hangs up.
+func (c *call) detached() context.Context { return context.WithoutCancel(c.request.Context()) }
 
 // readBody returns nothing, and no error, for a request without a body.
 func (c *call) readBody(limit int64, mediaTypes ...string) ([]byte, error) {
@@ -130,7 +130,7 @@ func (c *call) refuse(problem *Problem) {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		c.writer.Header().Set("Retry-After", "1")
 	}
-	_ = writeJSON(c, problem.Status, problemMediaType, problem) // it is plain data
+	_ = writeJSON(c, problem.Status, problemMediaType, problem) // plain data always encodes
 }
 
 func (c *call) write(status int, mediaType string, body []byte) {

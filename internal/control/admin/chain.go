@@ -14,7 +14,7 @@ type Chain struct {
 	audit.Report
 }
 
-// verifyChain reads the whole log, so callers take turns.
+// verifyChain reads the whole log, so it serves one caller at a time.
 func (s *server) verifyChain(c *call) error {
 	ctx := c.request.Context()
 	select {

@@ -41,7 +41,7 @@ type ClientOptions struct {
 	Token string
 	// Roots, in PEM, replace the system's unless they are nil.
 	Roots []byte
-	// OnRetry hears that a server which had answered has stopped. It may be nil.
+	// OnRetry is called when a server that had answered stops answering. It may be nil.
 	OnRetry func(error)
 }
 
@@ -100,8 +100,8 @@ func newHTTPClient(security *tls.Config) *http.Client {
 	}
 }
 
-// question is a request to the API. Its path is escaped.
-type question struct {
+// apiRequest is a request to the API. Its path is escaped.
+type apiRequest struct {
 	method, path string
 	query        url.Values
 	header       http.Header
@@ -110,13 +110,13 @@ type question struct {
 	wait time.Duration
 }
 
-// outage is a failure to get an answer at all.
-type outage struct{ error }
+// unreachableError is a failure to get an answer at all.
+type unreachableError struct{ error }
 
-func (o outage) Unwrap() error { return o.error }
+func (o unreachableError) Unwrap() error { return o.error }
 
 // send returns only a success, whose body the caller closes.
-func (c *Client) send(ctx context.Context, q question) (*http.Response, error) {
+func (c *Client) send(ctx context.Context, q apiRequest) (*http.Response, error) {
 	target := c.base.String() + q.path
 	if len(q.query) > 0 {
 		target += "?" + q.query.Encode()
@@ -140,7 +140,7 @@ func (c *Client) send(ctx context.Context, q question) (*http.Response, error) {
 	return response, nil
 }
 
-func (c *Client) unanswered(q question, err error) error {
+func (c *Client) unanswered(q apiRequest, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
@@ -154,11 +154,11 @@ func (c *Client) unanswered(q question, err error) error {
 	if failed, ok := errors.AsType[*net.OpError](err); q.method != http.MethodGet && (!ok || failed.Op != "dial") {
 		remedy = "it may have acted all the same, so look before you go on"
 	}
-	return outage{fmt.Errorf("no answer from %s: %w; %s", c.base, err, remedy)}
+	return unreachableError{fmt.Errorf("no answer from %s: %w; %s", c.base, err, remedy)}
 }
 
 func (c *Client) failure(response *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes)) // what came of it will not parse
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes)) // a partial body fails to parse
 	var problem Problem
 	remedy := "check that --server names a gateway's admin listener"
 	switch status := response.StatusCode; {
@@ -171,7 +171,7 @@ func (c *Client) failure(response *http.Response) error {
 	case bytes.Contains(body, []byte("HTTP request to an HTTPS server")):
 		remedy = "it speaks TLS, so use https://"
 	case status >= http.StatusInternalServerError:
-		return outage{fmt.Errorf("%s is not ready (status %d); its log says why", c.base, status)}
+		return unreachableError{fmt.Errorf("%s is not ready (status %d); its log says why", c.base, status)}
 	}
 	return fmt.Errorf("%s answered with status %d; %s", c.base, response.StatusCode, remedy)
 }
@@ -183,11 +183,11 @@ func (p *Problem) asError() error {
 	return p
 }
 
-// persist repeats a read while a server that had answered is away, as in a restart.
-func (c *Client) persist(ctx context.Context, read func() (progressed bool, err error)) error {
+// retry repeats a read while a server that had answered is away, as in a restart.
+func (c *Client) retry(ctx context.Context, read func() (progressed bool, err error)) error {
 	for since := (time.Time{}); ; {
 		progressed, err := read()
-		_, away := errors.AsType[outage](err)
+		_, away := errors.AsType[unreachableError](err)
 		if problem, ok := errors.AsType[*Problem](err); ok {
 			away = problem.Status == http.StatusServiceUnavailable
 		}
@@ -210,7 +210,7 @@ func (c *Client) persist(ctx context.Context, read func() (progressed bool, err 
 }
 
 // ask returns the answer's body and header.
-func ask[T any](ctx context.Context, c *Client, q question) (value T, header http.Header, err error) {
+func ask[T any](ctx context.Context, c *Client, q apiRequest) (value T, header http.Header, err error) {
 	ctx, cancel := context.WithTimeout(ctx, max(q.wait, answerWait))
 	defer cancel()
 	response, err := c.send(ctx, q)
@@ -229,8 +229,8 @@ func ask[T any](ctx context.Context, c *Client, q question) (value T, header htt
 }
 
 func get[T any](ctx context.Context, c *Client, path string, query url.Values) (value T, err error) {
-	err = c.persist(ctx, func() (bool, error) {
-		value, _, err = ask[T](ctx, c, question{method: http.MethodGet, path: path, query: query})
+	err = c.retry(ctx, func() (bool, error) {
+		value, _, err = ask[T](ctx, c, apiRequest{method: http.MethodGet, path: path, query: query})
 		return false, err
 	})
 	return value, err
@@ -238,13 +238,13 @@ func get[T any](ctx context.Context, c *Client, path string, query url.Values) (
 
 // post sends a JSON body, or none for nil.
 func post[T any](ctx context.Context, c *Client, path string, body []byte) (T, error) {
-	value, _, err := ask[T](ctx, c, question{method: http.MethodPost, path: path, body: body, header: http.Header{"Content-Type": {jsonMediaType}}})
+	value, _, err := ask[T](ctx, c, apiRequest{method: http.MethodPost, path: path, body: body, header: http.Header{"Content-Type": {jsonMediaType}}})
 	return value, err
 }
 
 // Ready asks /readyz, which needs no token.
 func (c *Client) Ready(ctx context.Context) error {
-	response, err := c.send(ctx, question{method: http.MethodGet, path: "/readyz"})
+	response, err := c.send(ctx, apiRequest{method: http.MethodGet, path: "/readyz"})
 	if err != nil {
 		return err
 	}

@@ -18,16 +18,16 @@ import (
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// segment keeps an id from reaching another route. No Mission has one that it changes.
-func segment(id string) string {
+// pathSegment escapes an id, so that it cannot lead to another route. It changes no valid id.
+func pathSegment(id string) string {
 	if strings.Trim(id, "./") == "" {
 		return url.PathEscape(strconv.Quote(id))
 	}
 	return url.PathEscape(id)
 }
 
-func missionPath(id, below string) string  { return "/v1/missions/" + segment(id) + below }
-func approvalPath(id, below string) string { return "/v1/approvals/" + segment(id) + below }
+func missionPath(id, below string) string  { return "/v1/missions/" + pathSegment(id) + below }
+func approvalPath(id, below string) string { return "/v1/approvals/" + pathSegment(id) + below }
 
 // eachPage reads a list to its end. use returns its page's Next.
 func eachPage[P any](ctx context.Context, c *Client, path string, query url.Values, use func(P) (next string, err error)) error {
@@ -72,7 +72,7 @@ func (c *Client) CA(ctx context.Context) ([]byte, error) {
 
 // Chain has the server verify its log.
 func (c *Client) Chain(ctx context.Context) (Chain, error) {
-	chain, _, err := ask[Chain](ctx, c, question{method: http.MethodGet, path: "/v1/audit/chain", wait: time.Hour})
+	chain, _, err := ask[Chain](ctx, c, apiRequest{method: http.MethodGet, path: "/v1/audit/chain", wait: time.Hour})
 	return chain, err
 }
 
@@ -107,8 +107,8 @@ func (c *Client) Replace(ctx context.Context, id string, p permits.Proposal, key
 	return created, err
 }
 
-func propose(path string, p permits.Proposal, key string) question {
-	q := question{
+func propose(path string, p permits.Proposal, key string) apiRequest {
+	q := apiRequest{
 		method: http.MethodPost, path: path, body: p.File, header: http.Header{"Content-Type": {yamlMediaType}},
 		query: url.Values{"file_name": {strings.ToValidUTF8(p.FileName, "?")}},
 	}
@@ -152,7 +152,7 @@ func (c *Client) RevokeAll(ctx context.Context) ([]mission.Record, error) {
 
 // Taint is the Authority's ReportTaint.
 func (c *Client) Taint(ctx context.Context, id, why string) (mission.Record, error) {
-	// A reason must never be what keeps a taint from its Mission.
+	// A reason that cannot be sent as it is must not prevent the taint.
 	return postJSON[mission.Record](ctx, c, missionPath(id, "/taint"), taintReport{strings.ToValidUTF8(safetext.Clip(why), "?")})
 }
 

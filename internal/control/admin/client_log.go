@@ -22,7 +22,7 @@ const (
 )
 
 // ReadLog is audit.Read for the server's log. Under Follow it resumes by itself after a
-// broken connection, with no record lost or repeated. onFleet hears the log's name first,
+// broken connection, with no record lost or repeated. onFleet is given the log's name first,
 // if it is one of several.
 func (c *Client) ReadLog(ctx context.Context, q audit.Query, onFleet func(node string), each func(audit.Entry) error) error {
 	query := url.Values{}
@@ -48,7 +48,7 @@ func (c *Client) ReadLog(ctx context.Context, q audit.Query, onFleet func(node s
 	if err == nil && q.Follow {
 		query.Del("limit")
 		query.Del("after")
-		err = c.persist(ctx, func() (bool, error) { return c.follow(ctx, query, &place, each) })
+		err = c.retry(ctx, func() (bool, error) { return c.follow(ctx, query, &place, each) })
 	}
 	if damage != nil && (err == nil || errors.Is(err, context.Canceled)) {
 		return damage
@@ -67,11 +67,11 @@ func (c *Client) follow(parent context.Context, query url.Values, at *string, ea
 			return parent.Err()
 		}
 		if ctx.Err() != nil {
-			return outage{fmt.Errorf("%s has been silent for %s", c.base, silenceWait)}
+			return unreachableError{fmt.Errorf("%s has been silent for %s", c.base, silenceWait)}
 		}
 		return err
 	}
-	response, err := c.send(ctx, question{method: http.MethodGet, path: "/v1/audit/stream", query: query, header: http.Header{"Last-Event-Id": {*at}}})
+	response, err := c.send(ctx, apiRequest{method: http.MethodGet, path: "/v1/audit/stream", query: query, header: http.Header{"Last-Event-Id": {*at}}})
 	if err != nil {
 		return false, broke(err)
 	}
@@ -79,9 +79,9 @@ func (c *Client) follow(parent context.Context, query url.Values, at *string, ea
 	for events := sse.NewReader(response.Body, maxEventBytes); ; silence.Reset(silenceWait) {
 		event, err := events.Next()
 		if err != nil {
-			return true, broke(outage{fmt.Errorf("the stream from %s ended: %w", c.base, err)})
+			return true, broke(unreachableError{fmt.Errorf("the stream from %s ended: %w", c.base, err)})
 		}
-		// The time that each takes must not count as the server's silence.
+		// The time spent in the callback must not count towards the server's timeout.
 		silence.Stop()
 		if err := deliverEvent(event, at, each); err != nil {
 			return true, err

@@ -58,7 +58,7 @@ func (x *index) count(filter recordFilter, now time.Time, step int64) decisionCo
 		default:
 			counts.Deny[bucket] -= int64(row.weight)
 		}
-		return at > -int64(disorder/time.Second)
+		return at > -int64(maxTimeSkew/time.Second)
 	})
 	if seen.floor > 0 {
 		counts.KnownSince = seen.since.UTC()

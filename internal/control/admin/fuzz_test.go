@@ -115,7 +115,7 @@ func FuzzAStreamCutAnywhereResumesInPlace(f *testing.F) {
 			}
 			return nil
 		})
-		if _, resumes := errors.AsType[outage](err); !resumes || at != eventID(delivered, "n") || int(delivered) != bytes.Count(sent, []byte("}\n\n")) {
+		if _, resumes := errors.AsType[unreachableError](err); !resumes || at != eventID(delivered, "n") || int(delivered) != bytes.Count(sent, []byte("}\n\n")) {
 			t.Fatalf("%d records of %q, at %s: %v", delivered, sent, at, err)
 		}
 	})

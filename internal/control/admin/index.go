@@ -182,7 +182,7 @@ func (x *index) fromNewest(i int) *indexedDecision {
 	return &x.older[i-len(x.newer)]
 }
 
-// coverage is the stretch of the log that a search of the index saw.
+// coverage is the part of the log that a search of the index saw.
 type coverage struct {
 	floor, head uint64
 	since       time.Time

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxConnections keeps strangers from using up the descriptors that agents need.
+	// maxConnections keeps unauthenticated clients from using up the descriptors that agents need.
 	maxConnections = 1024
 	maxPEMBytes    = 1 << 20
 )
@@ -45,8 +45,8 @@ type Certificate struct {
 	mu              sync.Mutex
 	pair            *tls.Certificate
 	certPEM, keyPEM []byte
-	// complaint is the last one logged.
-	complaint string
+	// lastWarning is the last one logged.
+	lastWarning string
 }
 
 // OpenCertificate loads the pair that files names now.
@@ -60,9 +60,9 @@ func (c *Certificate) current() *tls.Certificate {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refresh(); err == nil {
-		c.complaint = ""
-	} else if err.Error() != c.complaint {
-		c.complaint = err.Error()
+		c.lastWarning = ""
+	} else if err.Error() != c.lastWarning {
+		c.lastWarning = err.Error()
 		c.logger.Warn("the admin listener keeps its old certificate", zap.Error(err))
 	}
 	return c.pair

@@ -38,7 +38,7 @@ func LoadMission(ctx context.Context, authority *permits.Authority, id string) (
 
 // Description says in plain words what a Mission allows.
 type Description struct {
-	// Terms hold for the whole Mission.
+	// Terms apply to the whole Mission.
 	Terms  []Term    `json:"terms"`
 	Allows []Allowed `json:"allows"`
 }

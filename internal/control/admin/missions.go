@@ -24,7 +24,7 @@ const (
 	maxKeyBytes       = 255
 )
 
-// missionPage is a stretch of the list of Missions.
+// missionPage is one page of the list of Missions.
 type missionPage struct {
 	Missions []permits.ListedMission `json:"missions"`
 	// Next is the next page's "after", or "" on the last.
@@ -35,7 +35,7 @@ func (s *server) listMissions(c *call) error {
 	q := &c.query
 	wanted := permits.MissionQuery{
 		Page: q.page(), Parent: q.text("parent"), Family: q.text("family"), Subject: q.text("subject"), Text: q.text("text"),
-		Root: q.whether("root"), Tainted: q.whether("tainted"),
+		Root: q.optionalBool("root"), Tainted: q.optionalBool("tainted"),
 	}
 	for _, state := range q.list("state", "active", "suspended", "revoked", "expired", "completed", "superseded", "cascaded") {
 		wanted.States = append(wanted.States, mission.State(state))
@@ -77,7 +77,7 @@ func (s *server) createMission(c *call) error {
 	if err != nil {
 		return err
 	}
-	created, err := admission.Policy{Config: s.Config()}.Create(c.regardless(), s.Authority, proposal)
+	created, err := admission.Policy{Config: s.Config()}.Create(c.detached(), s.Authority, proposal)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (s *server) replaceMission(c *call) error {
 	if err != nil {
 		return err
 	}
-	created, err := admission.Policy{Config: s.Config()}.Replace(c.regardless(), s.Authority, c.id, proposal)
+	created, err := admission.Policy{Config: s.Config()}.Replace(c.detached(), s.Authority, c.id, proposal)
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func (s *server) proxyAddress(c *call) (string, error) {
 // act serves a change that takes an id and nothing else.
 func act[T any](change func(a *permits.Authority, ctx context.Context, id, actor string) (T, error)) func(*server, *call) error {
 	return func(s *server, c *call) error {
-		result, err := change(s.Authority, c.regardless(), c.id, c.caller.Name)
+		result, err := change(s.Authority, c.detached(), c.id, c.caller.Name)
 		return answer(c, result, err)
 	}
 }
@@ -171,7 +171,7 @@ type revoked struct {
 }
 
 func (s *server) revokeAll(c *call) error {
-	records, err := s.Authority.RevokeAll(c.regardless(), c.caller.Name)
+	records, err := s.Authority.RevokeAll(c.detached(), c.caller.Name)
 	return answer(c, revoked{records}, err)
 }
 
@@ -184,7 +184,7 @@ func (s *server) taint(c *call) error {
 	if err != nil {
 		return err
 	}
-	record, err := s.Authority.ReportTaint(c.regardless(), c.id, report.Reason, c.caller.Name)
+	record, err := s.Authority.ReportTaint(c.detached(), c.id, report.Reason, c.caller.Name)
 	return answer(c, record, err)
 }
 
@@ -201,6 +201,6 @@ func (s *server) trust(c *call) error {
 	if trusted.Name == "" || trusted.Value == nil {
 		return badRequest(`name or value is missing; send both, as {"name": "to", "value": "bob@example.com"}`)
 	}
-	record, err := s.Authority.Trust(c.regardless(), c.id, trusted.Name, *trusted.Value, c.caller.Name)
+	record, err := s.Authority.Trust(c.detached(), c.id, trusted.Name, *trusted.Value, c.caller.Name)
 	return answer(c, record, err)
 }

@@ -24,7 +24,7 @@ type query struct {
 	err    error
 }
 
-// isText reports what every store takes as text.
+// isText reports whether every store can keep a string as text.
 func isText(value string) bool {
 	return len(value) <= maxValueBytes && utf8.ValidString(value) && !strings.ContainsRune(value, 0)
 }
@@ -81,8 +81,8 @@ func (q *query) oneOf(name string, choices ...string) string {
 	return value
 }
 
-// whether returns nil when the parameter is left out.
-func (q *query) whether(name string) *bool {
+// optionalBool returns nil when the parameter is left out.
+func (q *query) optionalBool(name string) *bool {
 	if value := q.oneOf(name, "true", "false"); value != "" {
 		return new(value == "true")
 	}

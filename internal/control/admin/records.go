@@ -17,7 +17,7 @@ const (
 	maxPageBytes      = 8 << 20
 )
 
-// recordPage is a stretch of the audit log.
+// recordPage is one page of the audit log.
 type recordPage struct {
 	Records []recordView `json:"records"`
 	// Next is the next page's "after", or "" on the last. A page may be short, or
@@ -54,7 +54,7 @@ func (s *server) head(ctx context.Context) (seq uint64, err error) {
 	return seq, err
 }
 
-// recordSearch is what a page of records is asked to hold.
+// recordSearch is what a page of records is searched by.
 type recordSearch struct {
 	permits.Page
 	recordFilter
@@ -121,16 +121,16 @@ func (s *server) findRecords(ctx context.Context, search recordSearch) (page rec
 	return page, err
 }
 
-// disorder is how far a record's time may be out of step with its place: it is stamped
+// maxTimeSkew is how far a record's time may be out of step with its place: it is stamped
 // before it is queued, and several processes write.
-const disorder = time.Minute
+const maxTimeSkew = time.Minute
 
 // isPast reports that no record from here on can be in the span of time.
 func (r recordSearch) isPast(at time.Time) bool {
 	if r.NewestFirst {
-		return at.Add(disorder).Before(r.since)
+		return at.Add(maxTimeSkew).Before(r.since)
 	}
-	return !r.until.IsZero() && at.Add(-disorder).After(r.until)
+	return !r.until.IsZero() && at.Add(-maxTimeSkew).After(r.until)
 }
 
 // beyond ends the search, unless it is only yet to come down to the head.

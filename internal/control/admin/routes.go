@@ -10,7 +10,7 @@ import (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// route is one operation. A test holds the table and openapi.yaml to each other.
+// route is one operation. A test checks that the table and openapi.yaml agree.
 type route struct {
 	// name is the operationId, and labels the route in metrics and logs.
 	name         string

@@ -18,7 +18,7 @@ const (
 
 	maxStreams          = 64
 	maxStreamsPerCaller = 16
-	// streamBacklog is how many records a stream holds in memory. The rest wait on disk.
+	// streamBacklog is how many records a stream keeps in memory. The rest wait on disk.
 	streamBacklog = 64
 
 	recheckInterval   = time.Second
@@ -63,7 +63,7 @@ func (n *streamCount) open() int {
 }
 
 // streamRecords follows the log's files, and not the gateway. So it shows every process
-// of the state directory, and a slow reader holds up only itself.
+// of the state directory, and a slow reader delays only itself.
 func streamRecords(types []string) func(*server, *call) error {
 	return func(s *server, c *call) error {
 		filter := readFilter(&c.query, types)
@@ -80,7 +80,7 @@ func streamRecords(types []string) func(*server, *call) error {
 		c.begin(http.StatusOK, eventStreamMediaType)
 		st := &stream{server: s, call: c, filter: filter, node: s.node(), at: start}
 		if err := st.run(); err != nil && c.request.Context().Err() == nil && !st.broken {
-			problem, _ := encode(s.problemOf(c, err)) // it is plain data
+			problem, _ := encode(s.problemOf(c, err)) // plain data always encodes
 			return st.send(fmt.Appendf(nil, "event: problem\ndata: %s\n", problem))
 		}
 		return nil

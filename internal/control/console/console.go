@@ -38,7 +38,7 @@ func New(options Options) http.Handler {
 	routes := http.NewServeMux()
 	routes.Handle("/", options.API)
 	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		// Relative, so that it holds behind a proxy that adds a prefix.
+		// Relative, so that it works behind a proxy that adds a prefix.
 		w.Header().Set("Location", "."+Path)
 		w.WriteHeader(http.StatusFound)
 	})

@@ -18,7 +18,7 @@ const (
 	sessionLifetime = 12 * time.Hour
 )
 
-// digest stands for a secret, so that looking it up takes no telling time.
+// digest stands for a secret, so that the time of a lookup reveals nothing about it.
 type digest = [sha256.Size]byte
 
 // Links signs a person in by a link that works once. Its sessions end with the process.

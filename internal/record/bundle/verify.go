@@ -8,7 +8,7 @@ import (
 	"io"
 )
 
-// Report is what Verify found. Its Summary holds only if there is no fault.
+// Report is what Verify found. Its Summary is valid only if there is no fault.
 type Report struct {
 	Summary
 	// Faults lists the first 100.
@@ -36,7 +36,7 @@ func Verify(from io.Reader, keys Keys) (Report, error) {
 	v := verifier{content: content{keys: keys}, next: 1}
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLineBytes)
-	for !v.hopeless && lines.Scan() {
+	for !v.aborted && lines.Scan() {
 		v.line++
 		v.checkLine(lines.Bytes())
 	}
@@ -48,7 +48,7 @@ func Verify(from io.Reader, keys Keys) (Report, error) {
 		return Report{}, err
 	case v.line == 1:
 		v.fault(0, "the file is empty: it was cut, or the export failed")
-	case !v.ended && !v.hopeless:
+	case !v.ended && !v.aborted:
 		v.fault(0, "the signed end is missing"+v.after()+": the bundle was cut, or the export failed")
 	}
 	return Report{v.summary, v.faults}, nil
@@ -57,8 +57,8 @@ func Verify(from io.Reader, keys Keys) (Report, error) {
 type verifier struct {
 	content
 	faults []Fault
-	// hopeless is set when more lines would only repeat a fault.
-	hopeless bool
+	// aborted is set when more lines would only repeat a fault.
+	aborted bool
 
 	line    int64  // in the file
 	next    int64  // the signed line number that should come
@@ -90,7 +90,7 @@ func (v *verifier) checkLine(text []byte) {
 	if err != nil {
 		v.fault(l.Seq, err.Error())
 		v.unsound++
-		v.hopeless = v.hopeless || (v.line == 1 && errors.Is(err, errBadKey))
+		v.aborted = v.aborted || (v.line == 1 && errors.Is(err, errBadKey))
 		return
 	}
 	v.checkPlace(s.Line, l)
@@ -100,7 +100,7 @@ func (v *verifier) checkLine(text []byte) {
 	}
 	if err := v.check(l.Type, s.payload); err != nil {
 		v.fault(l.Seq, err.Error())
-		v.hopeless = errors.Is(err, errVersion)
+		v.aborted = errors.Is(err, errVersion)
 	}
 }
 
@@ -142,5 +142,5 @@ func (v *verifier) after() string {
 
 func (v *verifier) fault(seq uint64, reason string) {
 	v.faults = append(v.faults, Fault{Line: v.line, Seq: seq, Reason: reason})
-	v.hopeless = len(v.faults) == maxListedFaults
+	v.aborted = len(v.faults) == maxListedFaults
 }

@@ -5,12 +5,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"syscall"
+
+	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 )
 
 const maxFileBytes = 64 << 20
@@ -47,19 +47,10 @@ func openHome(dir string) (*home, error) {
 
 // readDocument takes a missing file for an empty one.
 func (h *home) readDocument(name string) (document, error) {
-	// Without O_NONBLOCK, a pipe in the file's place would wait for a writer.
-	file, err := h.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	content, err := regularfile.ReadIn(h.Root, name, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return document{}, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a plain file", name)
-	}
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
 	if err != nil {
 		return nil, err
 	}

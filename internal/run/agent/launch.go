@@ -93,7 +93,7 @@ func (all Presets) Prepare(s Start) (_ *Launch, err error) {
 	for _, template := range s.Preset.show {
 		l.showReadOnly(in.path(template))
 	}
-	if err = l.furnish(s, in); err != nil {
+	if err = l.writeFiles(s, in); err != nil {
 		err = fmt.Errorf("cannot set up the agent's home in %s: %w; delete that folder to start afresh", dir, err)
 	} else if s.Provider.OwnLogin() {
 		err = l.useOwnLogin(s.Provider.ownLogin, in, s.Note)
@@ -155,8 +155,8 @@ func (l *Launch) showReadOnly(path string) string {
 	return target
 }
 
-// furnish writes the preset's files into the home.
-func (l *Launch) furnish(s Start, in inputs) error {
+// writeFiles writes the preset's files into the home.
+func (l *Launch) writeFiles(s Start, in inputs) error {
 	for _, template := range s.Preset.create {
 		if err := os.MkdirAll(in.path(template), 0o700); err != nil {
 			return err

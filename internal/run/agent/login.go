@@ -77,7 +77,7 @@ func (l *Launch) useOwnLogin(s *loginSource, in inputs, note func(string)) error
 			select {
 			case <-ctx.Done():
 			case <-time.After(loginSyncEvery):
-				_ = own.sync() // either file may be half written, and the next turn tries again
+				_ = own.sync() // either file may be half written, and the next sync tries again
 			}
 		}
 	})
@@ -110,7 +110,7 @@ func (l *loginCopy) sync() error {
 	if current[0] == "" {
 		return fmt.Errorf("there is no login in %s; log in to the agent outside the sandbox first, or use --login key", l.userFile)
 	}
-	// A copy that does not parse may be half written, and is left for the next turn.
+	// A copy that does not parse may be half written, and is left for the next sync.
 	copied, _ := l.home.readDocument(l.source.file)
 	switch refreshed := l.source.tokensOf(copied); {
 	case !slices.Equal(current, l.agreed), copied != nil && refreshed[0] == "":

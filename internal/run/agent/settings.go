@@ -17,7 +17,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
-// document is an agent's own JSON or TOML file, whose shape is the agent's business.
+// document is an agent's own JSON or TOML file, which may have any shape.
 type document = map[string]any
 
 // settingsFile is a file of the kept home that is brought up to date at each start.

@@ -73,7 +73,7 @@ func Registries(ctx context.Context, dir, missionDir string) (all []Registry, sk
 			all = append(all, e.registry(use, missionDir))
 		}
 		if path, ok := found.unread[e.profile]; ok && len(uses) == 0 {
-			out := e.registry(&registryUse{e.clients(path, nil)[0].learn(ctx, p), []string{path}}, missionDir)
+			out := e.registry(&registryUse{e.clients(path, nil)[0].readSettings(ctx, p), []string{path}}, missionDir)
 			out.Gaps = append(out.Gaps, "give a lockfile that can be read")
 			all = append(all, out)
 		}
@@ -82,7 +82,7 @@ func Registries(ctx context.Context, dir, missionDir string) (all []Registry, sk
 }
 
 func (e ecosystem) registryUses(ctx context.Context, p *programs, found *search) (uses []*registryUse) {
-	learnt := map[*client]settings{}
+	known := map[*client]settings{}
 	for _, file := range found.used {
 		if file.Kind != e.profile {
 			continue
@@ -90,18 +90,18 @@ func (e ecosystem) registryUses(ctx context.Context, p *programs, found *search)
 		named := lockfile.Hosts(file.Path)
 		hosts := slices.Clone(named)
 		for _, c := range found.clientsOf(e, file, hosts) {
-			if _, asked := learnt[c]; !asked {
-				learnt[c] = c.learn(ctx, p)
+			if _, asked := known[c]; !asked {
+				known[c] = c.readSettings(ctx, p)
 			}
-			if c.onlyIfNamed && !slices.ContainsFunc(named, learnt[c].covers) {
+			if c.onlyIfNamed && !slices.ContainsFunc(named, known[c].covers) {
 				continue
 			}
-			at := slices.IndexFunc(uses, func(use *registryUse) bool { return use.url == learnt[c].url })
+			at := slices.IndexFunc(uses, func(use *registryUse) bool { return use.url == known[c].url })
 			if at < 0 {
-				at, uses = len(uses), append(uses, &registryUse{settings: learnt[c]})
+				at, uses = len(uses), append(uses, &registryUse{settings: known[c]})
 			}
 			uses[at].paths = slices.Compact(append(uses[at].paths, file.Path))
-			hosts = slices.DeleteFunc(hosts, learnt[c].covers)
+			hosts = slices.DeleteFunc(hosts, known[c].covers)
 		}
 		if len(hosts) > 0 {
 			found.skip(file.Path, fmt.Sprintf("its downloads from %s, which your own settings do not name; grant them by hand if you trust them", firstFew(hosts)))

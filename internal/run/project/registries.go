@@ -118,24 +118,24 @@ func pythonClients(path string, hosts []string) []*client {
 
 func goClients(string, []string) []*client { return []*client{goClient} }
 
-func (c *client) learn(ctx context.Context, p *programs) settings {
+func (c *client) readSettings(ctx context.Context, p *programs) settings {
 	unknown := func(err error) settings { return settings{url: "URL", err: err} }
 	if Contains(p.repository, os.Getenv("HOME")) {
 		return unknown(errors.New("your own settings are inside the repository"))
 	}
-	learnt, err := c.ask(ctx, p)
+	known, err := c.ask(ctx, p)
 	if err != nil {
 		return unknown(err)
 	}
 	// A password with a bare "/" in it would be read as a host and a path.
-	address, err := url.Parse(learnt.url)
+	address, err := url.Parse(known.url)
 	if err == nil && (address.Port() == "" || !strings.Contains(address.Path, "@")) {
-		learnt.url = address.Scheme + "://" + address.Host + strings.TrimRight(address.Path, "/")
+		known.url = address.Scheme + "://" + address.Host + strings.TrimRight(address.Path, "/")
 		if address.User != nil || address.RawQuery != "" {
-			learnt.hints = append(learnt.hints, "Your client's URL holds a login, which is left out: put it in the config, and name it here as credential.")
+			known.hints = append(known.hints, "Your client's URL holds a login, which is left out: put it in the config, and name it here as credential.")
 		}
-		if registryURL().MatchString(learnt.url) {
-			return learnt
+		if registryURL().MatchString(known.url) {
+			return known
 		}
 	}
 	return unknown(errors.New("your client's setting is not a plain HTTP URL"))
@@ -169,10 +169,10 @@ func askPNPM(ctx context.Context, p *programs) (settings, error) {
 	if own := cmp.Or(p.variable("pnpm_config_registry"), p.variable("PNPM_CONFIG_REGISTRY"), file.Registry); own != "" {
 		return settings{url: own}, nil
 	}
-	learnt, err := askNPM(ctx, p)
-	learnt.variables = append(learnt.variables, "pnpm_config_registry")
-	learnt.hints = []string{"run hides ~/.npmrc: if this registry is set there, also export it as npm_config_registry and pnpm_config_registry."}
-	return learnt, err
+	known, err := askNPM(ctx, p)
+	known.variables = append(known.variables, "pnpm_config_registry")
+	known.hints = []string{"run hides ~/.npmrc: if this registry is set there, also export it as npm_config_registry and pnpm_config_registry."}
+	return known, err
 }
 
 // askYarn does not run yarn, which outside a project is often another version, or a download.
@@ -183,11 +183,11 @@ func askYarn(_ context.Context, p *programs) (settings, error) {
 	if yaml.Unmarshal(p.settingsFile(filepath.Join(os.Getenv("HOME"), ".yarnrc.yml")), &file) != nil {
 		return settings{}, errors.New("~/.yarnrc.yml is not well formed")
 	}
-	learnt := settings{url: cmp.Or(p.variable("YARN_NPM_REGISTRY_SERVER"), file.Registry, "https://"+yarnHost)}
+	known := settings{url: cmp.Or(p.variable("YARN_NPM_REGISTRY_SERVER"), file.Registry, "https://"+yarnHost)}
 	if file.Registry != "" {
-		learnt.hints = []string{"The agent may not see ~/.yarnrc.yml: also export this registry as YARN_NPM_REGISTRY_SERVER."}
+		known.hints = []string{"The agent may not see ~/.yarnrc.yml: also export this registry as YARN_NPM_REGISTRY_SERVER."}
 	}
-	return learnt, nil
+	return known, nil
 }
 
 // corepackClient downloads the package manager that a package.json names.
@@ -266,17 +266,17 @@ func askUV(_ context.Context, p *programs) (settings, error) {
 func askGo(ctx context.Context, p *programs) (settings, error) {
 	answer, err := p.ask(ctx, "go", "env", "GOPROXY", "GOSUMDB")
 	proxies, database, _ := strings.Cut(answer, "\n")
-	learnt := settings{url: before(proxies, ",|")}
-	if !strings.Contains(learnt.url, ":/") && !slices.Contains([]string{"off", "direct"}, learnt.url) {
-		learnt.url = "https://" + learnt.url // as go reads it
+	known := settings{url: before(proxies, ",|")}
+	if !strings.Contains(known.url, ":/") && !slices.Contains([]string{"off", "direct"}, known.url) {
+		known.url = "https://" + known.url // as go reads it
 	}
 	if name := before(database, "+ "); hostName().MatchString(name) {
-		learnt.more = []Input{{"sumdb", []string{name}}}
+		known.more = []Input{{"sumdb", []string{name}}}
 	}
-	if standard, err := p.with("GOENV=off", "GOPROXY=").ask(ctx, "go", "env", "GOPROXY"); err == nil && strings.TrimRight(learnt.url, "/") == before(standard, ",|") {
-		learnt.more = append(learnt.more, Input{"follow", []string{goStorageHost}})
+	if standard, err := p.with("GOENV=off", "GOPROXY=").ask(ctx, "go", "env", "GOPROXY"); err == nil && strings.TrimRight(known.url, "/") == before(standard, ",|") {
+		known.more = append(known.more, Input{"follow", []string{goStorageHost}})
 	}
-	return learnt, err
+	return known, err
 }
 
 func before(text, anyOf string) string {

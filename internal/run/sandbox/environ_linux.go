@@ -122,7 +122,7 @@ func keptVariables(entries []string, inherited, custody environment) (environmen
 		if !set {
 			value, set = inherited[name]
 		}
-		if _, held := custody[name]; held {
+		if _, inCustody := custody[name]; inCustody {
 			return nil, fmt.Errorf("--env %s: the gateway holds this credential and adds it to requests itself; leave the flag out", name)
 		}
 		if source := custody.secretIn(value); source != "" {

@@ -24,13 +24,13 @@ type job struct {
 	gateway *channel
 	tty     terminal
 
-	witness  witness
-	signals  chan os.Signal // what the supervisor itself received
-	children chan os.Signal
+	groupSignals groupSignals
+	signals      chan os.Signal // what the supervisor itself received
+	children     chan os.Signal
 
 	exit    *Exit
 	stopped bool
-	// gatewayStopped holds from eventStopped to requestResumed, and moved says
+	// gatewayStopped is true from eventStopped to requestResumed, and moved says
 	// that the command has changed state in between.
 	gatewayStopped, moved bool
 	// askedToStop is set once the gateway itself has been sent a stop signal.
@@ -41,11 +41,11 @@ type job struct {
 
 func newJob(gateway *channel, tty terminal) *job {
 	j := &job{
-		gateway:  gateway,
-		tty:      tty,
-		witness:  newWitness(),
-		signals:  make(chan os.Signal, signalBacklog),
-		children: make(chan os.Signal, 1),
+		gateway:      gateway,
+		tty:          tty,
+		groupSignals: newGroupSignals(),
+		signals:      make(chan os.Signal, signalBacklog),
+		children:     make(chan os.Signal, 1),
 	}
 	notifyRelayed(j.signals)
 	signal.Notify(j.children, syscall.SIGCHLD)
@@ -161,7 +161,7 @@ func (j *job) stoppedByAbandonedTerminal(status unix.WaitStatus) bool {
 // relayFromGateway delivers the signals that were sent to the gateway alone.
 func (j *job) relayFromGateway(reported <-chan syscall.Signal) {
 	for sig := range reported {
-		if !j.witness.saw(sig) {
+		if !j.groupSignals.saw(sig) {
 			_ = unix.Kill(j.pid, sig) // the command may just have exited
 		}
 	}
@@ -171,7 +171,7 @@ func (j *job) relayFromGateway(reported <-chan syscall.Signal) {
 func (j *job) relayFromGroup() {
 	for received := range j.signals {
 		if sig, ok := received.(syscall.Signal); ok {
-			j.witness.record(sig)
+			j.groupSignals.record(sig)
 			j.signalOwnGroup(sig)
 		}
 	}

@@ -10,11 +10,11 @@ import (
 const (
 	signalBacklog = 32
 
-	// witnessDelay is how long the supervisor's own copy of a signal may take
+	// groupSignalDelay is how long the supervisor's own copy of a signal may take
 	// to pass through the Go runtime.
-	witnessDelay = 50 * time.Millisecond
-	// witnessMemory is how long that copy waits for the gateway's report.
-	witnessMemory = 5 * time.Second
+	groupSignalDelay = 50 * time.Millisecond
+	// groupSignalLifetime is how long that copy waits for the gateway's report.
+	groupSignalLifetime = 5 * time.Second
 )
 
 var relayedSignals = []syscall.Signal{
@@ -32,16 +32,16 @@ func notifyRelayed(received chan<- os.Signal) {
 	}
 }
 
-// witness tells a signal to the gateway from a signal to its process group.
+// groupSignals tells a signal to the gateway from a signal to its process group.
 //
 // The command stays in that group, so that pipelines and scripts share the
 // terminal as usual. It therefore gets Ctrl-C by itself, and must not get it
 // again from the gateway. Go does not say who sent a signal, but the supervisor
 // is in the group too: what reached both it and the gateway went to the group.
-type witness map[syscall.Signal]chan time.Time
+type groupSignals map[syscall.Signal]chan time.Time
 
-func newWitness() witness {
-	w := witness{}
+func newGroupSignals() groupSignals {
+	w := groupSignals{}
 	for _, sig := range relayedSignals {
 		w[sig] = make(chan time.Time, signalBacklog)
 	}
@@ -49,24 +49,24 @@ func newWitness() witness {
 }
 
 // record notes a signal that the supervisor received.
-func (w witness) record(sig syscall.Signal) {
+func (w groupSignals) record(sig syscall.Signal) {
 	select {
 	case w[sig] <- time.Now():
 	default:
 	}
 }
 
-// saw reports whether the supervisor also received sig, and uses up that sighting.
-func (w witness) saw(sig syscall.Signal) bool {
+// saw reports whether the supervisor also received sig, and removes that note.
+func (w groupSignals) saw(sig syscall.Signal) bool {
 	// The gateway may stop before it reports these, and stay stopped for hours.
 	stops := isStop(sig)
 	for {
 		if len(w[sig]) == 0 {
-			time.Sleep(witnessDelay)
+			time.Sleep(groupSignalDelay)
 		}
 		select {
 		case at := <-w[sig]:
-			if stops || time.Since(at) < witnessMemory {
+			if stops || time.Since(at) < groupSignalLifetime {
 				return true
 			}
 		default:

@@ -18,18 +18,18 @@ const (
 
 type fileID struct{ device, inode uint64 }
 
-// heldFile stays open, so that its inode number cannot pass to another file.
-type heldFile struct {
+// openFile stays open, so that its inode number cannot pass to another file.
+type openFile struct {
 	fd int
 	id fileID
 }
 
 // socketFiles knows which socket files the sandbox may connect to.
 type socketFiles struct {
-	shown []heldFile
+	shown []openFile
 
 	mu         sync.Mutex // guards remembered
-	remembered []heldFile // bound inside, oldest first
+	remembered []openFile // bound inside, oldest first
 }
 
 func newSocketFiles(shown []string) *socketFiles {
@@ -38,7 +38,7 @@ func newSocketFiles(shown []string) *socketFiles {
 		// One that has vanished, or is hidden after all, stays unreachable.
 		if fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
 			id, _ := socketID(fd)
-			files.shown = append(files.shown, heldFile{fd, id})
+			files.shown = append(files.shown, openFile{fd, id})
 		}
 	}
 	return files
@@ -52,11 +52,11 @@ func (s *socketFiles) reachable(file int) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	matches := func(held heldFile) bool { return held.id == id }
+	matches := func(open openFile) bool { return open.id == id }
 	if slices.ContainsFunc(s.shown, matches) || slices.ContainsFunc(s.remembered, matches) {
 		return true
 	}
-	held, found := findBoundInside(id)
+	open, found := findBoundInside(id)
 	if !found {
 		return false
 	}
@@ -64,14 +64,14 @@ func (s *socketFiles) reachable(file int) bool {
 		unix.Close(s.remembered[0].fd)
 		s.remembered = slices.Delete(s.remembered, 0, 1)
 	}
-	s.remembered = append(s.remembered, held)
+	s.remembered = append(s.remembered, open)
 	return true
 }
 
 // findBoundInside searches the sandbox's descriptors for the socket that is
 // bound to a file. The kernel's own tables will not do: their names can be
 // relative or out of date, and their inode numbers are cut to 32 bits.
-func findBoundInside(id fileID) (heldFile, bool) {
+func findBoundInside(id fileID) (openFile, bool) {
 	for _, pid := range confinedProcesses() {
 		for _, fd := range possibleSockets(pid) {
 			file, err := boundFile(pid, fd)
@@ -79,12 +79,12 @@ func findBoundInside(id fileID) (heldFile, bool) {
 				continue
 			}
 			if bound, _ := socketID(file); bound == id {
-				return heldFile{file, id}, true
+				return openFile{file, id}, true
 			}
 			unix.Close(file)
 		}
 	}
-	return heldFile{}, false
+	return openFile{}, false
 }
 
 // boundFile opens the file that a process's descriptor is bound to.
