@@ -96,6 +96,16 @@ func (d *Dialer) Dial(ctx context.Context, host mission.Host, port uint16, exact
 	return conn, nil
 }
 
+// CheckKnownAddress returns the refusal that Dial would give a host which is an address or has a
+// pin. It uses no network, and so returns nil for any other host.
+func (d *Dialer) CheckKnownAddress(host mission.Host, port uint16, exact bool) error {
+	if _, known := d.knownAddr(host); !known {
+		return nil
+	}
+	_, err := d.checkedTargets(context.Background(), host, port, exact, "")
+	return err
+}
+
 // checkedTargets returns the addresses to try, in order. remedy is for a failed lookup.
 func (d *Dialer) checkedTargets(ctx context.Context, host mission.Host, port uint16, exact bool, remedy string) ([]netip.AddrPort, error) {
 	targets, err := d.resolve(ctx, host, port, exact)

@@ -51,13 +51,10 @@ const (
 	LoginRefresh = "refresh"
 )
 
-// plain stands in for the Operation of a grant that no profile made.
-var plain = Operation{TokenBudget: Unlimited}
-
-// Details returns the grant's Operation, or one that adds nothing.
+// Details returns the grant's Operation or, if no profile made the grant, a new one that adds nothing.
 func (g *Grant) Details() *Operation {
 	if g.Operation == nil {
-		return &plain
+		return &Operation{TokenBudget: Unlimited}
 	}
 	return g.Operation
 }

@@ -1,30 +1,29 @@
-// Package pep is the gateway: its entrances, and the one path that every request
-// takes through them. To embed it, call Open, create Missions through Authority,
-// and pass listeners to Serve.
+// Package pep is the gateway. To embed it, call Open, create Missions through Authority, and
+// pass listeners to Serve.
 package pep
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"io"
-	"net/http"
-	"net/netip"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 
-	"github.com/elazarl/goproxy"
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
-	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/internal/decide"
+	"github.com/egress-pep/egress-pep/internal/pipeline"
+	"github.com/egress-pep/egress-pep/internal/proxy/frontend"
 	"github.com/egress-pep/egress-pep/internal/proxy/limit"
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
 	"github.com/egress-pep/egress-pep/internal/proxy/notify"
+	"github.com/egress-pep/egress-pep/internal/proxy/upstream"
+	"github.com/egress-pep/egress-pep/internal/state"
+	"github.com/egress-pep/egress-pep/internal/state/lease"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
+	"github.com/egress-pep/egress-pep/registry"
 )
 
 // Options configures a Gateway. Only StateDir is required.
@@ -40,7 +39,7 @@ type Options struct {
 	// HostPorts lets a root Mission's grant for localhost reach that port of this machine,
 	// without upstream.allow_private. It is for a gateway that serves one sandbox.
 	HostPorts bool
-	// Login holds the digests of an agent's own login. Only this module can set it.
+	// Login has the digests of an agent's own login. Only this module can set it.
 	Login *login.Pins
 	// OnVerdict hears how each request and DNS query ended. It must not block.
 	OnVerdict func(permits.Verdict)
@@ -48,116 +47,118 @@ type Options struct {
 
 // Gateway enforces the Missions of one state directory.
 type Gateway struct {
-	options   Options
-	logger    *zap.Logger
 	authority *permits.Authority
-	point     *permits.Point
+	pipeline  *pipeline.Pipeline
+	server    *frontend.Server
 	notifier  *notify.Notifier
-	spoolDir  string
-	shares    *limit.Table
-	lobby     limit.Lobby
-
-	current atomic.Pointer[settings]
-	// reloading is held while current is replaced, and guards ownListeners.
-	reloading    sync.Mutex
-	ownListeners []netip.AddrPort
-
-	server      *http.Server
-	arrivals    *arrivals
-	tunnels     *goproxy.ProxyHttpServer
-	interceptor *tls.Config
-	// pools maps each poolKey to its *http.Transport.
-	pools sync.Map
-
-	// closing ends when Shutdown begins. handling is read-locked by each request,
-	// and write-locked for good once none may start.
-	closing      context.Context
-	beginClosing context.CancelFunc
-	handling     sync.RWMutex
-	loops        sync.WaitGroup
-	shutdown     sync.Once
+	config    reloader
+	admin     adminServers
+	shutdown  sync.Once
 }
 
 // Open starts a gateway with no listeners, creating keys, CA and store as needed.
 func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
-	g := &Gateway{options: options, logger: cmp.Or(options.Logger, zap.NewNop()), spoolDir: filepath.Join(options.StateDir, "spool")}
+	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	if options.Config == nil && options.ConfigFile != "" {
 		if options.Config, err = yamlfile.Read(options.ConfigFile); err != nil {
 			return nil, err
 		}
 	}
-	loaded, err := config.Parse(options.ConfigFile, options.Config)
+	g := &Gateway{config: reloader{options: options}}
+	loaded, matrix, err := g.config.parse(options.Config)
 	if err != nil {
 		return nil, err
 	}
-	matrix, err := loaded.Matrix(g.logger)
-	if err != nil {
+	if g.authority, err = permits.Open(ctx, loaded.AuthorityOptions(options.StateDir, matrix, options.Logger)); err != nil {
 		return nil, err
 	}
-	if g.authority, err = permits.Open(ctx, loaded.AuthorityOptions(options.StateDir, matrix, g.logger)); err != nil {
-		return nil, err
-	}
-	g.shares = limit.NewTable(func() *limit.Limits { return &g.settings().config.Limits.Limits })
-	g.notifier = notify.New(g.logger)
-	first, err := g.newSettings(loaded, nil)
+	shares := limit.NewTable(func() *limit.Limits { return &g.config.current.Load().Config.Limits.Limits })
+	g.notifier, g.config.shares = notify.New(options.Logger), shares
+	settings, err := g.config.build(loaded)
 	if err == nil {
-		g.current.Store(first)
-		g.point, err = g.authority.Lease(ctx, g.pointOptions(first))
+		g.config.current.Store(settings)
+		g.pipeline, err = pipeline.Open(ctx, state.Of(g.authority), loaded.Lease, g.pipelineOptions(settings, matrix))
 	}
 	if err != nil {
 		g.notifier.Close()
 		return nil, errors.Join(err, g.authority.Close())
 	}
-	g.closing, g.beginClosing = context.WithCancel(context.Background())
-	g.startServer()
+	g.server = frontend.New(frontend.Options{
+		Settings: g.config.current.Load, Pipeline: g.pipeline, Authority: g.authority, Shares: shares,
+		SpoolDir: filepath.Join(options.StateDir, "spool"), HostPorts: options.HostPorts, Login: options.Login, Logger: options.Logger,
+	})
 	return g, nil
 }
 
-func (g *Gateway) pointOptions(s *settings) permits.PointOptions {
-	options := permits.PointOptions{
-		Lease: s.config.Lease, ApprovalWait: s.config.ApprovalWait, ParsedBodyBytes: s.config.Limits.ParsedBodyBytes,
-		OnApproval: func(approval permits.Approval) { g.notifier.Send(s.config.Notify, approval) },
-		OnVerdict:  g.options.OnVerdict,
-		MeterOf:    func(family string) permits.Meter { return g.shares.Of(family) },
+func (g *Gateway) pipelineOptions(s *frontend.Settings, matrix *registry.Matrix) pipeline.Options {
+	given := &g.config.options
+	options := pipeline.Options{
+		Settings:     decide.Settings{ParsedBodyBytes: s.Config.Limits.ParsedBodyBytes, Matrix: matrix, Vault: s.Vault, Login: given.Login},
+		ApprovalWait: s.Config.ApprovalWait,
+		MeterOf:      func(family string) lease.Meter { return g.config.shares.Of(family) },
+		OnApproval: func(id string) {
+			if approval, err := g.authority.ApprovalState(context.Background(), id); err != nil {
+				given.Logger.Warn("cannot read an approval to send its notice", zap.Error(err))
+			} else {
+				g.notifier.Send(s.Config.Notify, approval)
+			}
+		},
 	}
-	if s.config.DecisionPoint != nil {
-		options.AskOutside = newOutsidePoint(s).ask
+	if given.OnVerdict != nil {
+		options.OnVerdict = func(v pipeline.Verdict) { given.OnVerdict(permits.Verdict(v)) }
+	}
+	if s.Config.DecisionPoint != nil {
+		options.AskPDP = upstream.NewPDP(s.Config, s.Upstream, s.Vault).Ask
 	}
 	return options
+}
+
+// Reload puts new content of the config file in force, with the files that it names.
+// Requests under way finish by the old one. On an error, nothing has changed.
+func (g *Gateway) Reload(content []byte) error {
+	g.config.mu.Lock()
+	defer g.config.mu.Unlock()
+	loaded, matrix, err := g.config.parse(content)
+	if err != nil {
+		return err
+	}
+	next, err := g.config.build(loaded)
+	if err != nil {
+		return err
+	}
+	g.authority.Reconfigure(loaded.AuthorityOptions(g.config.options.StateDir, matrix, g.config.options.Logger))
+	g.pipeline.Reconfigure(g.pipelineOptions(next, matrix))
+	g.config.current.Swap(next).Upstream.Retire()
+	return nil
 }
 
 // Authority creates and ends Missions. It is valid until Shutdown.
 func (g *Gateway) Authority() *permits.Authority { return g.authority }
 
 // CACertificate returns the PEM certificate that agents must trust.
-func (g *Gateway) CACertificate() []byte { return g.settings().ca.PEM() }
+func (g *Gateway) CACertificate() []byte { return g.config.current.Load().CA.PEM() }
 
 // Ready reports whether the gateway can decide requests.
-func (g *Gateway) Ready() bool { return g.closing.Err() == nil && g.point.Ready() }
+func (g *Gateway) Ready() bool { return g.server.Closing.Err() == nil && g.pipeline.Lease.Valid() }
 
 // AwaitEnd returns once a Mission has ended, which includes being replaced.
 func (g *Gateway) AwaitEnd(ctx context.Context, missionID string) (mission.Record, error) {
-	return g.point.AwaitEnd(ctx, missionID)
+	return g.pipeline.Lease.Sessions.AwaitEnd(ctx, missionID)
 }
 
-// Shutdown closes the listeners and lets requests finish until ctx ends. Then it
-// cuts what is left, and writes out the audit log. Later calls do nothing.
+// Shutdown closes the listeners and lets requests finish until ctx ends, the admin listener's too.
+// Then it cuts what is left, and writes out the audit log. Later calls do nothing.
 func (g *Gateway) Shutdown(ctx context.Context) (err error) {
 	g.shutdown.Do(func() {
-		g.beginClosing()
-		_ = g.server.Shutdown(ctx) // whatever did not finish is cut next
-		_ = g.server.Close()
-		err = g.point.Close()
-		g.handling.Lock()
-		g.loops.Wait()
-		g.settings().vault.Close()
+		var admin sync.WaitGroup
+		admin.Go(func() { g.admin.shutdown(ctx) })
+		g.server.Shutdown(ctx)
+		admin.Wait()
+		err = g.pipeline.Lease.Close()
+		g.server.Wait()
+		g.config.current.Load().Vault.Close()
 		g.notifier.Close()
 		err = errors.Join(err, g.authority.Close())
 	})
 	return err
-}
-
-// closeAtShutdown returns a function that takes the arrangement back.
-func (g *Gateway) closeAtShutdown(c io.Closer) (stop func() bool) {
-	return context.AfterFunc(g.closing, func() { _ = c.Close() })
 }

@@ -7,79 +7,112 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/dnsguard"
+	"github.com/egress-pep/egress-pep/internal/base/accept"
+	"github.com/egress-pep/egress-pep/internal/base/ownport"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/internal/proxy/frontend"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
+	"github.com/egress-pep/egress-pep/internal/proxy/upstream"
+	"github.com/egress-pep/egress-pep/internal/state/lease"
 	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/registry"
 )
 
-// settings is a config with all that is built from it. Reload replaces it whole, and an
-// exchange keeps the one that it began with.
-type settings struct {
-	options     *Options
-	config      *config.Config
-	vault       *custody.Vault
-	ca          *custody.CA
-	dialer      *dnsguard.Dialer
-	upstreamTLS func() *tls.Config
+// reloader builds the settings of each config that a gateway is given.
+type reloader struct {
+	options Options
+	shares  *limit.Table
+	current atomic.Pointer[frontend.Settings]
+
+	// mu is locked while current is replaced, and guards ownListeners.
+	mu           sync.Mutex
+	ownListeners []netip.AddrPort
 }
 
-func (g *Gateway) settings() *settings { return g.current.Load() }
+func (r *reloader) parse(content []byte) (*config.Config, *registry.Matrix, error) {
+	loaded, err := config.Parse(r.options.ConfigFile, content)
+	if earlier := r.current.Load(); err == nil && earlier != nil {
+		err = loaded.CanReplace(earlier.Config)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	matrix, err := loaded.Matrix(r.options.Logger)
+	return loaded, matrix, err
+}
 
-// newSettings carries over what it can from earlier, which is nil at the start.
-func (g *Gateway) newSettings(c *config.Config, earlier *settings) (_ *settings, err error) {
-	if g.options.SharedFiles {
+// build carries over what it can from the current settings, if there are any.
+func (r *reloader) build(c *config.Config) (*frontend.Settings, error) {
+	if r.options.SharedFiles {
 		if err := c.CheckProxyPassword(); err != nil {
 			return nil, err
 		}
 	}
-	s := &settings{options: &g.options, config: c, dialer: dnsguard.NewDialer(c.Upstream)}
-	s.dialer.Logger = g.logger
-	if s.ca, err = c.OpenCA(g.options.StateDir, g.logger); err != nil {
+	ca, err := c.OpenCA(r.options.StateDir, r.options.Logger)
+	if err != nil {
 		return nil, err
 	}
-	s.upstreamTLS = sync.OnceValue(func() *tls.Config { return trusting(c.UpstreamRoots) })
-	// Another process may be serving this config.
-	for _, address := range []string{c.Listen.Proxy, c.Listen.Admin, c.Listen.DNS, c.Listen.HTTP, c.Listen.HTTPS} {
-		if own, err := netip.ParseAddrPort(address); err == nil {
-			s.dialer.Forbid(own)
-		} else if own, err := netip.ParseAddrPort("0.0.0.0" + address); err == nil {
-			s.dialer.Forbid(own)
-		}
-	}
-	for _, own := range g.ownListeners {
-		s.dialer.Forbid(own)
-	}
-	if earlier != nil {
-		s.vault = earlier.vault.With(c.Credentials)
+	s := &frontend.Settings{Config: c, CA: ca, Upstream: r.newClient(c)}
+	if earlier := r.current.Load(); earlier != nil {
+		s.Vault = earlier.Vault.With(c.Credentials)
 	} else {
-		s.vault = g.newVault(c)
+		s.Vault = r.newVault(c)
 	}
 	return s, nil
 }
 
-func (g *Gateway) newVault(c *config.Config) *custody.Vault {
+func (r *reloader) newClient(c *config.Config) *upstream.Client {
+	dialer := dnsguard.NewDialer(c.Upstream)
+	dialer.Logger = r.options.Logger
+	// Another process may be serving this config.
+	for _, address := range []string{c.Listen.Proxy, c.Listen.Admin, c.Listen.DNS, c.Listen.HTTP, c.Listen.HTTPS} {
+		if own, err := netip.ParseAddrPort(address); err == nil {
+			dialer.Forbid(own)
+		} else if own, err := netip.ParseAddrPort("0.0.0.0" + address); err == nil {
+			dialer.Forbid(own)
+		}
+	}
+	for _, own := range r.ownListeners {
+		dialer.Forbid(own)
+	}
+	client := &upstream.Client{Dialer: dialer, TLS: sync.OnceValue(func() *tls.Config { return trusting(c.UpstreamRoots) }), Logger: r.options.Logger}
+	if r.options.HostPorts {
+		client.Localhost = func(ctx context.Context, session *lease.Session, to mission.Origin) (net.Conn, error) {
+			if _, pinned := c.Upstream.Pins[to.Host]; pinned || frontend.HostPortName(session, to) != to.Host {
+				return nil, nil
+			}
+			return dialer.DialLocalhost(ctx, to.Host, to.Port, func(port uint16) bool { return ownport.IsReserved(r.options.StateDir, port) })
+		}
+	}
+	return client
+}
+
+func (r *reloader) newVault(c *config.Config) *custody.Vault {
 	var withheld []string
-	if g.options.SharedFiles {
+	if r.options.SharedFiles {
 		withheld = c.Incomplete()
 	}
 	return custody.NewVault(custody.VaultOptions{
-		Credentials: c.Credentials, Withheld: withheld, KeysDir: c.KeysDir(g.options.StateDir), Logger: g.logger,
-		TLS: func() *tls.Config { return g.settings().upstreamTLS() },
+		Credentials: c.Credentials, Withheld: withheld, KeysDir: c.KeysDir(r.options.StateDir), Logger: r.options.Logger,
+		TLS: func() *tls.Config { return r.current.Load().Upstream.TLS() },
 		// The operator named the token endpoint exactly.
 		Dial: func(ctx context.Context, to mission.Origin) (net.Conn, error) {
-			return g.settings().dialer.Dial(ctx, to.Host, to.Port, true)
+			return r.current.Load().Upstream.Dialer.Dial(ctx, to.Host, to.Port, true)
 		},
 	})
 }
 
 // forbid keeps every dialer, from now on, off one of the gateway's own listeners.
-func (g *Gateway) forbid(own netip.AddrPort) {
-	g.reloading.Lock()
-	defer g.reloading.Unlock()
-	g.ownListeners = append(g.ownListeners, own)
-	g.settings().dialer.Forbid(own)
+func (r *reloader) forbid(listener net.Addr) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	own := accept.AddrPort(listener)
+	r.ownListeners = append(r.ownListeners, own)
+	r.current.Load().Upstream.Dialer.Forbid(own)
 }
 
 // trusting returns a client's TLS config with roots, in PEM, beside the system's.

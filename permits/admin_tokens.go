@@ -10,9 +10,13 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
+
+// adminTokens is the part of an Authority that keeps the admin API's tokens.
+type adminTokens struct{ db *state.DB }
 
 // Role is what the holder of an admin token may do.
 type Role string
@@ -33,7 +37,7 @@ func (r Role) Includes(other Role) bool {
 	return needed >= 0 && slices.Index(roles, r) >= needed
 }
 
-// AdminToken describes a token for the admin API. It does not hold the secret.
+// AdminToken describes a token for the admin API. It does not have the secret.
 type AdminToken struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
@@ -99,33 +103,33 @@ func (r AdminTokenRequest) Check() error {
 
 // CreateAdminToken makes a token that works on every gateway of the store. Only the
 // secret's digest is kept. No two active tokens have one name.
-func (a *Authority) CreateAdminToken(ctx context.Context, r AdminTokenRequest, actor string) (token AdminToken, secret string, err error) {
+func (a *adminTokens) CreateAdminToken(ctx context.Context, r AdminTokenRequest, actor string) (token AdminToken, secret string, err error) {
 	if err := r.Check(); err != nil {
 		return token, "", err
 	}
-	if _, err := a.openLog(); err != nil {
+	if _, err := a.db.Log(); err != nil {
 		return token, "", err
 	}
 	secret = evidence.NewID(adminTokenPrefix) + evidence.NewID("")
-	err = a.apply(ctx, func(c *change) error {
+	err = a.db.Apply(ctx, func(c *state.Change) error {
 		namesakes, err := c.AdminTokensNamed(r.Name)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(namesakes, func(t store.AdminToken) bool { return describeAdminToken(t, c.now).State == tokenActive }) {
+		if slices.ContainsFunc(namesakes, func(t store.AdminToken) bool { return describeAdminToken(t, c.Now).State == tokenActive }) {
 			return mission.Refuse(mission.PolicyDenied, "there is a token named %s; revoke it first, or choose another name", safetext.Quote(r.Name))
 		}
 		row := store.AdminToken{
 			ID: evidence.NewID("adm_"), Name: r.Name, Role: string(r.Role), Digest: evidence.DigestBytes([]byte(secret)),
-			CreatedBy: actor, CreatedAt: c.now.UnixMilli(),
+			CreatedBy: actor, CreatedAt: c.Now.UnixMilli(),
 		}
 		if r.Lifetime > 0 {
-			row.ExpiresAt = c.now.Add(r.Lifetime).UnixMilli()
+			row.ExpiresAt = c.Now.Add(r.Lifetime).UnixMilli()
 		}
-		token = c.recordAdminToken(row, actor)
+		token = recordAdminToken(c, row, actor)
 		return c.InsertAdminToken(row)
 	})
-	if errors.Is(err, errUnrecorded) {
+	if errors.Is(err, ErrUnrecorded) {
 		// Nobody gets its secret, so this only frees the name.
 		_, _ = a.RevokeAdminToken(context.WithoutCancel(ctx), r.Name, "the gateway, for want of an audit record")
 	}
@@ -137,17 +141,17 @@ func (a *Authority) CreateAdminToken(ctx context.Context, r AdminTokenRequest, a
 
 // RevokeAdminToken ends the token of that name. No request that starts after it has
 // returned is accepted with the token. A repeat changes nothing, and succeeds.
-func (a *Authority) RevokeAdminToken(ctx context.Context, name, actor string) (token AdminToken, err error) {
-	err = a.apply(ctx, func(c *change) error {
+func (a *adminTokens) RevokeAdminToken(ctx context.Context, name, actor string) (token AdminToken, err error) {
+	err = a.db.Apply(ctx, func(c *state.Change) error {
 		rows, err := c.AdminTokensNamed(name)
 		if err == nil && len(rows) == 0 {
 			return fmt.Errorf("the admin token %s was %w; `egress-pep admin token list` has the names", safetext.Quote(name), ErrNotFound)
 		}
 		// Expired ones too, which a clock that is set back would revive.
 		for i := 0; err == nil && i < len(rows); i++ {
-			if token = describeAdminToken(rows[i], c.now); token.State != tokenRevoked {
-				rows[i].RevokedAt = c.now.UnixMilli()
-				token, err = c.recordAdminToken(rows[i], actor), c.RevokeAdminToken(rows[i])
+			if token = describeAdminToken(rows[i], c.Now); token.State != tokenRevoked {
+				rows[i].RevokedAt = c.Now.UnixMilli()
+				token, err = recordAdminToken(c, rows[i], actor), c.RevokeAdminToken(rows[i])
 			}
 		}
 		return err
@@ -155,17 +159,17 @@ func (a *Authority) RevokeAdminToken(ctx context.Context, name, actor string) (t
 	return token, err
 }
 
-func (c *change) recordAdminToken(row store.AdminToken, actor string) AdminToken {
-	token := describeAdminToken(row, c.now)
-	c.record(event(evidence.TypeAdminToken, "", evidence.AdminToken{
+func recordAdminToken(c *state.Change, row store.AdminToken, actor string) AdminToken {
+	token := describeAdminToken(row, c.Now)
+	c.Record(evidence.Event(evidence.TypeAdminToken, "", evidence.AdminToken{
 		TokenID: token.ID, Name: token.Name, Role: row.Role, State: token.State, Actor: actor, ExpiresAt: token.ExpiresAt,
 	}))
 	return token
 }
 
 // AdminTokens lists every token that was ever made, oldest first.
-func (a *Authority) AdminTokens(context.Context) ([]AdminToken, error) {
-	rows, err := a.store.AdminTokens()
+func (a *adminTokens) AdminTokens(context.Context) ([]AdminToken, error) {
+	rows, err := a.db.Store.AdminTokens()
 	tokens := make([]AdminToken, len(rows))
 	for i, row := range rows {
 		tokens[i] = describeAdminToken(row, time.Now())
@@ -175,11 +179,11 @@ func (a *Authority) AdminTokens(context.Context) ([]AdminToken, error) {
 
 // CheckAdminToken returns the active token that has this secret, or else refuses with
 // TokenInvalid. It asks the store every time.
-func (a *Authority) CheckAdminToken(_ context.Context, secret string) (AdminToken, error) {
+func (a *adminTokens) CheckAdminToken(_ context.Context, secret string) (AdminToken, error) {
 	if !strings.HasPrefix(secret, adminTokenPrefix) {
 		return AdminToken{}, mission.Refuse(mission.TokenInvalid, "this is not an admin token, which starts with %s; make one with `egress-pep admin token create`", adminTokenPrefix)
 	}
-	row, err := a.store.AdminTokenByDigest(evidence.DigestBytes([]byte(secret)))
+	row, err := a.db.Store.AdminTokenByDigest(evidence.DigestBytes([]byte(secret)))
 	if errors.Is(err, ErrNotFound) {
 		return AdminToken{}, mission.Refuse(mission.TokenInvalid, "the admin token is not known here; make one on this gateway with `egress-pep admin token create`")
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -63,20 +64,35 @@ type draft struct {
 	warning string
 }
 
+// Vet compiles a proposal as Create would, for a check of the caller's own. One whose
+// Once has been used passes unchecked, since its repeat makes nothing.
+func (a *admission) Vet(ctx context.Context, p Proposal, check func(*mission.Spec) error) error {
+	if p.Once != "" {
+		if _, err := a.db.Store.Once(evidence.DigestBytes([]byte(p.Once))); err == nil {
+			return nil
+		}
+	}
+	spec, _, err := a.compile(ctx, p)
+	if err != nil {
+		return err
+	}
+	return check(spec)
+}
+
 // Create admits a Mission. Its token works on every gateway once this returns.
-func (a *Authority) Create(ctx context.Context, p Proposal) (Created, error) {
+func (a *admission) Create(ctx context.Context, p Proposal) (Created, error) {
 	tokenOf, err := a.tokenSource(p)
 	if err != nil {
 		return Created{}, err
 	}
-	created, err := a.enterOnce(ctx, p, "", func(c *change, d *draft) (err error) {
+	created, err := a.createOnce(ctx, p, "", func(c *state.Change, d *draft) (err error) {
 		d.row.Family, d.row.TokenDigest = d.row.ID, evidence.DigestBytes([]byte(tokenOf(d.row.ID)))
 		if p.Parent != "" {
-			if err := c.adopt(d, p.Parent); err != nil {
+			if err := adopt(c, d, p.Parent); err != nil {
 				return err
 			}
 		}
-		return cmp.Or(c.bindToken(d), c.bindSource(d))
+		return cmp.Or(bindToken(c, d), bindSource(c, d))
 	})
 	if err == nil {
 		created.Token = tokenOf(created.ID)
@@ -86,38 +102,38 @@ func (a *Authority) Create(ctx context.Context, p Proposal) (Created, error) {
 
 // Replace admits a successor that takes over a Mission's token, source address,
 // sandbox and taint. The old Mission is superseded, which ends its children.
-func (a *Authority) Replace(ctx context.Context, id string, p Proposal) (Created, error) {
+func (a *admission) Replace(ctx context.Context, id string, p Proposal) (Created, error) {
 	if p.Parent != "" || p.Source.IsValid() || p.Token != "" {
 		return Created{}, errors.New("permits: a successor keeps the parent, source and token of the Mission that it replaces")
 	}
-	replaced, _ := findMission(a.store.Reader, id) // the transaction reports an error
+	replaced, _ := state.FindMission(a.db.Store.Reader, id) // the transaction reports an error
 	p.oldParent = replaced.Parent
-	return a.enterOnce(ctx, p, id, func(c *change, d *draft) error {
-		old, err := findMission(c.Reader, id)
+	return a.createOnce(ctx, p, id, func(c *state.Change, d *draft) error {
+		old, err := state.FindMission(c.Reader, id)
 		if err != nil {
 			return err
 		}
 		if old.State.Ended() {
-			return inactive(&old, old.State)
+			return state.Inactive(&old, old.State)
 		}
-		if err := c.checkLockfiles(d, old.ID); err != nil {
+		if err := checkLockfiles(c, d, old.ID); err != nil {
 			return err
 		}
 		d.row.Family, d.row.TokenDigest, d.row.Source, d.row.State = old.Family, old.TokenDigest, old.Source, old.State
 		d.row.Subject = cmp.Or(d.spec.Subject, old.Subject)
-		old.Successor, c.settle = d.row.ID, true
-		if err := c.move(&old, mission.Superseded, cause{text: "replaced by " + p.Approver}); err != nil || old.Parent == "" {
+		old.Successor, c.AwaitAcks = d.row.ID, true
+		if err := c.Move(&old, mission.Superseded, state.Cause{Text: "replaced by " + p.Approver}); err != nil || old.Parent == "" {
 			return err
 		}
-		return c.adopt(d, old.Parent)
+		return adopt(c, d, old.Parent)
 	})
 }
 
 // admissionBytes is more than the rows and records of a Mission's life take, beside its file.
 const admissionBytes = 8 << 10
 
-// enter is what Create and Replace share. place fixes the draft's relatives.
-func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, place func(*change, *draft) error) (Created, error) {
+// create is what Create and Replace share. place sets the draft's family, parent and token.
+func (a *admission) create(ctx context.Context, p Proposal, occasion string, place func(*state.Change, *draft) error) (Created, error) {
 	spec, compiled, err := a.compile(ctx, p)
 	if err != nil {
 		return Created{}, err
@@ -125,47 +141,47 @@ func (a *Authority) enter(ctx context.Context, p Proposal, occasion string, plac
 	if p.Meter != nil {
 		p.Meter.Logged(admissionBytes + len(p.File) + len(compiled))
 	}
-	authorityHash, err := evidence.DigestTyped(evidence.AuthoritySet, a.issuer, spec.Grants)
+	authorityHash, err := evidence.DigestTyped(evidence.AuthoritySet, a.db.Issuer, spec.Grants)
 	if err != nil {
 		return Created{}, err
 	}
-	if _, err := a.openLog(); err != nil {
+	if _, err := a.db.Log(); err != nil {
 		return Created{}, err
 	}
 	var d *draft
-	err = a.applyGated(ctx, func(c *change) (err error) {
-		created := c.now.Truncate(time.Millisecond)
+	err = a.db.Apply(ctx, func(c *state.Change) (err error) {
+		created := c.Now.Truncate(time.Millisecond)
 		d = &draft{Proposal: p, spec: spec, row: store.Mission{
 			ID: evidence.NewID("msn_"), State: mission.Active, Version: 1, Cause: "approved by " + p.Approver,
 			Goal: spec.Goal, Subject: cmp.Or(spec.Subject, p.Approver), Approver: p.Approver,
 			AuthorityHash: authorityHash, CreatedAt: created, ExpiresAt: created.Add(spec.Lifetime()),
 		}}
-		if err := errors.Join(c.expireOverdue(), place(c, d)); err != nil {
+		if err := errors.Join(c.ExpireOverdue(), place(c, d)); err != nil {
 			return err
 		}
 		if d.warning, err = a.admit(c, &d.row, spec, occasion, p.Approver); err != nil {
 			return err
 		}
-		c.recordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
+		c.RecordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
 		if err := c.InsertMission(d.row, p.File, compiled); err != nil || p.Once == "" {
 			return err
 		}
 		d.once.Mission = d.row.ID
 		return c.InsertOnce(d.once)
 	})
-	if errors.Is(err, errUnrecorded) {
+	if errors.Is(err, ErrUnrecorded) {
 		// No Mission runs without its admission on record.
-		_, _ = a.Revoke(context.WithoutCancel(ctx), d.row.ID, "the gateway, for want of an audit record")
+		_, _ = (&lifecycle{a.db, a}).Revoke(context.WithoutCancel(ctx), d.row.ID, "the gateway, for want of an audit record")
 	}
 	if err != nil {
-		return Created{}, err
+		return Created{}, recordIfRefused(a.db, err)
 	}
-	record, err := a.describe(d.row)
+	record, err := a.db.Describe(d.row)
 	return Created{Record: record, Warning: d.warning}, err
 }
 
 // compile takes children one at a time, so that agents cannot multiply its memory.
-func (a *Authority) compile(ctx context.Context, p Proposal) (*mission.Spec, []byte, error) {
+func (a *admission) compile(ctx context.Context, p Proposal) (*mission.Spec, []byte, error) {
 	if p.Parent != "" {
 		select {
 		case a.compiling <- struct{}{}:
@@ -174,29 +190,29 @@ func (a *Authority) compile(ctx context.Context, p Proposal) (*mission.Spec, []b
 			return nil, nil, context.Cause(ctx)
 		}
 	}
-	gate := a.gate.Load()
+	policy := a.policy.Load()
 	parent := cmp.Or(p.Parent, p.oldParent)
 	if parent == "" {
-		return gate.profiles.Compile(p.FileName, p.File, p.Dir, gate.matrix)
+		return policy.profiles.Compile(p.FileName, p.File, p.Dir, policy.matrix)
 	}
-	file, fileErr := a.store.MissionFile(parent)
-	compiled, err := a.store.CompiledGrants(parent)
+	file, fileErr := a.db.Store.MissionFile(parent)
+	compiled, err := a.db.Store.CompiledGrants(parent)
 	if err := cmp.Or(fileErr, err); err != nil && !errors.Is(err, ErrNotFound) { // adopt reports a missing parent
 		return nil, nil, err
 	}
-	return gate.profiles.CompileChild(p.FileName, p.File, p.Dir, gate.matrix, file, compiled)
+	return policy.profiles.CompileChild(p.FileName, p.File, p.Dir, policy.matrix, file, compiled)
 }
 
 // adopt makes the draft a child, if it fits inside its parent.
-func (c *change) adopt(d *draft, parentID string) error {
-	parent, err := findMission(c.Reader, parentID)
+func adopt(c *state.Change, d *draft, parentID string) error {
+	parent, err := state.FindMission(c.Reader, parentID)
 	if err != nil {
 		return err
 	}
-	if state := parent.StateAt(c.now); state != mission.Active {
-		return mission.Refuse(mission.ParentNotActive, "the parent Mission is %s; only an active one can have children", state)
+	if current := parent.StateAt(c.Now); current != mission.Active {
+		return mission.Refuse(mission.ParentNotActive, "the parent Mission is %s; only an active one can have children", current)
 	}
-	parentSpec, err := loadSpec(c.Reader, parent.ID)
+	parentSpec, err := state.LoadSpec(c.Reader, parent.ID)
 	if err != nil {
 		return err
 	}
@@ -220,7 +236,7 @@ func (c *change) adopt(d *draft, parentID string) error {
 	return nil
 }
 
-func (c *change) bindSource(d *draft) error {
+func bindSource(c *state.Change, d *draft) error {
 	if !d.Source.IsValid() {
 		return nil
 	}
@@ -228,7 +244,7 @@ func (c *change) bindSource(d *draft) error {
 		return mission.Refuse(mission.PolicyDenied, "no connection can come from %s; give the sandbox's own address as its source", source).At("source").WithStatus(400)
 	}
 	// Gateways remember which addresses have no Mission.
-	d.row.Source, c.settle = sourceKey(d.Source), true
+	d.row.Source, c.AwaitAcks = state.SourceKey(d.Source), true
 	holder, err := c.MissionBySource(d.row.Source)
 	if errors.Is(err, ErrNotFound) || (err == nil && holder.State.Ended()) {
 		return nil
@@ -238,5 +254,3 @@ func (c *change) bindSource(d *draft) error {
 	}
 	return mission.Refuse(mission.MissionReferenceConflict, "the address %s belongs to the Mission %s; end that one first", d.row.Source, holder.ID)
 }
-
-func sourceKey(addr netip.Addr) string { return addr.Unmap().WithZone("").String() }

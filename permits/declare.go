@@ -8,9 +8,16 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
 )
+
+// declarations is the part of an Authority that keeps the Missions which a config declares.
+type declarations struct {
+	db        *state.DB
+	admission *admission
+}
 
 // Declaration is a standing approval, which gateways repeat each time that they start.
 type Declaration struct {
@@ -23,7 +30,7 @@ type Declaration struct {
 
 // step names the nth file that was approved under the declaration.
 func (d Declaration) step(n int) string {
-	// No HTTP header holds a NUL, so an idempotency key cannot take the name.
+	// No HTTP header has a NUL, so an idempotency key cannot take the name.
 	return fmt.Sprintf("declared\x00%q %d %d", d.Name, d.Generation, n)
 }
 
@@ -33,7 +40,7 @@ func (d Declaration) tokenMark(tokenDigest string) string {
 	return evidence.DigestBytes(fmt.Appendf(nil, "declared token\x00%s %d", tokenDigest, d.Generation))
 }
 
-// history is what the store holds of a declaration.
+// history is what the store has of a declaration.
 type history struct {
 	steps int
 	// approved is the Mission of the last step, and current its newest successor.
@@ -46,7 +53,7 @@ var errOvertaken = errors.New("other gateways keep changing this Mission; give t
 // Declare returns the declaration's Mission, which it creates the first time. A live
 // one is replaced when the file has changed, and one that has ended stays so. Token is
 // set while the Mission is live, unless it was once given and now is not.
-func (a *Authority) Declare(ctx context.Context, d Declaration) (created Created, err error) {
+func (a *declarations) Declare(ctx context.Context, d Declaration) (created Created, err error) {
 	const tries = 8
 	for range tries {
 		created, err = a.declare(ctx, d)
@@ -62,8 +69,8 @@ func (a *Authority) Declare(ctx context.Context, d Declaration) (created Created
 	return created, err
 }
 
-func (a *Authority) markToken(ctx context.Context, d Declaration, id string) error {
-	return a.store.Write(ctx, func(tx store.Tx) error {
+func (a *declarations) markToken(ctx context.Context, d Declaration, id string) error {
+	return a.db.Store.Write(ctx, func(tx store.Tx) error {
 		row, err := tx.Mission(id)
 		if err != nil {
 			return err
@@ -76,7 +83,7 @@ func (a *Authority) markToken(ctx context.Context, d Declaration, id string) err
 	})
 }
 
-func (a *Authority) declare(ctx context.Context, d Declaration) (Created, error) {
+func (a *declarations) declare(ctx context.Context, d Declaration) (Created, error) {
 	past, err := a.historyOf(d)
 	if err != nil {
 		return Created{}, err
@@ -84,7 +91,7 @@ func (a *Authority) declare(ctx context.Context, d Declaration) (Created, error)
 	if past.steps == 0 {
 		return a.declareFirst(ctx, d)
 	}
-	record, err := a.describe(past.current)
+	record, err := a.db.Describe(past.current)
 	standing := Created{Record: record, Repeated: true}
 	if err != nil || record.State.Ended() {
 		return standing, err
@@ -101,14 +108,14 @@ func (a *Authority) declare(ctx context.Context, d Declaration) (Created, error)
 		return Created{}, mission.Refuse(mission.MissionReferenceConflict,
 			"the Mission %s has this name, another file and another approver; supply its token, or choose another name", record.ID)
 	}
-	successor, err := a.Replace(ctx, record.ID, Proposal{FileName: d.FileName, File: d.File, Dir: d.Dir, Approver: d.Approver, Once: d.step(past.steps)})
+	successor, err := a.admission.Replace(ctx, record.ID, Proposal{FileName: d.FileName, File: d.File, Dir: d.Dir, Approver: d.Approver, Once: d.step(past.steps)})
 	successor.Token = standing.Token
 	return successor, err
 }
 
-func (a *Authority) historyOf(d Declaration) (past history, err error) {
+func (a *declarations) historyOf(d Declaration) (past history, err error) {
 	for ; ; past.steps++ {
-		made, err := a.store.Once(evidence.DigestBytes([]byte(d.step(past.steps))))
+		made, err := a.db.Store.Once(evidence.DigestBytes([]byte(d.step(past.steps))))
 		if errors.Is(err, ErrNotFound) {
 			break
 		} else if err != nil {
@@ -117,31 +124,31 @@ func (a *Authority) historyOf(d Declaration) (past history, err error) {
 		past.approved = made.Mission
 	}
 	if past.steps > 0 {
-		past.current, err = findCurrent(a.store.Reader, past.approved)
+		past.current, err = state.FindCurrent(a.db.Store.Reader, past.approved)
 	}
 	// A step that was taken between the two reads must not pass for a person's.
 	if err == nil && past.current.ID != past.approved {
-		if _, err := a.store.Once(evidence.DigestBytes([]byte(d.step(past.steps)))); err == nil {
+		if _, err := a.db.Store.Once(evidence.DigestBytes([]byte(d.step(past.steps)))); err == nil {
 			return past, errOvertaken
 		}
 	}
 	return past, err
 }
 
-func (a *Authority) declareFirst(ctx context.Context, d Declaration) (Created, error) {
+func (a *declarations) declareFirst(ctx context.Context, d Declaration) (Created, error) {
 	if d.Token != "" {
 		if err := a.inheritTokenHolder(ctx, d); !errors.Is(err, ErrNotFound) {
 			return Created{}, err
 		}
 	}
 	d.Once = d.step(0)
-	return a.Create(ctx, d.Proposal)
+	return a.admission.Create(ctx, d.Proposal)
 }
 
 // inheritTokenHolder gives a new name the Mission that its token already has, so that
 // renaming neither doubles a Mission nor revives one. It then asks for another try.
-func (a *Authority) inheritTokenHolder(ctx context.Context, d Declaration) error {
-	err := a.store.Write(ctx, func(tx store.Tx) error {
+func (a *declarations) inheritTokenHolder(ctx context.Context, d Declaration) error {
+	err := a.db.Store.Write(ctx, func(tx store.Tx) error {
 		name := evidence.DigestBytes([]byte(d.step(0)))
 		if _, err := tx.Once(name); !errors.Is(err, ErrNotFound) {
 			return err
@@ -155,7 +162,7 @@ func (a *Authority) inheritTokenHolder(ctx context.Context, d Declaration) error
 		if err != nil {
 			return err
 		}
-		sameSource := holder.Source == "" && !d.Source.IsValid() || holder.Source == sourceKey(d.Source)
+		sameSource := holder.Source == "" && !d.Source.IsValid() || holder.Source == state.SourceKey(d.Source)
 		if !holder.StateAt(time.Now()).Ended() && (holder.Parent != "" || !sameSource) {
 			return ErrNotFound // Create names the conflict
 		}
@@ -168,8 +175,8 @@ func (a *Authority) inheritTokenHolder(ctx context.Context, d Declaration) error
 }
 
 // declaredToken checks a token that is given, or derives the one that Create made.
-func (a *Authority) declaredToken(d Declaration, row store.Mission) (string, error) {
-	tokenOf, err := a.tokenSource(Proposal{Once: d.step(0), Token: d.Token})
+func (a *declarations) declaredToken(d Declaration, row store.Mission) (string, error) {
+	tokenOf, err := a.admission.tokenSource(Proposal{Once: d.step(0), Token: d.Token})
 	if err != nil {
 		return "", err
 	}
@@ -183,9 +190,9 @@ func (a *Authority) declaredToken(d Declaration, row store.Mission) (string, err
 		"the Mission %s has another token; restore that one, or revoke the Mission and raise the generation", row.ID)
 }
 
-func (a *Authority) isFileOf(file []byte, ids ...string) (bool, error) {
+func (a *declarations) isFileOf(file []byte, ids ...string) (bool, error) {
 	for _, id := range ids {
-		approved, err := a.store.MissionFile(id)
+		approved, err := a.db.Store.MissionFile(id)
 		if err != nil || bytes.Equal(approved, file) {
 			return err == nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -14,12 +15,12 @@ const shownAdditions = 20
 
 // checkLockfiles refuses a successor whose lockfiles have grown. The running agent can
 // write them, and the approver sees no change in the Mission's file.
-func (c *change) checkLockfiles(d *draft, oldID string) error {
+func checkLockfiles(c *state.Change, d *draft, oldID string) error {
 	added := lockedBy(d.spec)
 	if d.AcceptLockfiles || len(added) == 0 {
 		return nil
 	}
-	old, err := loadSpec(c.Reader, oldID)
+	old, err := state.LoadSpec(c.Reader, oldID)
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func TestEveryAdminOperationAnswersAsDescribed(t *testing.T) {
 	contains(t, api.post("/v1/approvals/"+approved+"/approve", ""), `"decided_by":"carol"`)
 	api.post("/v1/approvals/"+refusedID+"/deny", "")
 	w.upstream.expect(1)
-	passes(t, a.post(publishURL, body))
+	passes(t, a.post(publishURL, body, "X-Note: seen"))
 	equal(t, "what was approved", w.upstream.last().body, body)
 	api.fails(409, "policy_denied", "POST /v1/approvals/"+approved+"/approve", "")
 	type approvals struct {

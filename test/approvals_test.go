@@ -63,13 +63,14 @@ func TestAHeldRequestIsShownApprovedAndSentOnce(t *testing.T) {
 func TestAnApprovalIsForOneExactRequest(t *testing.T) {
 	w := impatientWorld(t)
 	first, m, a := w.served(publishMission)
-	id := denied(t, a.post(publishURL, "amount=10", "X-Note: shown"), "approval_required").ApprovalID
+	id := denied(t, a.post(publishURL, "amount=10", "Traceparent: shown"), "approval_required").ApprovalID
 	equal(t, "a retry's approval", denied(t, a.post(publishURL, "amount=10"), "approval_required").ApprovalID, id)
 	w.cli("approvals", "approve", id)
 
 	for _, r := range []reply{
 		a.post(publishURL, "amount=11"), a.post(publishURL, "amount=10&"), a.post(publishURL+"?a", "amount=10"),
-		a.post(publishURL, "amount=10", asJSON), first.agent(w.create(publishMission)).post(publishURL, "amount=10"),
+		a.post(publishURL, "amount=10", asJSON), a.post(publishURL, "amount=10", "Stripe-Account: other"),
+		first.agent(w.create(publishMission)).post(publishURL, "amount=10"),
 	} {
 		if denied(t, r, "approval_required").ApprovalID == id {
 			t.Errorf("another request shares the approval: %s", r)
@@ -80,14 +81,14 @@ func TestAnApprovalIsForOneExactRequest(t *testing.T) {
 	first.stop()
 	gateways := []*gateway{w.serve(), w.serve()}
 	replies := together(20, func(i int) reply {
-		request := newRequest(http.MethodPost, publishURL, "amount=10", "X-Note: changed", "X-Unseen: 1")
+		request := newRequest(http.MethodPost, publishURL, "amount=10", "Traceparent: changed", "Baggage: unseen")
 		request.ContentLength, request.Trailer = -1, http.Header{"X-Unseen": {"1"}}
 		return gateways[i%2].agent(m).send(request)
 	})
 	equal(t, "passed", countPassed(replies), 1)
 	w.upstream.expect(1)
 	got := w.upstream.last()
-	equal(t, "headers", got.header.Get("X-Note")+got.header.Get("X-Unseen")+got.trailer.Get("X-Unseen"), "shown")
+	equal(t, "headers", got.header.Get("Traceparent")+got.header.Get("Baggage")+got.trailer.Get("X-Unseen"), "shown")
 }
 
 func TestADeniedRequestIsRefusedAndDeleted(t *testing.T) {

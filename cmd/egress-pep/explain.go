@@ -1,34 +1,14 @@
 package main
 
 import (
-	"fmt"
-	"io"
 	"net/http"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/authoring/explain"
+	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/permits"
 )
-
-type explanation struct {
-	// Decision is "permit" or "deny".
-	Decision string         `json:"decision"`
-	Reason   mission.Reason `json:"reason"`
-	Detail   string         `json:"detail"`
-	Grant    string         `json:"grant,omitempty"`
-	Write    bool           `json:"write"`
-	Legs     mission.Legs   `json:"legs"`
-	// Admitted is false if the Mission itself would be refused.
-	Admitted bool `json:"admitted"`
-
-	// Answered is set when the gateway would respond by itself.
-	Answered bool `json:"answered,omitempty"`
-
-	rules []string
-}
 
 func (a *app) explainCommand() *cobra.Command {
 	var flags requestFlags
@@ -36,12 +16,13 @@ func (a *app) explainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "explain FILE URL",
 		Short: "Say what a Mission file would decide for a request, and why, without sending it",
-		Long: `Say what a new Mission made from FILE would decide for a request. Nothing is sent,
-and the state directory is not touched. The exit status is 1 for deny.`,
+		Long: `Say what a new Mission made from FILE would decide for a request, and the plan that the
+gateway would then follow. Nothing is sent, and no secret or state directory is needed.
+The exit status is 1 for deny.`,
 		Example: `  egress-pep explain mission.yaml https://chat.example.com/api/notify -d group=all -d text=hi`,
 		Args:    cobra.ExactArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {
-			file, matrix, err := checkMission(a, args[0])
+			explainer, _, err := newExplainer(a, args[0])
 			if err != nil {
 				return err
 			}
@@ -52,18 +33,11 @@ and the state directory is not touched. The exit status is 1 for deny.`,
 			if err := checkOutside(request); err != nil {
 				return err
 			}
-			var out explanation
-			err = a.withRehearsal(command.Context(), file, matrix, func(r *rehearsal) (err error) {
-				out, err = r.explain(command.Context(), request, tainted)
-				return err
-			})
+			out, err := explainer.Explain(request, tainted)
 			if err != nil {
 				return err
 			}
-			if out.Reason == "" && !out.Answered && a.local.Loaded().DecisionPoint != nil {
-				out.Detail += ", if the outside decision point agrees, which was not asked"
-			}
-			return failUnless(out.Reason == "", a.print(out, out.words))
+			return failUnless(out.Reason == "", a.print(out, out.Print))
 		},
 	}
 	flags.register(command)
@@ -78,33 +52,15 @@ func checkOutside(request *http.Request) error {
 	return nil
 }
 
-func newExplanation(ruling permits.Ruling, refusal *mission.Refusal) explanation {
-	out := explanation{Decision: "deny", Write: ruling.Write, Legs: ruling.Legs, Answered: ruling.Answer != nil}
-	if ruling.Grant != nil {
-		out.Grant, out.rules = ruling.Grant.Name, ruling.Grant.Describe()
+// newExplainer warns of a Mission that admission would refuse.
+func newExplainer(a *app, path string) (*explain.Explainer, admission.Checked, error) {
+	file, matrix, err := checkMission(a, path)
+	if err != nil {
+		return nil, file, err
 	}
-	switch {
-	case refusal != nil:
-		out.Reason, out.Detail = refusal.Reason, refusal.Detail
-	case ruling.Answer != nil:
-		out.Decision, out.Detail = "permit", fmt.Sprintf("the gateway would answer it with the status %d, and send nothing, under the grant %s", ruling.Answer.Status, safetext.Quote(out.Grant))
-	case ruling.Approval != "":
-		out.Reason, out.Detail = mission.ApprovalRequired, "it would be held for a person, because "+ruling.Approval
-	case ruling.Write:
-		out.Decision, out.Detail = "permit", "it is a write within the grant "+safetext.Quote(out.Grant)
-	default:
-		out.Decision, out.Detail = "permit", "it is a read within the grant "+safetext.Quote(out.Grant)
+	if !file.Manifest.Allowed {
+		a.notef("warning: the Mission itself would be refused: %s", file.Advice)
 	}
-	return out
-}
-
-func (e explanation) words(w io.Writer) {
-	if e.Reason == "" {
-		fmt.Fprintf(w, "permit: %s\n", e.Detail)
-	} else {
-		fmt.Fprintf(w, "deny (%s): %s\n", e.Reason, e.Detail)
-	}
-	if e.rules != nil {
-		fmt.Fprintf(w, "  %s\n", strings.Join(e.rules, "\n      "))
-	}
+	explainer, err := explain.New(a.local.Loaded(), matrix, file.Spec)
+	return explainer, file, err
 }

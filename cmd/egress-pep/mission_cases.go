@@ -1,22 +1,22 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/authoring/explain"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
 type caseResult struct {
-	Name   string      `json:"name"`
-	Line   int         `json:"line"`
-	Expect string      `json:"expect"`
-	Passed bool        `json:"passed"`
-	Got    explanation `json:"got"`
+	Name   string              `json:"name"`
+	Line   int                 `json:"line"`
+	Expect string              `json:"expect"`
+	Passed bool                `json:"passed"`
+	Got    explain.Explanation `json:"got"`
 }
 
 type casesReport struct {
@@ -48,7 +48,7 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
 			if args[0] == "-" && args[1] == "-" {
 				return usagef("standard input holds one file; give the other by its path")
 			}
-			file, matrix, err := checkMission(a, args[0])
+			explainer, file, err := newExplainer(a, args[0])
 			if err != nil {
 				return err
 			}
@@ -60,9 +60,8 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
 			if err != nil {
 				return err
 			}
-			report := casesReport{File: args[1]}
-			err = a.withRehearsal(command.Context(), file, matrix, func(r *rehearsal) error { return report.judge(command.Context(), r, cases) })
-			if err != nil {
+			report := casesReport{File: args[1], Admitted: file.Manifest.Allowed}
+			if err := report.judge(explainer, cases); err != nil {
 				return err
 			}
 			return failUnless(report.OK, a.print(report, report.words))
@@ -70,9 +69,9 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
 	}
 }
 
-func (report *casesReport) judge(ctx context.Context, r *rehearsal, cases []testCase) error {
+func (report *casesReport) judge(explainer *explain.Explainer, cases []testCase) error {
 	for _, c := range cases {
-		got, err := r.explain(ctx, c.request, c.tainted)
+		got, err := explainer.Explain(c.request, c.tainted)
 		if err != nil {
 			return fmt.Errorf("%s:%d: %w", report.File, c.line, err)
 		}
@@ -84,7 +83,7 @@ func (report *casesReport) judge(ctx context.Context, r *rehearsal, cases []test
 		}
 		report.Cases = append(report.Cases, caseResult{Name: c.name, Line: c.line, Expect: c.expect, Passed: passed, Got: got})
 	}
-	report.Admitted, report.OK = r.admitted, r.admitted && report.Failed == 0
+	report.OK = report.Admitted && report.Failed == 0
 	return nil
 }
 

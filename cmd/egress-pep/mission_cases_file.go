@@ -20,7 +20,7 @@ const (
 	maxCases     = 10_000
 )
 
-// readExpectation knows the reasons that a rehearsal can give, so that a mistyped one
+// readExpectation knows the reasons that explain can give, so that a mistyped one
 // is a bad file and not a failed case.
 var readExpectation = yamlfile.OneOf("permit", "deny",
 	string(mission.OutOfAuthority), string(mission.ParameterViolation), string(mission.ApprovalRequired), string(mission.QuotaExceeded),

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,13 +18,13 @@ type checkKeys struct {
 	Markdown []string                `json:"markdown"`
 }
 
-// check holds one parameter to something.
+// check is what a format requires of one parameter.
 type check struct {
 	name string
 	// optional lets the parameter be absent or null.
 	optional bool
 	// read returns what the rules see in the value's place.
-	read func(ctx context.Context, ask askFunc, value string) (string, error)
+	read func(identify IdentifyFunc, value string) (string, error)
 }
 
 // compile puts ids last, so that a request which is refused anyway causes no lookup.
@@ -44,13 +43,13 @@ func (k checkKeys) compile() (checks []check, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("wire.ids.%s: %w", name, err)
 		}
-		checks = append(checks, check{name: name, read: boundID{name, lookups}.identify})
+		checks = append(checks, check{name: name, read: boundID{name, lookups}.read})
 	}
 	return checks, nil
 }
 
 func textCheck(name string, optional bool, fault func(string) error) check {
-	return check{name: name, optional: optional, read: func(_ context.Context, _ askFunc, value string) (string, error) {
+	return check{name: name, optional: optional, read: func(_ IdentifyFunc, value string) (string, error) {
 		if err := fault(value); err != nil {
 			return "", badParameter(name, err.Error())
 		}
@@ -65,19 +64,19 @@ func (c check) root() (string, []string) {
 }
 
 // apply checks the value at path, and returns a copy of v that holds what was read.
-func (c check) apply(ctx context.Context, ask askFunc, v mission.Value, path []string) (_ mission.Value, err error) {
+func (c check) apply(identify IdentifyFunc, v mission.Value, path []string) (_ mission.Value, err error) {
 	at := slices.IndexFunc(v.Members, func(m mission.Param) bool { return len(path) > 0 && m.Name == path[0] })
 	switch {
 	case at >= 0:
 		v.Members = slices.Clone(v.Members)
-		v.Members[at].Value, err = c.apply(ctx, ask, v.Members[at].Value, path[1:])
+		v.Members[at].Value, err = c.apply(identify, v.Members[at].Value, path[1:])
 		return v, err
 	case c.optional && (v.Kind == mission.Null || (len(path) > 0 && v.Kind == mission.Object)):
 		return v, nil
 	case len(path) > 0 || !v.Scalar():
 		return v, badParameter(c.name, "is missing, or is not one id or text")
 	}
-	read, err := c.read(ctx, ask, v.Text)
+	read, err := c.read(identify, v.Text)
 	return mission.Value{Kind: mission.String, Text: read, Size: len(read)}, err
 }
 

@@ -18,7 +18,7 @@ func FuzzPushShowsEveryRef(f *testing.F) {
 	}
 	format := compile(f, gitConfig)
 	f.Fuzz(func(t *testing.T, body string) {
-		reading, err := format.Read(t.Context(), request(body))
+		reading, err := format.Read(request(body))
 		if err != nil {
 			return
 		}

@@ -3,7 +3,6 @@ package wire
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +47,7 @@ type push struct {
 // receivePack is the git-receive-pack format.
 type receivePack struct{}
 
-func (receivePack) Read(_ context.Context, r Request) (Reading, error) {
+func (receivePack) Read(r Request) (Reading, error) {
 	if r.Query != "" {
 		return Reading{}, violation("a push takes no query")
 	}

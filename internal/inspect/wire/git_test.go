@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"errors"
 	"io"
 	"strings"
@@ -27,13 +26,14 @@ func compile(t testing.TB, config string) Format {
 func request(body string) Request {
 	return Request{
 		Header: map[string][]string{"Content-Type": {"application/json"}}, MaxBytes: 1 << 20,
-		Body: io.NewSectionReader(strings.NewReader(body), 0, int64(len(body))),
+		Body:     io.NewSectionReader(strings.NewReader(body), 0, int64(len(body))),
+		Identify: func(*Lookups, string) (Identity, error) { return Identity{}, nil },
 	}
 }
 
 // outcome writes a reading as name=value words, and a refusal as its reason and detail.
 func outcome(format Format, r Request) string {
-	reading, err := format.Read(context.Background(), r)
+	reading, err := format.Read(r)
 	if err != nil {
 		return err.Error()
 	}
@@ -145,7 +145,7 @@ func FuzzPush(f *testing.F) {
 	}
 	format := compile(f, gitConfig)
 	f.Fuzz(func(t *testing.T, body string) {
-		reading, err := format.Read(t.Context(), request(body))
+		reading, err := format.Read(request(body))
 		onlyRefuses(t, err)
 		if err == nil && (reading.Probe != (body == flushPacket) || reading.Probe != (len(reading.Params) == 0)) {
 			t.Errorf("got %v", reading)

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,7 +67,7 @@ func compileGraphQL(config []byte) (Format, error) {
 	return g, err
 }
 
-func (g *graphQL) Read(ctx context.Context, r Request) (Reading, error) {
+func (g *graphQL) Read(r Request) (Reading, error) {
 	c, err := readCall(r)
 	if err != nil {
 		return Reading{}, err
@@ -85,7 +84,7 @@ func (g *graphQL) Read(ctx context.Context, r Request) (Reading, error) {
 		}
 		for _, c := range g.checks {
 			if name, below := c.root(); name == root.Name {
-				if arguments, err = c.apply(ctx, r.Ask, arguments, below); err != nil {
+				if arguments, err = c.apply(r.Identify, arguments, below); err != nil {
 					return Reading{}, err
 				}
 			}

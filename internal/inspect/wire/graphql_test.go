@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -99,17 +98,23 @@ func TestGraphQLEnvelope(t *testing.T) {
 	expect(t, format, form, "!JSON object of")
 }
 
+func asking(t *testing.T, cache *IDCache, ask func([]byte) ([]byte, error)) IdentifyFunc {
+	return func(lookups *Lookups, id string) (Identity, error) {
+		return cache.Identify(t.Context(), "", lookups, id, ask)
+	}
+}
+
 func TestIDsComeFromLookups(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		format, asked := compile(t, shopConfig), map[string]int{}
+		format, cache, asked := compile(t, shopConfig), &IDCache{}, map[string]int{}
 		answer, failure := `{"data":{"shop":{"id":"S"},"orders":[{"id":"O1","ours":true},{"id":"O2","ours":false},{"id":"O3"},null]}}`, error(nil)
 		note := func(id, want string) {
 			t.Helper()
 			r := graphQLRequest(`mutation($in: I) {note(input: $in) {name}}`, `{"in":{"on":"`+id+`"}}`)
-			r.Ask = func(_ context.Context, body []byte) ([]byte, error) {
+			r.Identify = asking(t, cache, func(body []byte) ([]byte, error) {
 				asked[string(body)]++
 				return []byte(answer), failure
-			}
+			})
 			expect(t, format, r, want)
 		}
 		askedSoFar := func(orders int) {
@@ -159,7 +164,7 @@ func TestNearestNamesAFieldThatNoViewHas(t *testing.T) {
 	} {
 		refusals := make([]error, len(formats))
 		for i, format := range formats {
-			_, refusals[i] = format.Read(t.Context(), graphQLRequest(query, ""))
+			_, refusals[i] = format.Read(graphQLRequest(query, ""))
 		}
 		if at, refusal := Nearest(refusals); !strings.HasPrefix(fmt.Sprintf("%d %v", at, refusal), want) {
 			t.Errorf("%s: got %d %v", query, at, refusal)
@@ -195,7 +200,7 @@ func FuzzGraphQL(f *testing.F) {
 	}
 	format := compile(f, shopConfig)
 	f.Fuzz(func(t *testing.T, query, variables string) {
-		reading, err := format.Read(t.Context(), graphQLRequest(query, variables))
+		reading, err := format.Read(graphQLRequest(query, variables))
 		onlyRefuses(t, err)
 		// With nothing to ask, no id is confirmed, so no mutation can pass.
 		for _, root := range reading.Params {

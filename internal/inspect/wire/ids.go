@@ -1,38 +1,43 @@
 package wire
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"github.com/egress-pep/egress-pep/internal/inspect/params"
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-const (
-	// lookupInterval is the least time between two askings of one lookup.
-	lookupInterval = time.Second
-	// These bound a lookup with a form: the id that it sends, and how many it remembers.
-	maxAskedIDBytes = 64
-	maxConfirmedIDs = 1000
-)
+// maxAskedIDBytes bounds the id that a lookup with a form sends.
+const maxAskedIDBytes = 64
 
-type askFunc = func(ctx context.Context, body []byte) ([]byte, error)
+// Identity is what a service has answered about an id. The zero value confirms nothing.
+type Identity struct {
+	Asked bool
+	// Name is that of the lookup which found the id, or "" if none did.
+	Name string
+}
 
-// boundID is a value that must be an id which a lookup finds. Ids are opaque,
+// IdentifyFunc returns what the lookups found about an id.
+type IdentifyFunc func(lookups *Lookups, id string) (Identity, error)
+
+// Lookups are a profile's queries that can confirm one parameter's id. Ids are opaque,
 // and are never learned from the agent's responses, whose shape it chooses.
+type Lookups struct {
+	// Key is equal for lookups that ask the same.
+	Key string
+	all []*lookup
+}
+
+// boundID is a value that must be an id which a lookup finds.
 type boundID struct {
 	name    string
-	lookups []*lookup
+	lookups *Lookups
 }
 
 type lookupKeys struct {
@@ -45,39 +50,17 @@ type lookupKeys struct {
 	Equals  string            `json:"equals"`
 }
 
-// question is the body of a lookup's request.
-type question struct {
-	Query     string `json:"query"`
-	Variables struct {
-		ID string `json:"id"`
-	} `json:"variables,omitzero"`
-}
-
-// AskedID returns the agent's id in a body that was given to Request.Ask, or "".
-func AskedID(body []byte) string {
-	var q question
-	_ = json.Unmarshal(body, &q) // refresh encoded it
-	return q.Variables.ID
-}
-
 // lookup is a fixed query of the profile's. Without a form, it lists ids, and nothing of
 // the agent's goes into it. With one, it asks about the agent's id, if that has the form.
 type lookup struct {
 	lookupKeys
 	form *regexp.Regexp
-	// turn is held while asking. It is a channel so that a waiter can give up.
-	turn chan struct{}
-	// lastAsked is guarded by turn.
-	lastAsked time.Time
-	latest    atomic.Pointer[findings]
+	// key is equal for lookups that ask the same.
+	key string
 }
 
-type findings struct {
-	asked time.Time
-	ids   []string
-}
-
-func newLookups(all []lookupKeys) (lookups []*lookup, err error) {
+func newLookups(all []lookupKeys) (_ *Lookups, err error) {
+	lookups := &Lookups{}
 	if len(all) == 0 {
 		return nil, errors.New("it needs a lookup")
 	}
@@ -96,22 +79,21 @@ func newLookups(all []lookupKeys) (lookups []*lookup, err error) {
 		if c, err := parseDocument(keys.Query); err != nil || c.operation.Operation != ast.Query {
 			return nil, fmt.Errorf("the lookup %q is not one GraphQL query", keys.Name)
 		}
-		l := &lookup{lookupKeys: keys, turn: make(chan struct{}, 1)}
+		l := &lookup{lookupKeys: keys, key: digest.Printf("%q", keys)}
 		if keys.Form != "" || keys.Equals != "" {
 			l.form, err = regexp.Compile(`\A(?:` + keys.Form + `)\z`)
 			if err != nil || keys.Form == "" || keys.Equals == "" || keys.Where != nil || keys.Changes != "" {
 				return nil, errors.New("a lookup about one id needs both equals and a regular expression as form, and takes no where or changes")
 			}
 		}
-		l.latest.Store(&findings{})
-		lookups = append(lookups, l)
+		lookups.all, lookups.Key = append(lookups.all, l), lookups.Key+l.key
 	}
 	return lookups, nil
 }
 
-// identify returns the name of the lookup that found the id, so that a rule can name it.
-func (b boundID) identify(ctx context.Context, ask askFunc, id string) (string, error) {
-	name, fault, err := b.find(ctx, ask, id)
+// read returns the name of the lookup that found the id, so that a rule can name it.
+func (b boundID) read(identify IdentifyFunc, id string) (string, error) {
+	name, fault, err := b.find(identify, id)
 	if fault != "" {
 		return "", badParameter(b.name, fault)
 	}
@@ -119,79 +101,19 @@ func (b boundID) identify(ctx context.Context, ask askFunc, id string) (string, 
 }
 
 // find returns the name of the lookup that found the id, or else what is wrong with it.
-func (b boundID) find(ctx context.Context, ask askFunc, id string) (name, fault string, err error) {
-	arrived := time.Now()
-	var names []string
-	for _, l := range b.lookups {
-		if l.holds(id) {
-			return l.Name, "", nil
-		}
-		names = append(names, l.Name)
+func (b boundID) find(identify IdentifyFunc, id string) (name, fault string, err error) {
+	found, err := identify(b.lookups, id)
+	if err != nil || found.Name != "" {
+		return found.Name, "", err
 	}
-	if ask == nil {
+	if !found.Asked {
 		return "", "is an id that only the service can confirm, and nothing is sent here", nil
 	}
-	for _, l := range b.lookups {
-		if err := l.refresh(ctx, ask, arrived, id); err != nil {
-			return "", "", err
-		}
-		if l.holds(id) {
-			return l.Name, "", nil
-		}
+	var names []string
+	for _, l := range b.lookups.all {
+		names = append(names, l.Name)
 	}
 	return "", "is not the id of " + strings.Join(slices.Compact(names), " or "), nil
-}
-
-func (l *lookup) holds(id string) bool { return slices.Contains(l.latest.Load().ids, id) }
-
-// refresh makes the findings no older than since. It waits out the interval rather
-// than refuse, because the id may be that of something made a moment ago.
-func (l *lookup) refresh(ctx context.Context, ask askFunc, since time.Time, id string) error {
-	q := question{Query: l.Query}
-	if l.form != nil {
-		if len(id) > maxAskedIDBytes || !l.form.MatchString(id) {
-			return nil
-		}
-		q.Variables.ID = id
-	}
-	body, err := json.Marshal(q)
-	if err != nil {
-		return err
-	}
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	latest := l.latest.Load()
-	if l.holds(id) || (l.form == nil && (latest.asked.After(since) || (len(latest.ids) > 0 && l.Changes != "true"))) {
-		return nil
-	}
-	select {
-	case <-time.After(time.Until(l.lastAsked.Add(lookupInterval))):
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	l.lastAsked = time.Now()
-	answer, err := ask(ctx, body)
-	if err != nil {
-		return err
-	}
-	members, err := params.Parse("", map[string][]string{"Content-Type": {"application/json"}}, answer)
-	data := member(mission.Value{Members: members}, "data")
-	// A service that is down or rationing must not make the agent look like a violator.
-	if err != nil || data.Kind != mission.Object {
-		return mission.Refuse(mission.ChannelFailure, "the service gave no data when asked for the id of %s", l.Name).
-			WithStatus(http.StatusBadGateway)
-	}
-	found := l.collect(data, strings.Split(l.Path, "."), 0)
-	if l.form == nil {
-		l.latest.Store(&findings{asked: l.lastAsked, ids: found})
-	} else if len(found) > 0 && slices.Equal(found, l.collect(data, strings.Split(l.Equals, "."), 0)) {
-		l.latest.Store(&findings{ids: append([]string{id}, latest.ids[:min(len(latest.ids), maxConfirmedIDs-1)]...)})
-	}
-	return nil
 }
 
 // collect follows the path through objects and lists. v is what its first parts, as
@@ -200,7 +122,7 @@ func (l *lookup) collect(v mission.Value, path []string, depth int) (ids []strin
 	for _, item := range v.Items {
 		ids = append(ids, l.collect(item, path, depth)...)
 	}
-	if v.Kind != mission.Object || !l.admits(v, path, depth) {
+	if v.Kind != mission.Object || !l.matches(v, path, depth) {
 		return ids
 	}
 	next := member(v, path[depth])
@@ -213,8 +135,8 @@ func (l *lookup) collect(v mission.Value, path []string, depth int) (ids []strin
 	return []string{next.Text}
 }
 
-// admits holds an object on the path to those entries of where that are about it.
-func (l *lookup) admits(object mission.Value, path []string, depth int) bool {
+// matches checks an object on the path against those entries of where that are about it.
+func (l *lookup) matches(object mission.Value, path []string, depth int) bool {
 	for key, want := range l.Where {
 		if at, field := whereAt(key, path); at == depth {
 			if got := member(object, field); got.Kind == 0 || !got.Scalar() || got.Text != want {

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -63,7 +62,7 @@ func LookupPath(config []byte) string {
 	return keys.LookupsAt
 }
 
-func (f *rest) Read(ctx context.Context, r Request) (Reading, error) {
+func (f *rest) Read(r Request) (Reading, error) {
 	if r.Query != "" && fromStart(r.Body).Size() > 0 {
 		return Reading{}, violation("the request has a query beside its body, so send all parameters in one of them")
 	}
@@ -78,12 +77,12 @@ func (f *rest) Read(ctx context.Context, r Request) (Reading, error) {
 		}
 		seen[m.Name] = true
 	}
-	if err := f.checkPath(ctx, r); err != nil {
+	if err := f.checkPath(r); err != nil {
 		return Reading{}, err
 	}
 	all := mission.Value{Kind: mission.Object, Members: members}
 	for _, c := range f.checks {
-		if all, err = c.apply(ctx, r.Ask, all, strings.Split(c.name, ".")); err != nil {
+		if all, err = c.apply(r.Identify, all, strings.Split(c.name, ".")); err != nil {
 			return Reading{}, err
 		}
 	}
@@ -91,13 +90,13 @@ func (f *rest) Read(ctx context.Context, r Request) (Reading, error) {
 }
 
 // checkPath refuses another id as it would any other URL that the grant does not cover.
-func (f *rest) checkPath(ctx context.Context, r Request) error {
+func (f *rest) checkPath(r Request) error {
 	groups := f.path.FindStringSubmatch(r.Path)
 	if groups == nil {
 		return mission.Refuse(mission.OutOfAuthority, "no grant of this Mission covers the path %s", safetext.Short(r.Path))
 	}
 	for _, id := range f.pathIDs {
-		_, fault, err := id.find(ctx, r.Ask, groups[f.path.SubexpIndex(id.name)])
+		_, fault, err := id.find(r.Identify, groups[f.path.SubexpIndex(id.name)])
 		if err != nil {
 			return err
 		}

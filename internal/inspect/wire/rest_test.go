@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"testing"
 	"testing/synctest"
 )
@@ -33,9 +32,9 @@ func TestREST(t *testing.T) {
 		} {
 			r := request(row.body)
 			r.Path, r.Query = row.path, row.query
-			r.Ask = func(context.Context, []byte) ([]byte, error) {
+			r.Identify = asking(t, &IDCache{}, func([]byte) ([]byte, error) {
 				return []byte(`{"data":{"shops":[{"number":1,"ours":true,"orders":[{"id":"10"}]},{"number":2,"ours":false,"orders":[{"id":"20"}]}]}}`), nil
-			}
+			})
 			expect(t, format, r, row.want)
 		}
 	})

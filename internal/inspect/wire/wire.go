@@ -4,7 +4,6 @@
 package wire
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,12 +15,12 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// Format reads the requests of one grant. It is safe for concurrent use.
+// Format reads the requests of one grant. It does not change once it is compiled.
 type Format interface {
 	// Read fails with a *mission.Refusal: OutOfAuthority for another operation
 	// than the grant's, and ParameterViolation for a wrong value or a body that
-	// does not parse. Errors of Request.Ask and of the body's storage pass through.
-	Read(ctx context.Context, r Request) (Reading, error)
+	// does not parse. Errors of Request.Identify and of the body's storage pass through.
+	Read(r Request) (Reading, error)
 }
 
 // Request is what a Format sees of a request.
@@ -33,15 +32,14 @@ type Request struct {
 	Body *io.SectionReader
 	// MaxBytes is the most that may be read into memory.
 	MaxBytes int64
-	// Ask posts a JSON body of the gateway's own to the LookupPath, with the
-	// grant's credential, and returns the 200 answer. It is nil when nothing may be sent.
-	Ask func(ctx context.Context, body []byte) ([]byte, error)
+	// Identify says what the service has answered about an id.
+	Identify IdentifyFunc
 }
 
 // Reading is what a request says.
 type Reading struct {
 	Params []mission.Param
-	// Probe is set for git's empty push, which passes without rules or charges.
+	// Probe is set for the empty push with which git tests its login before a large one.
 	Probe bool
 }
 

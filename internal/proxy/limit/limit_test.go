@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/state/lease"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/permits"
 )
 
 func tableWith(limits Limits) *Table { return NewTable(func() *Limits { return &limits }) }
@@ -116,29 +116,29 @@ func TestAShareLastsAsLongAsItsHolders(t *testing.T) {
 	}
 }
 
-func TestTheLobbyCountsBySource(t *testing.T) {
-	var lobby Lobby
-	var seats []*Seat
-	enter := func(source string) (*Seat, string) {
-		seat, ousted, why := lobby.Enter(nil, permits.Claim{Source: netip.MustParseAddr(source)}, &Limits{PendingConnections: 1, TotalPendingConnections: 2})
-		if seats = append(seats, seat); why == nil {
-			return ousted, ""
+func TestThePendingConnsCountsBySource(t *testing.T) {
+	var pending PendingConns
+	var slots []*Slot
+	enter := func(source string) (*Slot, string) {
+		slot, evicted, why := pending.Add(nil, lease.Claim{Source: netip.MustParseAddr(source)}, &Limits{PendingConnections: 1, TotalPendingConnections: 2})
+		if slots = append(slots, slot); why == nil {
+			return evicted, ""
 		}
-		return ousted, why.Constraint
+		return evicted, why.Constraint
 	}
 	enter("192.0.2.1")
 	enter("2001:db8::1")
-	if ousted, key := enter("2001:db8::2"); ousted != seats[1] || key != "limits.pending_connections" {
-		t.Errorf("within one /64: %v, %s", ousted, key)
+	if evicted, key := enter("2001:db8::2"); evicted != slots[1] || key != "limits.pending_connections" {
+		t.Errorf("within one /64: %v, %s", evicted, key)
 	}
-	if ousted, key := enter("192.0.2.2"); ousted != seats[0] || key != "limits.total_pending_connections" {
-		t.Errorf("from a new address: %v, %s", ousted, key)
+	if evicted, key := enter("192.0.2.2"); evicted != slots[0] || key != "limits.total_pending_connections" {
+		t.Errorf("from a new address: %v, %s", evicted, key)
 	}
-	for _, seat := range seats {
-		seat.Leave()
+	for _, slot := range slots {
+		slot.Release()
 	}
-	if lobby.all.Len()+len(lobby.bySource) != 0 {
-		t.Error("the lobby is not empty")
+	if pending.all.Len()+len(pending.bySource) != 0 {
+		t.Error("the pending is not empty")
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package limit keeps one sandbox from using up a gateway. Each family of Missions
-// has a Share of it, and connections that have shown no Mission wait in the Lobby.
+// has a Share of it, and connections that have shown no Mission are counted in PendingConns.
 //
 // A Share's checks are atomic operations, and allocate only to wait or to refuse.
 // Every refusal is a *mission.Refusal that names the config's key.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/base/tokenbucket"
+	"github.com/egress-pep/egress-pep/internal/state/lease"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -94,8 +95,8 @@ func (s *Share) Pace(ctx context.Context) error {
 	return sleep(ctx, wait)
 }
 
-// Hasty is Pace without the wait. It reports whether the rate is used up.
-func (s *Share) Hasty() bool {
+// OverRate is Pace without the wait. It reports whether the rate is used up.
+func (s *Share) OverRate() bool {
 	_, ok := s.requestRate.Take(perSecond(s.table.limits().RequestsPerSecond), 1, s.table.now(), 0)
 	return !ok
 }
@@ -164,3 +165,6 @@ func (s *Share) GiveAnswer() { s.answers.give(1) }
 func (s *Share) Logged(bytes int) {
 	s.logRate.Take(perHour(s.table.limits().LogBytesPerHour), int64(bytes), s.table.now(), 2*tokenbucket.MaxDebt)
 }
+
+// ShareOf returns the Share of a session whose gateway gave it one as its Meter.
+func ShareOf(session *lease.Session) *Share { return session.Meter.(*Share) }

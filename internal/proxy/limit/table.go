@@ -14,8 +14,8 @@ type Table struct {
 
 	spool, spoolMemory, parseMemory gauge
 
-	// Strangers is shared by all who have no active Mission.
-	Strangers *Share
+	// Unauthenticated is shared by all who have no active Mission.
+	Unauthenticated *Share
 
 	// mu guards shares. A Share lasts while any session or request refers to it.
 	mu     sync.Mutex
@@ -25,7 +25,7 @@ type Table struct {
 // NewTable takes a function that returns the limits in force.
 func NewTable(limits func() *Limits) *Table {
 	t := &Table{limits: limits, started: time.Now(), shares: map[string]weak.Pointer[Share]{}}
-	t.Strangers = &Share{table: t}
+	t.Unauthenticated = &Share{table: t}
 	return t
 }
 

@@ -6,10 +6,11 @@ package evidence
 import (
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 )
 
 // NewID returns prefix followed by 130 random bits. An id never starts with a
@@ -25,17 +26,10 @@ func NewID(prefix string) string {
 }
 
 // Sum spells a SHA-256 hash as the drafts do.
-func Sum(hash [sha256.Size]byte) string {
-	return string(AppendSum(make([]byte, 0, 64), hash))
-}
-
-// AppendSum is Sum, added to text.
-func AppendSum(text []byte, hash [sha256.Size]byte) []byte {
-	return base64.RawURLEncoding.AppendEncode(append(text, "sha-256:"...), hash[:])
-}
+func Sum(hash [sha256.Size]byte) string { return string(digest.Append(nil, hash)) }
 
 // DigestBytes digests raw bytes.
-func DigestBytes(data []byte) string { return Sum(sha256.Sum256(data)) }
+func DigestBytes(data []byte) string { return digest.Of(data) }
 
 // DigestJSON digests the RFC 8785 form of a JSON text.
 func DigestJSON(text []byte) (string, error) {
@@ -70,4 +64,10 @@ func DigestTyped[T any](kind, issuer string, value T) (string, error) {
 		Issuer string `json:"iss"`
 		Value  T      `json:"value"`
 	}{kind, issuer, value})
+}
+
+// NewMissionRef returns how records name a Mission. file is what was approved.
+func NewMissionRef(issuer, id, authorityHash string, file []byte) (*MissionRef, error) {
+	view, err := DigestTyped(PolicyView, issuer, NewView(id, authorityHash, file))
+	return &MissionRef{ID: id, Issuer: issuer, AuthorityHash: authorityHash, PolicyViewID: view}, err
 }

@@ -1,0 +1,159 @@
+// Package decide is the gateway's one decision. Evaluate takes Missions, facts and a request,
+// and returns a Plan or a refusal. Nothing here does I/O, reads a clock or changes its
+// arguments, so live traffic, explain and mission test cannot disagree.
+//
+// When a decision depends on a fact that it was not given, it fails with a *Missing. The
+// caller gets the fact, and evaluates again.
+package decide
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/inspect"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Request is what an agent asks for, through any front end.
+type Request struct {
+	inspect.Message
+	// Permit is the one that came with the request, if any. A permit that is not this
+	// gateway's is the zero value.
+	Permit *Terms
+	// Issuing is set when the harness asks for a permit that the agent will present later.
+	Issuing bool
+}
+
+// Evaluate decides a request. Its error is a *Denial, a *Missing, or a fault in reading the body.
+func Evaluate(missions *Missions, facts *Facts, request Request) (*Plan, error) {
+	e := evaluation{missions: missions, facts: facts, plan: &Plan{missions: missions}}
+	e.parser = inspect.Parser{MaxBytes: facts.ParsedBodyBytes, Formats: &missions.formats}
+	err := e.decide(request)
+	e.plan.ParamNames = paramNames(e.parser.Last())
+	if err != nil {
+		return nil, e.plan.deny(err, e.violated)
+	}
+	return e.plan, nil
+}
+
+// evaluation is one call of Evaluate. Its plan is returned only if every step passes.
+type evaluation struct {
+	missions *Missions
+	facts    *Facts
+	parser   inspect.Parser
+	plan     *Plan
+	// unnamed are the parameters that passed the root's rules as one of a set of values.
+	unnamed []mission.Param
+	// violated has the Missions whose rules the request broke.
+	violated []Mission
+}
+
+func (e *evaluation) decide(request Request) error {
+	plan := e.plan
+	coverage, err := match(e.missions, e.facts, request.Method, request.URL, &plan.Findings)
+	if err != nil {
+		return err
+	}
+	message, err := withoutAgentsCredentials(request.Message, coverage, e.facts)
+	if err != nil {
+		return err
+	}
+	if err := e.chooseGrants(coverage, message); err != nil {
+		return err
+	}
+	plan.Terms = plan.inlineTerms(e.facts.Now)
+	if plan.Answer != nil {
+		return nil
+	}
+	if err := e.checkAncestors(); err != nil {
+		return err
+	}
+	if err := e.checkPermit(request); err != nil {
+		return err
+	}
+	approval, err := e.requiredApproval()
+	if err != nil {
+		return err
+	}
+	if approval != nil {
+		if err := plan.requireApproval(approval, e.facts.ParsedBodyBytes); err != nil {
+			return err
+		}
+	}
+	e.planSending()
+	if e.facts.Usage != nil {
+		_, err = e.facts.Usage.Due(plan.Charges)
+	}
+	return err
+}
+
+// withoutAgentsCredentials keeps the agent from choosing the account that a request acts under.
+func withoutAgentsCredentials(m inspect.Message, coverage *Coverage, facts *Facts) (inspect.Message, error) {
+	if followed := coverage.followed; followed != nil {
+		m.URL, m.Header, m.Trailer = followed.To, inspect.FollowingHeader(m.Header), nil
+	} else if coverage.Credentialed {
+		if facts.Vault == nil {
+			return m, errors.New("decide: a grant has a credential, and the facts have no Vault")
+		}
+		m.Header, m.Trailer = maps.Clone(m.Header), maps.Clone(m.Trailer)
+		facts.Vault.StripFields(coverage.Credentials, m.Header)
+		facts.Vault.StripFields(coverage.Credentials, m.Trailer)
+		m.URL.Query = facts.Vault.StripQuery(coverage.Credentials, m.URL.Host, m.URL.Query, coverage.Lists)
+	}
+	if facts.Login != nil {
+		// This comes before the rules, whose refusals quote the names in a query.
+		return m, facts.Login.CheckAbsent(m.URL.Query, m.Header)
+	}
+	return m, nil
+}
+
+// checkAncestors applies what the grants say beside their rules, under each Mission.
+func (e *evaluation) checkAncestors() error {
+	plan := e.plan
+	for i, grant := range plan.Grants {
+		// A child's grant may fit one of the root's, while this request falls under a more specific one.
+		if grant.Credential != "" && grant.Credential != plan.Root().Credential {
+			return mission.Refuse(mission.OutOfAuthority, "the root Mission does not send this request with the credential %s", safetext.Quote(grant.Credential)).At("credential")
+		}
+		if phase := e.missions.Chain[i].Spec.Phase; phase != "" && grant.Emits != "" {
+			manifest := e.facts.Matrix.AdmitEmission(phase, grant.Emits)
+			if plan.Emission = &manifest; !manifest.Allowed {
+				return mission.Refuse(mission.CapabilityMatrixRefusal, "%s", manifest.Reason).At("emits")
+			}
+		}
+	}
+	return nil
+}
+
+// planSending fills in how a request that has passed every check is sent.
+func (e *evaluation) planSending() {
+	plan, root := e.plan, e.plan.Root()
+	// A child that leaves the credential out goes without it.
+	if !slices.ContainsFunc(plan.Grants, func(g *mission.Grant) bool { return g.Credential == "" }) {
+		plan.Credential = root.Credential
+	}
+	plan.Family, plan.ExactHost = e.facts.Family.ID, root.URL.Host.Exact()
+	// The very lookup of a host that the agent chose could carry private data out.
+	plan.chargesName = !plan.ExactHost && e.facts.Family.Legs.Has(mission.PrivateData)
+	plan.Charges = plan.charges()
+	plan.Taints = plan.Legs.Has(mission.UntrustedInput)
+	if plan.Request.Method != mission.MethodTCP {
+		plan.Inspectors, plan.Choices = inspect.ForResponse(plan.Grants), plan.choices()
+	}
+}
+
+const maxParamNames = 32
+
+func paramNames(params []mission.Param) (names []string) {
+	for _, param := range params {
+		if len(names) == maxParamNames {
+			break
+		}
+		if name := safetext.Name(param.Name); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}

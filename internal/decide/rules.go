@@ -1,0 +1,132 @@
+package decide
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/inspect"
+	"github.com/egress-pep/egress-pep/internal/inspect/wire"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// attempt is a request as one grant read it, and what that grant's rules made of it.
+type attempt struct {
+	inspect.Request
+	unnamed []mission.Param
+	// err is nil if the rules hold.
+	err error
+}
+
+// chooseGrants picks a grant under each Mission, by the request's parameters. The root goes
+// first, because its grant may rewrite the request, and the others must judge what is sent.
+func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message) error {
+	plan, last := e.plan, len(coverage.candidates)-1
+	attempts := make([]*attempt, last+1)
+	for i, candidates := range slices.Backward(coverage.candidates) {
+		attempts[i] = pick(candidates, inspect.Request{Message: message, Root: i == last, Parser: &e.parser, Facts: inspectorFacts{e.facts, coverage.roots()}})
+		if err := attempts[i].err; err != nil && asRefusal(err) == nil {
+			return err
+		}
+		if i == last {
+			message = attempts[i].Message
+		}
+	}
+	plan.Grant, plan.Legs = attempts[0].Grant, attempts[0].Grant.Legs
+	plan.Write, plan.Digest = message.IsWrite(), message.Digest()
+
+	// Every Mission was tried, so that a child cannot shield a violation from an ancestor's on_violation.
+	var refusal error
+	for i, a := range attempts {
+		if refusal = cmp.Or(refusal, a.err); a.violates() {
+			e.violated = append(e.violated, e.missions.Chain[i])
+		}
+	}
+	if refusal != nil {
+		return refusal
+	}
+
+	for _, a := range attempts {
+		plan.Grants, plan.Legs = append(plan.Grants, a.Grant), plan.Legs|a.Grant.Legs
+		// The root's comes last, so a child cannot replace it.
+		plan.Answer = cmp.Or(a.Answer, a.Grant.Details().Answer, plan.Answer)
+	}
+	root := attempts[last]
+	message.Header = inspect.WithoutExtraHeaders(root.Grant, message.Header)
+	plan.Request, plan.Followed, plan.Params, e.unnamed = message, coverage.followed, root.Params, root.unnamed
+	// Only the approver's profile can say that a POST is a read.
+	if operation := root.Grant.Operation; operation != nil {
+		plan.Write = operation.Write
+	}
+	if plan.Answer != nil {
+		plan.Write, plan.Legs = false, 0
+		if plan.Answer.JSONRPCResult != "" {
+			params, _ := e.parser.Params(&message, true) // a request that cannot be read has the id null
+			plan.Answer = plan.Answer.To(params)
+		}
+	}
+	return nil
+}
+
+// pick returns the first of the tied grants whose rules hold, or else the one whose refusal
+// says the most.
+func pick(candidates []*mission.Grant, request inspect.Request) *attempt {
+	var failed []*attempt
+	var refusals []error
+	for _, request.Grant = range candidates {
+		a := &attempt{Request: request}
+		if a.err = a.check(); asRefusal(a.err) == nil {
+			return a
+		}
+		a.Params = nil
+		failed, refusals = append(failed, a), append(refusals, a.err)
+	}
+	if at, unlisted := wire.Nearest(refusals); unlisted != nil {
+		failed[at].err = unlisted
+		return failed[at]
+	}
+	// Of operations that share an endpoint, the one that was meant gets furthest.
+	return slices.MaxFunc(failed, func(a, b *attempt) int { return a.progress() - b.progress() })
+}
+
+func (a *attempt) check() (err error) {
+	if a.Grant.Params == nil && a.IsWrite() {
+		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", a.Method, safetext.Quote(a.Grant.Name))
+	}
+	if err := a.Inspect(); err != nil {
+		return err
+	}
+	if a.Answer == nil && a.Grant.Params.Ruled() {
+		a.unnamed, err = a.Grant.Params.Check(a.Params)
+	}
+	return err
+}
+
+// progress ranks a refusal by how far the request got: to the rules or not, and then as far
+// as its constraint is deep.
+func (a *attempt) progress() int {
+	refusal := asRefusal(a.err)
+	depth := strings.Count(refusal.Constraint, ".")
+	if refusal.Reason == mission.OutOfAuthority {
+		return depth
+	}
+	return math.MaxInt16 + depth
+}
+
+// violates reports a broken rule, unless the grant's own profile expects clients to try that.
+func (a *attempt) violates() bool {
+	refusal := asRefusal(a.err)
+	if refusal == nil || refusal.Reason != mission.ParameterViolation {
+		return false
+	}
+	form := a.Grant.Details().Present(refusal).Form
+	return form == nil || !form.Expected
+}
+
+func asRefusal(err error) *mission.Refusal {
+	refusal, _ := errors.AsType[*mission.Refusal](err)
+	return refusal
+}

@@ -1,0 +1,172 @@
+package inspect
+
+import (
+	"crypto/sha256"
+	"sync"
+
+	"github.com/egress-pep/egress-pep/internal/inspect/params"
+	"github.com/egress-pep/egress-pep/internal/inspect/toolfilter"
+	"github.com/egress-pep/egress-pep/internal/inspect/wire"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Request is a message as one grant reads it.
+type Request struct {
+	Message
+	Grant *mission.Grant
+	// Root is set for a grant that a person approved. No other may change the message, since
+	// an agent may have written it.
+	Root   bool
+	Parser *Parser
+	Facts  Facts
+
+	// Params are what the grant's rules are to judge.
+	Params []mission.Param
+	// Answer, if set, is the gateway's own response. The rules do not apply, and nothing is sent.
+	Answer *mission.Answer
+}
+
+// Facts is what inspectors may know beyond the message. An error is passed on as it is.
+type Facts interface {
+	Family() string
+	// Location returns the unexpired one that has this digest, or nil.
+	Location(digest string) (*Location, error)
+	// Identify returns what the service has said of an id, when asked under a grant like this one.
+	Identify(grant *mission.Grant, lookups *wire.Lookups, id string) (wire.Identity, error)
+}
+
+// Inspect runs the grant's inspectors on the request.
+func (r *Request) Inspect() error {
+	for _, inspector := range all {
+		if inspector.Reads(r.Grant)&anyOfRequest != 0 {
+			if err := inspector.Request(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Formats keeps the compiled wire formats of grants. The zero value is ready.
+type Formats struct{ byGrant sync.Map }
+
+func (f *Formats) of(grant *mission.Grant) (wire.Format, error) {
+	if known, found := f.byGrant.Load(grant); found {
+		return known.(wire.Format), nil
+	}
+	format, err := wire.Compile(grant.Details().Wire)
+	if err == nil {
+		f.byGrant.Store(grant, format)
+	}
+	return format, err
+}
+
+// Parser parses a request once, however many grants look at it.
+type Parser struct {
+	// MaxBytes is the largest body that may be read into memory.
+	MaxBytes int64
+	Formats  *Formats
+
+	parsed parseKey
+	params []mission.Param
+	err    error
+}
+
+type parseKey struct {
+	done, dottedKeys bool
+	query            string
+	body             [sha256.Size]byte
+}
+
+// Params returns the parameters of the query and of a JSON, form or multipart body.
+func (p *Parser) Params(m *Message, dottedKeys bool) ([]mission.Param, error) {
+	if key := (parseKey{true, dottedKeys, m.URL.Query, m.Body.SHA256}); key != p.parsed {
+		p.parsed = key
+		p.params, p.err = parse(m, dottedKeys, p.MaxBytes)
+	}
+	return p.params, p.err
+}
+
+// Last returns the result of the latest call of Params, if there was one.
+func (p *Parser) Last() []mission.Param { return p.params }
+
+func parse(m *Message, dottedKeys bool, maxBytes int64) ([]mission.Param, error) {
+	body, err := m.Body.Bytes(maxBytes)
+	if err != nil {
+		return nil, err
+	}
+	read := params.Parse
+	if dottedKeys {
+		read = params.ParseWithDottedKeys
+	}
+	parsed, err := read(m.URL.Query, m.Header, body)
+	if err != nil {
+		return nil, mission.Refuse(mission.ParameterViolation, "%s", err).At("params")
+	}
+	return parsed, nil
+}
+
+// rewriting applies a profile's drop and set.
+type rewriting struct{ requestOnly }
+
+func (rewriting) Name() string { return "rewriting" }
+
+func (rewriting) Reads(g *mission.Grant) Part {
+	return when(g.Details().Drop != nil || g.Details().Set != nil, RequestBody)
+}
+
+func (rewriting) Request(r *Request) error {
+	if !r.Root {
+		return nil
+	}
+	body, err := r.Body.Bytes(r.Parser.MaxBytes)
+	if err == nil {
+		r.URL.Query, body = params.Rewrite(r.URL.Query, r.Header, body, r.Grant.Details().Drop, r.Grant.Details().Set)
+		r.Body = NewBody(body)
+	}
+	return err
+}
+
+// parameters reads an ordinary request for a grant that has rules.
+type parameters struct{ requestOnly }
+
+func (parameters) Name() string { return "parameters" }
+
+func (parameters) Reads(g *mission.Grant) Part {
+	return when(g.Params.Ruled() && g.Details().Wire == nil, RequestBody)
+}
+
+func (parameters) Request(r *Request) (err error) {
+	if r.Params, err = r.Parser.Params(&r.Message, r.Grant.Details().DottedKeys); err != nil {
+		return err
+	}
+	// Any server may speak MCP, whether or not its grant comes from that profile.
+	return toolfilter.CheckHeaders(r.Header, r.Params)
+}
+
+// wireFormat reads a git push, a GraphQL call, or a REST call with ids, as the profile's wire key says.
+type wireFormat struct{ requestOnly }
+
+func (wireFormat) Name() string { return "wire format" }
+
+func (wireFormat) Reads(g *mission.Grant) Part { return when(g.Details().Wire != nil, RequestPrefix) }
+
+func (wireFormat) Request(r *Request) error {
+	format, err := r.Parser.Formats.of(r.Grant)
+	if err != nil {
+		return err
+	}
+	reading, err := format.Read(wire.Request{
+		Path: r.URL.Path(), Query: r.URL.Query, Header: r.Header, Body: r.Body.Reader(), MaxBytes: r.Parser.MaxBytes,
+		Identify: func(lookups *wire.Lookups, id string) (wire.Identity, error) {
+			return r.Facts.Identify(r.Grant, lookups, id)
+		},
+	})
+	if r.Params = reading.Params; reading.Probe {
+		// A probe names no ref for the rules to judge. If it were sent, its headers, or the mere
+		// count of probes, could carry data past every approval and budget.
+		r.Answer = &mission.Answer{Status: 200, ContentType: "application/x-git-receive-pack-result"}
+		r.Header, r.Trailer = map[string][]string{"Content-Type": {"application/x-git-receive-pack-request"}}, nil
+	}
+	return err
+}

@@ -1,0 +1,91 @@
+package httpreq
+
+import (
+	"encoding/base64"
+	"net/http"
+	"strings"
+
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// Via is how a request reached the gateway.
+type Via struct {
+	// Explicit is set on the proxy port, outside any tunnel.
+	Explicit bool
+	// Tunnel is the CONNECT or SOCKS target, if there was one. Its scheme means nothing. For a
+	// SOCKS target that is an address, it has the port alone.
+	Tunnel mission.Origin
+}
+
+// ProxyToken returns the proxy password. Credentials in any other form give a
+// token that matches no Mission.
+func ProxyToken(r *http.Request) string {
+	values := r.Header["Proxy-Authorization"]
+	if len(values) == 0 {
+		return ""
+	}
+	scheme, encoded, _ := strings.Cut(values[0], " ")
+	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	_, password, _ := strings.Cut(string(decoded), ":")
+	if len(values) > 1 || !strings.EqualFold(scheme, "Basic") || err != nil {
+		return "malformed"
+	}
+	return password
+}
+
+// ReadTarget returns the one destination that the tunnel, the SNI and the
+// request all name. Beside an error it returns as much as is known, for the record.
+func ReadTarget(r *http.Request, conn Via) (mission.URL, error) {
+	scheme, rest := "http", r.RequestURI
+	if r.TLS != nil {
+		scheme = "https"
+	}
+	switch {
+	case r.Method == http.MethodConnect && (!conn.Explicit || r.URL.Port() == "" || r.RequestURI != r.URL.Host):
+		return mission.URL{}, BadRequest("CONNECT takes host:port, on the proxy port only")
+	case r.Method == http.MethodConnect:
+		scheme, rest = "https", ""
+	case r.URL.IsAbs():
+		// net/http has replaced Host with the URL's, as RFC 9112 asks.
+		if r.URL.User != nil || r.URL.Opaque != "" || r.URL.Host == "" || (!conn.Explicit && r.URL.Scheme != scheme) {
+			return mission.URL{}, BadRequest("the absolute URL holds a user name, lacks a host, or has another scheme than its connection")
+		}
+		scheme, rest = r.URL.Scheme, afterAuthority(r.RequestURI)
+	case conn.Explicit:
+		return mission.URL{}, BadRequest("this is a proxy port, so send CONNECT or an absolute URL")
+	}
+	origin, err := mission.ParseOrigin(scheme, r.Host)
+	if err != nil {
+		return mission.URL{}, BadRequest("%s", err)
+	}
+	target, err := origin.Resolve(rest)
+	if err != nil {
+		return mission.URL{Origin: origin}, BadRequest("%s", err)
+	}
+	return target, namesAgree(r, conn, origin)
+}
+
+func afterAuthority(absolute string) string {
+	_, rest, _ := strings.Cut(absolute, "://")
+	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
+		return rest[end:]
+	}
+	return ""
+}
+
+func namesAgree(r *http.Request, conn Via, origin mission.Origin) error {
+	if tunnel := conn.Tunnel; tunnel.Host != "" && (tunnel.Host != origin.Host || tunnel.Port != origin.Port) {
+		return mission.Refuse(mission.OutOfAuthority, "the request is for %s:%d, in a tunnel to %s:%d", origin.Host, origin.Port, tunnel.Host, tunnel.Port)
+	}
+	if port := conn.Tunnel.Port; port != 0 && port != origin.Port {
+		return mission.Refuse(mission.OutOfAuthority, "the request is for %s:%d, in a tunnel to port %d", origin.Host, origin.Port, port)
+	}
+	if r.TLS == nil || r.TLS.ServerName == "" || r.TLS.ServerName == string(origin.Host) {
+		return nil
+	}
+	if named, err := mission.ParseHost(r.TLS.ServerName); err != nil || named != origin.Host {
+		return mission.Refuse(mission.OutOfAuthority, "the request is for %s, on a TLS connection to %s", origin.Host, safetext.Short(r.TLS.ServerName))
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+// Package upstream makes the gateway's connections to the outside. Each belongs to one session,
+// and passes no byte once that session is cut.
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/dnsguard"
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/proxy/limit"
+	"github.com/egress-pep/egress-pep/internal/state/lease"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	handshakeWait = 15 * time.Second
+	keepAlive     = 50 * time.Second
+	maxIdleConns  = 128
+	// MaxResponseHeadBytes bounds the head of any response.
+	MaxResponseHeadBytes = 1 << 20
+	// windowBytes bounds what one HTTP/2 connection buffers for clients that do not read.
+	windowBytes = 32 << 20
+)
+
+// Client reaches upstreams under one config. After a reload, no request takes a connection that
+// was checked by the old rules.
+type Client struct {
+	Dialer *dnsguard.Dialer
+	TLS    func() *tls.Config
+	Logger *zap.Logger
+	// Localhost, if set, is tried first. It returns nil, nil unless the destination is a port of
+	// this machine that the session's root Mission names.
+	Localhost func(ctx context.Context, session *lease.Session, to mission.Origin) (net.Conn, error)
+
+	// pools maps each *lease.Session to its *sessionPools.
+	pools sync.Map
+}
+
+// Route is what two requests must have in common to share a connection.
+type Route struct {
+	// Session has connections of its own, since closing them is the only sure way to stop its bytes.
+	Session *lease.Session
+	// Certificate is the client identity that the connection has, or nil.
+	Certificate *tls.Certificate
+	// ExactHost keeps a wildcard grant off a connection to a private address.
+	ExactHost bool
+	// SingleUse is for writes that net/http would repeat on a reused connection.
+	SingleUse bool
+}
+
+type sessionPools struct {
+	// byRoute maps each Route to its *http.Transport.
+	byRoute sync.Map
+	// unhook takes back the session's one hook, however often its pools are replaced.
+	unhook atomic.Pointer[func()]
+}
+
+// destinationKey gives the dialer the permitted request's mission.Origin.
+type destinationKey struct{}
+
+// RoundTrip sends a request to the permitted origin, and follows no redirect. Its error is a
+// *mission.Refusal. If it fails after silence for that long, later requests dial anew.
+func (c *Client) RoundTrip(route Route, to mission.Origin, out *http.Request, silence time.Duration) (*http.Response, error) {
+	pools, began := c.poolsOf(route.Session), time.Now()
+	pool, known := pools.byRoute.Load(route)
+	if !known {
+		pool, _ = pools.byRoute.LoadOrStore(route, c.newPool(route))
+	}
+	response, err := pool.(*http.Transport).RoundTrip(out.WithContext(context.WithValue(out.Context(), destinationKey{}, to)))
+	if err == nil {
+		return response, nil
+	}
+	// net/http would keep using an HTTP/2 connection that has gone silent. Pings would find one
+	// too, but gRPC servers hang up on a client that pings a quiet stream.
+	if time.Since(began) >= silence && pools.byRoute.CompareAndDelete(route, pool) {
+		pool.(*http.Transport).CloseIdleConnections()
+	}
+	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		c.Logger.Info("an upstream's certificate is not trusted", zap.Stringer("origin", to), zap.String("cause", safetext.Short(unverified.Err.Error())))
+	}
+	return nil, explainFault(to, err)
+}
+
+func (c *Client) poolsOf(session *lease.Session) *sessionPools {
+	pools, known := c.pools.Load(session)
+	if !known {
+		if pools, known = c.pools.LoadOrStore(session, &sessionPools{}); !known {
+			unhook := session.OnCut(func() { c.pools.Delete(session) })
+			pools.(*sessionPools).unhook.Store(&unhook)
+		}
+	}
+	return pools.(*sessionPools)
+}
+
+// Retire closes the idle connections of a Client that has been replaced. Requests under way finish.
+func (c *Client) Retire() {
+	for session, pools := range c.pools.Range {
+		c.pools.Delete(session)
+		if unhook := pools.(*sessionPools).unhook.Load(); unhook != nil {
+			(*unhook)()
+		}
+		for _, pool := range pools.(*sessionPools).byRoute.Range {
+			pool.(*http.Transport).CloseIdleConnections()
+		}
+	}
+}
+
+func (c *Client) newPool(route Route) *http.Transport {
+	transport := newTransport(c.TLS(), route.Certificate, func(ctx context.Context) (net.Conn, error) {
+		to, ok := ctx.Value(destinationKey{}).(mission.Origin)
+		if !ok {
+			return nil, errors.New("upstream: a dial without a permitted destination")
+		}
+		return c.dial(ctx, route.Session, to, route.ExactHost)
+	})
+	transport.DisableKeepAlives = route.SingleUse
+	return transport
+}
+
+// newTransport follows no proxy variable, changes no content coding, and resumes no
+// TLS session, which could carry an identity from one pool to another.
+func newTransport(config *tls.Config, certificate *tls.Certificate, dial func(context.Context) (net.Conn, error)) *http.Transport {
+	config = config.Clone()
+	if certificate != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
+	}
+	return &http.Transport{
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		TLSClientConfig:        config,
+		TLSHandshakeTimeout:    handshakeWait,
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+		MaxIdleConns:           maxIdleConns,
+		MaxIdleConnsPerHost:    maxIdleConns,
+		IdleConnTimeout:        keepAlive,
+		MaxResponseHeaderBytes: MaxResponseHeadBytes,
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerConnection: windowBytes},
+	}
+}
+
+// Dial opens a gated connection. Its error is a *mission.Refusal.
+func (c *Client) Dial(ctx context.Context, session *lease.Session, to mission.Origin, exactHost bool) (*GatedConn, error) {
+	conn, err := c.dial(ctx, session, to, exactHost)
+	if err != nil {
+		return nil, explainFault(to, err)
+	}
+	return conn.(*GatedConn), nil
+}
+
+func (c *Client) dial(ctx context.Context, session *lease.Session, to mission.Origin, exactHost bool) (conn net.Conn, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer session.OnCut(cancel)()
+	if err := session.Check(); err != nil {
+		return nil, err
+	}
+	// A dial outlives a request that is cancelled, so limits.requests does not bound these.
+	share := limit.ShareOf(session)
+	if err := share.TakeUpstream(); err != nil {
+		return nil, err
+	}
+	// A wildcard or a redirect never leads to this machine.
+	if c.Localhost != nil && exactHost {
+		conn, err = c.Localhost(ctx, session, to)
+	}
+	if conn == nil && err == nil {
+		conn, err = c.Dialer.Dial(ctx, to.Host, to.Port, exactHost)
+	}
+	if err != nil {
+		share.GiveUpstream()
+		return nil, err
+	}
+	gated := Gate(conn, session)
+	gated.counted.Store(share)
+	return gated, nil
+}
+
+// explainFault never passes on the error's own text, which can quote the
+// upstream: that is untrusted content, and may echo a credential.
+func explainFault(origin mission.Origin, err error) *mission.Refusal {
+	if refusal, ok := errors.AsType[*mission.Refusal](err); ok {
+		return refusal
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return mission.Refuse(mission.ChannelFailure, "the certificate of %s has expired or is not valid yet, by the gateway's clock", origin)
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return mission.Refuse(mission.ChannelFailure, "the certificate of %s cannot be verified; if it has a private CA, add that to upstream.ca_files", origin)
+	}
+	return mission.Refuse(mission.ChannelFailure, "%s broke off, or gave no valid answer", origin)
+}

@@ -1,0 +1,168 @@
+// Package state is what the processes of one state directory or fleet share, with the rules for
+// changing it: each change is one transaction, is recorded in the audit log, and can wait until
+// every gateway has acted on it.
+package state
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state/store"
+)
+
+// Options says where the state is.
+type Options struct {
+	StateDir, KeysDir string
+	// DatabaseURL makes this a node of a fleet. Password, if set, is asked at each connection.
+	DatabaseURL string
+	Password    func() (string, error)
+	// Existing refuses to create a store.
+	Existing bool
+	Logger   *zap.Logger
+}
+
+// DB is one process's handle on the store, the audit log and the keys. It is safe for concurrent use.
+type DB struct {
+	Store *store.Store
+	Keys  Keys
+	// Issuer names the store in digests, permits and records.
+	Issuer string
+	Logger *zap.Logger
+
+	options Options
+	// The log opens on first use, so that a broken log cannot block a revocation.
+	logMu sync.Mutex
+	log   *audit.Log
+	// logName is empty if nameErr says why.
+	logName string
+	nameErr error
+}
+
+// Handle lets an exported type carry a DB that only this module can reach, through Of.
+type Handle struct{ db *DB }
+
+func (h Handle) handle() *DB { return h.db }
+
+// Of returns the DB of a type that embeds a Handle.
+func Of(owner interface{ handle() *DB }) *DB { return owner.handle() }
+
+// Handle returns the DB as a Handle.
+func (db *DB) Handle() Handle { return Handle{db} }
+
+// Open opens the state, creating what is missing.
+func Open(ctx context.Context, options Options) (*DB, error) {
+	shared, err := options.openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	issuer, err := shared.SetOnce(ctx, store.Issuer, evidence.NewID("urn:egress-pep:"))
+	if err != nil {
+		return nil, errors.Join(err, shared.Close())
+	}
+	db := &DB{Store: shared, Keys: Keys{options.KeysDir, shared, options.isFleet()}, Issuer: issuer, Logger: cmp.Or(options.Logger, zap.NewNop()), options: options}
+	db.logName, db.nameErr = options.nameLog()
+	return db, nil
+}
+
+// Close writes out the audit log and closes the store.
+func (db *DB) Close() (err error) {
+	db.logMu.Lock()
+	defer db.logMu.Unlock()
+	if db.log != nil {
+		err = db.log.Close()
+	}
+	return errors.Join(err, db.Store.Close())
+}
+
+// AuditOptions locates this state directory's log.
+func (db *DB) AuditOptions() audit.Options {
+	return audit.Options{Dir: db.options.auditDir(), KeysDir: db.options.KeysDir, Name: db.logName, Anchor: db.Store, Logger: db.Logger}
+}
+
+// Log opens the audit log. Call it before all that a node may do only with its fleet's keys.
+func (db *DB) Log() (*audit.Log, error) {
+	db.logMu.Lock()
+	defer db.logMu.Unlock()
+	if db.log != nil || db.nameErr != nil {
+		return db.log, db.nameErr
+	}
+	if err := db.Keys.Check(); err != nil {
+		return nil, err
+	}
+	log, err := audit.Open(db.AuditOptions())
+	if err != nil {
+		return nil, err
+	}
+	if err := db.joinFleet(context.Background()); err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	db.log = log
+	return log, nil
+}
+
+// joinFleet lists this node's log before it has a record, so that it is missed even if
+// it never gets to save a checkpoint.
+func (db *DB) joinFleet(ctx context.Context) error {
+	if !db.options.isFleet() {
+		return nil
+	}
+	if err := db.Keys.Share(ctx); err != nil {
+		return err
+	}
+	return db.Store.SaveCheckpoint(ctx, db.logName, 0, "")
+}
+
+// localLog names the only log of a SQLite store.
+const localLog = "local"
+
+func (o Options) isFleet() bool { return o.DatabaseURL != "" }
+
+func (o Options) auditDir() string { return filepath.Join(o.StateDir, "audit") }
+
+func (o Options) hasLocalStore() bool {
+	info, err := os.Stat(filepath.Join(o.StateDir, store.FileName))
+	return err == nil && info.Mode().IsRegular()
+}
+
+func (o Options) openStore(ctx context.Context) (*store.Store, error) {
+	if o.isFleet() {
+		address, err := store.ParseAddress(o.DatabaseURL)
+		if err != nil {
+			return nil, err
+		}
+		return store.OpenPostgres(ctx, store.Postgres{Address: address, Password: o.Password, Existing: o.Existing})
+	}
+	if !o.hasLocalStore() {
+		// A new store here would pass for the fleet's, with nothing in it to revoke.
+		if name, _ := audit.Name(o.auditDir()); name != "" {
+			return nil, fmt.Errorf("%s belongs to a node of a fleet, and no store is configured; name the fleet's config with --config, or choose another --state-dir", o.StateDir)
+		}
+		if o.Existing {
+			return nil, fmt.Errorf("%s has no store; check --state-dir and EGRESS_PEP_STATE_DIR", o.StateDir)
+		}
+	}
+	return store.Open(ctx, o.StateDir)
+}
+
+func (o Options) nameLog() (string, error) {
+	if !o.isFleet() {
+		return localLog, nil
+	}
+	if o.hasLocalStore() {
+		return "", fmt.Errorf("%s has a SQLite store, and its log cannot also be a fleet's; choose another --state-dir", o.StateDir)
+	}
+	name, err := audit.EnsureName(o.auditDir())
+	if err != nil {
+		return "", fmt.Errorf("cannot use the state directory: %w", err)
+	}
+	return name, nil
+}

@@ -1,0 +1,89 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/decide"
+	"github.com/egress-pep/egress-pep/internal/state/store"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// FindMission returns a Mission's row, or an error that says where to look for ids.
+func FindMission(r store.Reader, id string) (store.Mission, error) {
+	row, err := r.Mission(id)
+	if errors.Is(err, store.ErrNotFound) {
+		return row, fmt.Errorf("the Mission %s was %w; check the id and the state directory with `egress-pep mission list`", safetext.Quote(id), err)
+	}
+	return row, err
+}
+
+// FindCurrent follows replacements, so that an id from before one still
+// reaches the agent that it stood for.
+func FindCurrent(r store.Reader, id string) (store.Mission, error) {
+	row, err := FindMission(r, id)
+	for err == nil && row.Successor != "" {
+		row, err = r.Mission(row.Successor)
+	}
+	return row, err
+}
+
+// LoadSpec parses a Mission's file, with the grants that its profiles were compiled to.
+func LoadSpec(r store.Reader, id string) (*mission.Spec, error) {
+	file, err := r.MissionFile(id)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := r.CompiledGrants(id)
+	if err != nil {
+		return nil, err
+	}
+	return mission.ParseCompiled(id, file, compiled)
+}
+
+// LoadChain returns a Mission, its parent, and so on up to the root.
+func LoadChain(r store.Reader, id string) (chain []decide.Mission, err error) {
+	for id != "" {
+		row, err := r.Mission(id)
+		if err != nil {
+			return nil, err
+		}
+		spec, err := LoadSpec(r, id)
+		if err != nil {
+			return nil, err
+		}
+		chain, id = append(chain, decide.Mission{ID: id, Spec: spec}), row.Parent
+	}
+	return chain, nil
+}
+
+// SourceKey is how the store spells the address that is bound to a Mission.
+func SourceKey(addr netip.Addr) string { return addr.Unmap().WithZone("").String() }
+
+// Describe returns a Mission as it stands.
+func (db *DB) Describe(row store.Mission) (mission.Record, error) {
+	family, err := db.Store.Family(row.Family)
+	if err != nil {
+		return mission.Record{}, err
+	}
+	return db.DescribeIn(row, family)
+}
+
+// DescribeIn is Describe with the family at hand.
+func (db *DB) DescribeIn(row store.Mission, family store.Family) (mission.Record, error) {
+	record := mission.Record{
+		ID: row.ID, State: row.StateAt(time.Now()), Version: row.Version, Cause: row.Cause,
+		Goal: row.Goal, Subject: row.Subject, Approver: row.Approver,
+		Issuer: db.Issuer, AuthorityHash: row.AuthorityHash,
+		CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt,
+		Parent: row.Parent, Successor: row.Successor,
+		Legs: family.Legs, Tainted: family.TaintedBy != "", TaintedBy: family.TaintedBy,
+	}
+	if record.State == mission.Expired {
+		record.Cause = CauseExpiry
+	}
+	return record, record.Source.UnmarshalText([]byte(row.Source))
+}
