@@ -26,6 +26,7 @@ func requireScrubbed(t *testing.T, s *Scrubber, secrets ...string) {
 	t.Helper()
 	for _, secret := range secrets {
 		response := echoOf("<" + secret + ">")
+		defer response.Body.Close()
 		must(t, s.Scrub(response))
 		body, err := io.ReadAll(response.Body)
 		must(t, err)
@@ -85,6 +86,7 @@ func TestOnlyASessionOfOurCredentialLosesItsCookies(t *testing.T) {
 	f := newFixture(t, Credential{Type: Bearer}, nil)
 	for _, credentialed := range []bool{true, false} {
 		response := echoOf("text")
+		defer response.Body.Close()
 		must(t, f.Scrubber("api.test", &Injection{}, credentialed, false).Scrub(response))
 		if dropped := response.Header["Set-Cookie"] == nil; dropped != credentialed {
 			t.Errorf("credentialed is %t, and dropped is %t", credentialed, dropped)
@@ -99,6 +101,7 @@ func TestAResponseThatCannotBeSearchedIsNeitherAskedForNorPassedOn(t *testing.T)
 		t.Errorf("asked for %s", request.Header.Get("Accept-Encoding"))
 	}
 	response := echoOf("text")
+	defer response.Body.Close()
 	response.Header.Set("Content-Encoding", "br")
 	if err := s.Scrub(response); reasonOf(err) != mission.ChannelFailure {
 		t.Errorf("got %v", err)
