@@ -29,10 +29,10 @@ func (w *world) hold(a *agent, body string, headers ...string) (approvalID strin
 	return w.approvals()[before].ID, answer
 }
 
-// awaitWiped allows for a gateway that was reading the store just then, which delays the wipe.
-func (w *world) awaitWiped(text string) {
+// awaitCanaryWiped allows for a gateway that was reading the store just then, which delays the wipe.
+func (w *world) awaitCanaryWiped() {
 	w.t.Helper()
-	eventually(w.t, "the content is wiped", func() bool { return !w.stateHolds(text) })
+	eventually(w.t, "the content is wiped", func() bool { return !w.stateHolds("canary") })
 }
 
 func TestAHeldRequestIsShownApprovedAndSentOnce(t *testing.T) {
@@ -57,7 +57,7 @@ func TestAHeldRequestIsShownApprovedAndSentOnce(t *testing.T) {
 	w.expect(1, words("approvals approve", id), "already used")
 	w.records("who approved", func(r record) bool { return r.Decision == "permit" && r.Approval.ID == id && r.Approval.Approver != "" })
 	contains(t, w.cli("approvals", "show", id), "deleted")
-	w.awaitWiped("canary")
+	w.awaitCanaryWiped()
 }
 
 func TestAnApprovalIsForOneExactRequest(t *testing.T) {
@@ -100,7 +100,7 @@ func TestADeniedRequestIsRefusedAndDeleted(t *testing.T) {
 	denied(t, receive(t, "the answer", answer), "policy_denied")
 	w.expect(1, words("approvals approve", id), "already denied")
 	w.upstream.expect(0)
-	w.awaitWiped("canary")
+	w.awaitCanaryWiped()
 }
 
 func TestAnApprovalEndsWithItsTime(t *testing.T) {
@@ -109,7 +109,7 @@ func TestAnApprovalEndsWithItsTime(t *testing.T) {
 	id := denied(t, a.post(publishURL, "text=canary"), "approval_required").ApprovalID
 	w.cli("approvals", "approve", id)
 	w.editStore("UPDATE approvals SET expires_at = created_at WHERE expires_at = created_at + 600000")
-	w.awaitWiped("canary")
+	w.awaitCanaryWiped()
 	equal(t, "approvals", fmt.Sprint(w.approvals("--all")), "[{"+id+" expired}]")
 	denied(t, a.post(publishURL, "text=canary"), "approval_required")
 	w.upstream.expect(0)
@@ -243,7 +243,7 @@ db = sqlite3.connect("state/state.db"); db.execute("BEGIN"); db.execute("SELECT 
 	w.cli("approvals", "approve", id)
 	passes(t, receive(t, "the answer", answer))
 	must(t, backup.Process.Kill())
-	w.awaitWiped("canary")
+	w.awaitCanaryWiped()
 }
 
 func TestAnApproverReadsNoWordsOfAChildAsOurs(t *testing.T) {

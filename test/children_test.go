@@ -151,7 +151,7 @@ func TestRevocationCascades(t *testing.T) {
 	w.expect(1, words("approvals approve", id), "cancelled")
 	w.upstream.expect(1)
 	equal(t, "states", fmt.Sprint(w.show(root.ID).State, w.show(child.ID).State, w.show(grandchild.ID).State), "activerevokedcascaded")
-	w.awaitWiped("canary")
+	w.awaitCanaryWiped()
 	passes(t, g.agent(sibling).get(poisonURL))
 }
 
