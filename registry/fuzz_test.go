@@ -153,7 +153,7 @@ func FuzzVersion2InputsStayValues(f *testing.F) {
 		f.Add(input)
 	}
 	f.Fuzz(func(t *testing.T, input string) {
-		spec := expectStableCompilation(t, profiles, nil, entryWith("x", input))
+		spec := expectStableCompilation(t, profiles, nil, entryWithX(input))
 		if spec == nil || !utf8.ValidString(input) {
 			return
 		}

@@ -24,8 +24,8 @@ func mustRead(t testing.TB, text string) *Profiles {
 	return p
 }
 
-func entryWith(name, value string) string {
-	return "grants: [{profile: p, with: {" + name + ": " + strconv.Quote(value) + "}}]"
+func entryWithX(value string) string {
+	return "grants: [{profile: p, with: {x: " + strconv.Quote(value) + "}}]"
 }
 
 // version1 is a profile whose inputs may be anything.
@@ -115,7 +115,7 @@ func TestAVersion1InputIsRefusedWhereItWouldBeSyntax(t *testing.T) {
 		{"- url: https://a.test\n  params:\n    {{.x}}: {a: b}", "<<"},
 		{"{{.x}}", "- url: https://b.test"},
 	} {
-		_, _, err := mustRead(t, version1(c.grants)).Compile("m.yaml", []byte(entryWith("x", c.input)), "", nil)
+		_, _, err := mustRead(t, version1(c.grants)).Compile("m.yaml", []byte(entryWithX(c.input)), "", nil)
 		if err == nil || !strings.Contains(err.Error(), "m.yaml:1: grants[0]: an input would be read as YAML") {
 			t.Errorf("%q in %q: got %v", c.input, c.grants, err)
 		}
@@ -142,7 +142,7 @@ func TestVersion1TemplatesKeepTheirFunctions(t *testing.T) {
 		{`{{.x}}`, " a ", "a"},
 	} {
 		profiles := mustRead(t, version1("- url: https://a.test\n  methods: [{{.own}}]\n  params:\n    a: "+c.value))
-		spec, _, err := profiles.Compile("m.yaml", []byte(entryWith("x", c.input)), "", nil)
+		spec, _, err := profiles.Compile("m.yaml", []byte(entryWithX(c.input)), "", nil)
 		if err != nil {
 			t.Errorf("%s: %v", c.value, err)
 			continue
@@ -155,7 +155,7 @@ func TestVersion1TemplatesKeepTheirFunctions(t *testing.T) {
 }
 
 func TestAVersion1TemplatesOwnMistakeIsNotBlamedOnAnInput(t *testing.T) {
-	_, _, err := mustRead(t, version1("- url: [{{.x}}")).Compile("m.yaml", []byte(entryWith("x", "a.b")), "", nil)
+	_, _, err := mustRead(t, version1("- url: [{{.x}}")).Compile("m.yaml", []byte(entryWithX("a.b")), "", nil)
 	if err == nil || !strings.Contains(err.Error(), "p.yaml, operation op:1: not valid YAML") {
 		t.Fatal(err)
 	}

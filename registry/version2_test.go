@@ -87,7 +87,7 @@ func TestVersion2MistakesAreFoundAtLoad(t *testing.T) {
 	}
 	plain := version2("", "", "{"+url+"}")
 	for text, want := range map[string]string{
-		unreached(`url: 'https://a.test/${nmae}'`):                     `p.yaml:10: operations.op.grants[0].then.url: there is no input or definition "nmae"; did you mean "name"?`,
+		unreached(`url: 'https://a.test/${nane}'`):                     `p.yaml:10: operations.op.grants[0].then.url: there is no input or definition "nane"; did you mean "name"?`,
 		unreached(`url: 'https://a.test/${name'`):                      "a reference is incomplete",
 		unreached(`url: 'https://a.test/${name.path}'`):                `name has no part "path"`,
 		unreached(`url: 'https://a.test/${names}'`):                    "a list cannot be part of this text",
