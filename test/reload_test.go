@@ -79,10 +79,10 @@ func TestABadReloadLeavesTheOldConfigInForce(t *testing.T) {
 	w.configure("limits", "{body_bytes: 1}")
 	good := w.read("gateway.yaml")
 	for text, cause := range map[string]string{
-		good + "limts: {}":                                         `did you mean \"limits\"`,
-		good + "lease: 5s\nkeys_dir: more":                         "lease, keys_dir cannot change",
-		good + "capabilities_dir: missing":                         "missing",
-		good + "ca: {cert_file: erp.secret, key_file: erp.secret}": "erp.secret",
+		good + "limts: {}": `did you mean \"limits\"`,
+		strings.Replace(good, "lease: 15s", "lease: 5s", 1) + "keys_dir: more": "lease, keys_dir cannot change",
+		good + "capabilities_dir: missing":                                     "missing",
+		good + "ca: {cert_file: erp.secret, key_file: erp.secret}":             "erp.secret",
 		"\n": "the file is empty",
 	} {
 		w.write("gateway.yaml", text)

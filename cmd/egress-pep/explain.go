@@ -21,7 +21,7 @@ gateway would then follow. Nothing is sent, and no secret or state directory is 
 The exit status is 1 for deny.`,
 		Example: `  egress-pep explain mission.yaml https://chat.example.com/api/notify -d group=all -d text=hi`,
 		Args:    cobra.ExactArgs(2),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(_ *cobra.Command, args []string) error {
 			explainer, _, err := newExplainer(a, args[0])
 			if err != nil {
 				return err

@@ -44,7 +44,7 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
       json: {group: everyone, text: hello}
       expect: parameter_violation`,
 		Args: cobra.ExactArgs(2),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(_ *cobra.Command, args []string) error {
 			if args[0] == "-" && args[1] == "-" {
 				return usagef("standard input holds one file; give the other by its path")
 			}

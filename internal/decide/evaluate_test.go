@@ -67,6 +67,8 @@ func TestEvaluate(t *testing.T) {
 		{"a child cannot call a write a read", []string{free, "profile: [{url: 'https://a.test/p', methods: POST, params: any, effect: read}]"}, nil, toBob, "write"},
 
 		{"child within its parent", []string{free, notify}, nil, toBob, "write"},
+		{"a child cannot drop what its rules would refuse", []string{free, "profile: [{url: 'https://a.test/p', methods: POST, params: {to: bob}, drop: [cc]}]"}, nil,
+			toBob + "&cc=eve", "parameter_violation params.cc"},
 		{"child's rule", []string{free, notify}, nil, "POST https://a.test/p to=eve", "parameter_violation params.to"},
 		{"parent's rule", []string{notify, free}, nil, "POST https://a.test/p to=eve", "parameter_violation params.to"},
 		{"parent lacks the URL", []string{docs, free}, nil, toBob, "out_of_authority"},

@@ -60,7 +60,7 @@ func freedom(plan *decide.Plan, err error) int {
 	return map[string]int{"ask": 1, "read": 2, "write": 2}[outcome(plan, err)]
 }
 
-// forEachRequest fails unless check found at least some hundred cases that it is about.
+// forEachRequest fails unless check found enough cases that it is about. Under -short, rapid draws few.
 func forEachRequest(t *testing.T, check func(t *rapid.T, root, child string, facts *decide.Facts, text string) (applies bool)) {
 	applied := 0
 	rapid.Check(t, func(t *rapid.T) {
@@ -71,7 +71,7 @@ func forEachRequest(t *testing.T, check func(t *rapid.T, root, child string, fac
 			}
 		}
 	})
-	if applied < 100 {
+	if applied < 100 && !testing.Short() {
 		t.Errorf("only %d cases were drawn, which shows too little", applied)
 	}
 }
