@@ -58,12 +58,13 @@ func TestClosingTheConsoleEndsItsStreamsAndFinishesOtherRequests(t *testing.T) {
 	secret = signedIn.Token
 	stream := call("GET", "/v1/audit/stream", nil)
 	defer stream.Body.Close()
+	streamBody := stream.Body
 
 	// The body is first read when the handler asks for it, and arrives only after the stream has ended.
 	streamEnded := make(chan error, 1)
 	body := readerFunc(func(p []byte) (int, error) {
 		interrupt()
-		events, err := io.ReadAll(stream.Body)
+		events, err := io.ReadAll(streamBody)
 		if bytes.Contains(events, []byte("problem")) {
 			err = errors.New(string(events))
 		}
