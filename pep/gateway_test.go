@@ -425,3 +425,23 @@ func TestShutdownLetsAnAdminRequestFinishAndEndsAStream(t *testing.T) {
 		t.Error("the admin request was cut")
 	}
 }
+
+func TestRevocationClosesAnIdleTunnel(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(docs + "}")
+	conn, reader := a.connect("a.test:80")
+	must(w.gateway.Authority().Revoke(t.Context(), a.ID, "alice"))
+	// This is sooner than the gateway's own limit on a silent client.
+	must(0, conn.SetReadDeadline(time.Now().Add(15*time.Second)))
+	if _, err := reader.ReadByte(); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAMissionWithTheTrifectaIsNotAdmitted(t *testing.T) {
+	authority := newWorld(t).gateway.Authority()
+	_, err := authority.Create(t.Context(), permits.Proposal{File: []byte(docs + ", credential: key}")})
+	if refusal, refused := errors.AsType[*mission.Refusal](err); !refused || refusal.Reason != mission.CapabilityMatrixRefusal || len(must(authority.Missions(t.Context()))) > 0 {
+		t.Errorf("got %v", err)
+	}
+}

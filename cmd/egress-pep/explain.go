@@ -30,7 +30,7 @@ The exit status is 1 for deny.`,
 			if err != nil {
 				return err
 			}
-			if err := checkOutside(request); err != nil {
+			if err := checkNotInternal(request); err != nil {
 				return err
 			}
 			out, err := explainer.Explain(request, tainted)
@@ -45,7 +45,7 @@ The exit status is 1 for deny.`,
 	return command
 }
 
-func checkOutside(request *http.Request) error {
+func checkNotInternal(request *http.Request) error {
 	if host, _ := mission.ParseHost(request.URL.Hostname()); host == mission.InternalHost {
 		return usagef("%s is the gateway itself, and needs no grant; give a URL outside", host)
 	}

@@ -94,7 +94,7 @@ func readCase(n yamlfile.Node) (c testCase, err error) {
 		return c, n.Wrap(err)
 	}
 	c.name, c.line = cmp.Or(c.name, c.request.Method+" "+c.request.URL.Host+c.request.URL.EscapedPath()), n.Line()
-	return c, n.Wrap(checkOutside(c.request))
+	return c, n.Wrap(checkNotInternal(c.request))
 }
 
 func readHeaderLines(n yamlfile.Node) (lines []string, err error) {

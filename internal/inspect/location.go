@@ -54,7 +54,7 @@ func resolveLocation(from mission.URL, reference string) (location mission.URL, 
 // unescaped is the same for each client's spelling of a Location. curl writes a space as "+".
 func unescaped(location mission.URL) string {
 	return strings.ReplaceAll(escape().ReplaceAllStringFunc(location.String(), func(one string) string {
-		one, _ = url.PathUnescape(one) // the pattern admits only valid ones
+		one, _ = url.PathUnescape(one) // the pattern matches only valid ones
 		return one
 	}), "+", " ")
 }

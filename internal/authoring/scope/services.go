@@ -38,7 +38,7 @@ func store(s config.Store, stateDir string) Store {
 	return Store{"postgresql", s.Address.String(), "Whoever can write that database can approve and revoke. Each node keeps an audit log of its own."}
 }
 
-// DecisionPoint is the outside service whose permit a request needs too.
+// DecisionPoint is the external PDP whose permit a request needs too.
 type DecisionPoint struct {
 	URL            string  `json:"url"`
 	TimeoutSeconds float64 `json:"timeout_seconds"`

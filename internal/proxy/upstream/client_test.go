@@ -11,11 +11,9 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/dnsguard"
-	"github.com/egress-pep/egress-pep/internal/proxy/limit"
-	"github.com/egress-pep/egress-pep/internal/state"
+	"github.com/egress-pep/egress-pep/internal/proxy/proxytest"
 	"github.com/egress-pep/egress-pep/internal/state/lease"
 	"github.com/egress-pep/egress-pep/mission"
-	"github.com/egress-pep/egress-pep/permits"
 )
 
 func must[T any](value T, err error) T {
@@ -23,15 +21,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func newSession(t *testing.T) *lease.Session {
-	authority := must(permits.Open(t.Context(), permits.Options{StateDir: t.TempDir(), KeysDir: t.TempDir()}))
-	id := must(authority.Create(t.Context(), permits.Proposal{File: []byte("tools: []")})).ID
-	shares := limit.NewTable(func() *limit.Limits { return &limit.Limits{UpstreamConnections: 10} })
-	l := must(lease.Take(t.Context(), state.Of(authority), time.Minute, func(family string) lease.Meter { return shares.Of(family) }))
-	t.Cleanup(func() { must(0, errors.Join(l.Close(), authority.Close())) })
-	return must(l.Sessions.Identify(lease.Claim{Sandbox: id}))
 }
 
 // recorder is a connection that keeps what it is sent, even after it is closed.
@@ -49,7 +38,7 @@ func (r *recorder) Write(p []byte) (int, error) {
 }
 
 func TestEachWriteChecksTheSession(t *testing.T) {
-	session, conn := newSession(t), &recorder{}
+	session, conn := proxytest.Session(t), &recorder{}
 	gated := Gate(conn, session)
 	must(gated.Write([]byte("before")))
 	// Nothing has cut the session yet, as in a process that has just woken.
@@ -60,7 +49,7 @@ func TestEachWriteChecksTheSession(t *testing.T) {
 }
 
 func TestACutClosesAnIdleConnection(t *testing.T) {
-	session, conn := newSession(t), &recorder{}
+	session, conn := proxytest.Session(t), &recorder{}
 	Gate(conn, session)
 	if session.Cut(errors.New("revoked")); !conn.closed {
 		t.Error("it stays open")
@@ -68,7 +57,7 @@ func TestACutClosesAnIdleConnection(t *testing.T) {
 }
 
 func TestOnlyAnExactHostOfAnActiveSessionIsDialled(t *testing.T) {
-	session, dialled := newSession(t), 0
+	session, dialled := proxytest.Session(t), 0
 	client := &Client{Dialer: dnsguard.NewDialer(dnsguard.Upstream{}), Localhost: func(context.Context, *lease.Session, mission.Origin) (net.Conn, error) {
 		dialled++
 		return &recorder{}, nil
@@ -83,7 +72,7 @@ func TestOnlyAnExactHostOfAnActiveSessionIsDialled(t *testing.T) {
 }
 
 func TestReplacedPoolsLeaveNoHookBehind(t *testing.T) {
-	session := newSession(t)
+	session := proxytest.Session(t)
 	hooks := func() int { return reflect.ValueOf(session).Elem().FieldByName("hooks").Len() }
 	before := hooks()
 	client := &Client{

@@ -31,7 +31,7 @@ func (d *Decision) JSON() []byte {
 	if d.Approval != nil {
 		o = o.text(`,"approval":{"id":`, d.Approval.ID).textIfAny(`,"approver":`, d.Approval.Approver).raw("}")
 	}
-	return o.textIfAny(`,"presented_permit":`, d.PresentedPermit).textIfAny(`,"outside_evaluation_id":`, d.OutsideEvaluationID).raw("}")
+	return o.textIfAny(`,"presented_permit":`, d.PresentedPermit).textIfAny(`,"outside_evaluation_id":`, d.ExternalID).raw("}")
 }
 
 // JSON returns the record as json.Marshal would.

@@ -117,8 +117,8 @@ type Decision struct {
 	Approval                *ApprovalRef `json:"approval,omitempty"`
 	// PresentedPermit is the id of the permit that was issued or presented.
 	PresentedPermit string `json:"presented_permit,omitempty"`
-	// OutsideEvaluationID is the outside decision point's own id for its answer.
-	OutsideEvaluationID string `json:"outside_evaluation_id,omitempty"`
+	// ExternalID is the external PDP's own id for its answer.
+	ExternalID string `json:"outside_evaluation_id,omitempty"`
 }
 
 // Conditions bound a permit.

@@ -160,7 +160,7 @@ func (r *Request) decision(verdict string) evidence.Decision {
 		ActionClass: "consequential_read", ClassSource: "default", MissionStateVersion: r.Subject.Version,
 		Taint: evidence.TaintState{Tainted: r.Tainted, Granularity: "session"},
 	}
-	record.OutsideEvaluationID, record.Approval, record.ParameterNames = r.ExternalID, r.Approval, r.ParamNames
+	record.ExternalID, record.Approval, record.ParameterNames = r.ExternalID, r.Approval, r.ParamNames
 	if record.Resource.ID == "" {
 		// A decision always has a resource, even where the destination did not parse.
 		record.Resource = evidence.Entity{Type: "gateway", ID: record.Audience}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/state"
@@ -93,5 +94,22 @@ func TestSequenceCountersAreBoundedAndNeverRepeatANumber(t *testing.T) {
 	}
 	if len(c.sequences) > maxCached+1 || c.sequence("live").Load() != 3 || c.sequence("ended").Load() < 7 {
 		t.Errorf("%d counters; live is at %d, and ended at %d", len(c.sequences), c.sequence("live").Load(), c.sequence("ended").Load())
+	}
+}
+
+func TestALapsedLeaseStallsBrieflyForItsRenewal(t *testing.T) {
+	for renewAfter, want := range map[time.Duration]mission.Reason{renewalWait - 1: "", renewalWait + 1: mission.StaleState} {
+		synctest.Test(t, func(t *testing.T) {
+			l := &Lease{self: store.Gateway{Lease: time.Second}}
+			l.renewedAt.Store(&time.Time{})
+			renewal := time.AfterFunc(renewAfter, func() {
+				l.renewedAt.Store(new(time.Now()))
+				l.renewed.wake()
+			})
+			defer renewal.Stop()
+			if got := reasonOf(l.awaitValid()); got != want {
+				t.Errorf("with a renewal after %s: got %q, want %q", renewAfter, got, want)
+			}
+		})
 	}
 }
