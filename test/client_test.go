@@ -14,9 +14,12 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // gateway is a running `serve`.
@@ -70,15 +73,44 @@ type agent struct {
 	t         *testing.T
 	transport *http.Transport
 	client    *http.Client
+	// sockets has each syscall.RawConn that dialer has made.
+	dialer  net.Dialer
+	sockets sync.Map
 }
 
 func (g *gateway) newAgent() *agent {
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: g.roots}, ForceAttemptHTTP2: true, DisableCompression: true}
 	g.w.t.Cleanup(transport.CloseIdleConnections)
-	return &agent{g.w.t, transport, &http.Client{
+	a := &agent{t: g.w.t, transport: transport, client: &http.Client{
 		Transport: transport, Timeout: 2 * patience,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+	a.dialer.Control = func(_, _ string, socket syscall.RawConn) error {
+		a.sockets.Store(socket, nil)
+		return nil
+	}
+	transport.DialContext = a.dialer.DialContext
+	return a
+}
+
+// dropClosedConnections asks the kernel whether the gateway has closed a kept connection, as it
+// does when a Mission changes. net/http learns of that a moment later, and would fail a request
+// that it sent meanwhile.
+func (a *agent) dropClosedConnections() {
+	const peerClosed = 0x2000 // POLLRDHUP, which only Linux defines
+	for socket := range a.sockets.Range {
+		closed := false
+		err := socket.(syscall.RawConn).Control(func(fd uintptr) {
+			ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: peerClosed}}, 0)
+			closed = ready > 0
+		})
+		if closed {
+			a.transport.CloseIdleConnections()
+		}
+		if closed || err != nil {
+			a.sockets.Delete(socket)
+		}
+	}
 }
 
 // agent uses the proxy with the Mission's token.
@@ -106,7 +138,7 @@ func (g *gateway) transparentAgent() *agent {
 		if strings.HasSuffix(address, ":80") {
 			to = g.HTTP
 		}
-		return new(net.Dialer).DialContext(ctx, network, to)
+		return a.dialer.DialContext(ctx, network, to)
 	}
 	return a
 }
@@ -167,6 +199,7 @@ func newRequest(method, target, body string, headers ...string) *http.Request {
 }
 
 func (a *agent) send(request *http.Request) reply {
+	a.dropClosedConnections()
 	response, err := a.client.Do(request)
 	if refused, ok := errors.AsType[refusedConnect](err); ok {
 		return refused.reply
@@ -188,6 +221,7 @@ func (a *agent) post(target, body string, headers ...string) reply {
 // open returns a response's body while it is still arriving.
 func (a *agent) open(target string) *bufio.Reader {
 	a.t.Helper()
+	a.dropClosedConnections()
 	response, err := a.client.Get(target)
 	must(a.t, err)
 	a.t.Cleanup(func() { _ = response.Body.Close() })

@@ -46,7 +46,7 @@ func (x *Exchange) Finish(ctx context.Context, result requestlog.Result, err err
 	}
 	p.report(Verdict{
 		MissionID: record.Subject.ID(), EvaluationID: record.ID, Method: safetext.Clip(record.Method),
-		Destination: record.Origin, Path: safetext.Clip(record.Target.Path()), Permitted: spent, Refusal: refusal,
+		Destination: record.Origin, Path: safetext.Clip(record.Target.Path()), Permitted: spent, Left: result.Left, Refusal: refusal,
 	})
 	return refusal
 }

@@ -47,6 +47,8 @@ type Verdict struct {
 	// Path is the request's, without its query.
 	Path      string
 	Permitted bool
+	// Left is set if any of the request may have reached the upstream.
+	Left bool
 	// Refusal is why the request was refused or, if it was permitted, failed.
 	Refusal *mission.Refusal
 }

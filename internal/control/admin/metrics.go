@@ -77,7 +77,7 @@ func (m *Metrics) CountVerdict(v permits.Verdict) {
 	switch {
 	case v.Refusal == nil:
 		counter.permitted.Inc()
-	case !evidence.IsRefusal(v.Permitted, v.Refusal):
+	case !evidence.IsRefusal(v.Permitted, v.Left, v.Refusal):
 		counter.all.WithLabelValues("failed", string(v.Refusal.Reason)).Inc()
 	default:
 		counter.all.WithLabelValues("refused", string(v.Refusal.Reason)).Inc()

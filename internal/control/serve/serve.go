@@ -113,7 +113,7 @@ func logVerdict(logger *zap.Logger, v permits.Verdict) {
 	level, message := zap.InfoLevel, "refused"
 	if v.Permitted && v.Refusal == nil {
 		level, message = zap.DebugLevel, "permitted"
-	} else if !evidence.IsRefusal(v.Permitted, v.Refusal) {
+	} else if !evidence.IsRefusal(v.Permitted, v.Left, v.Refusal) {
 		message = "failed"
 	}
 	entry := logger.Check(level, message)

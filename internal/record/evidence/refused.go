@@ -19,8 +19,7 @@ func (e Execution) RefusalReason() mission.Reason {
 	return reason
 }
 
-// IsRefusal is the same distinction for a live verdict, which does not say whether anything
-// left. So it counts only the refusals that always come before the connection.
-func IsRefusal(permitted bool, refusal *mission.Refusal) bool {
-	return !permitted || refusal != nil && (refusal.Reason == mission.ResourcePolicy || strings.HasSuffix(refusal.Constraint, "upstream_connections"))
+// IsRefusal is the same distinction for a live verdict.
+func IsRefusal(permitted, left bool, refusal *mission.Refusal) bool {
+	return !permitted || (refusal != nil && !left && refusal.Reason != mission.ChannelFailure)
 }

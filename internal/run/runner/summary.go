@@ -67,7 +67,7 @@ func (t *tally) add(v permits.Verdict) {
 	if v.Refusal != nil {
 		row.Outcome, row.Reason, row.Detail = "failed", v.Refusal.Reason, v.Refusal.Detail
 	}
-	if !evidence.IsRefusal(v.Permitted, v.Refusal) {
+	if !evidence.IsRefusal(v.Permitted, v.Left, v.Refusal) {
 		t.permitted++
 	} else {
 		t.refused++
