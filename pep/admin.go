@@ -1,6 +1,7 @@
 package pep
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
@@ -85,6 +86,10 @@ type streamWriter struct {
 
 func (w *streamWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 func (w *streamWriter) Flush()                      { _ = w.FlushError() }
+
+func (w *streamWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return http.NewResponseController(w.ResponseWriter).Hijack()
+}
 
 func (w *streamWriter) FlushError() error {
 	if strings.HasPrefix(w.Header().Get("Content-Type"), "text/event-stream") {

@@ -18,8 +18,13 @@ func (g *Gateway) Explain(ctx context.Context, missionID string, r *http.Request
 	defer flow.Release()
 	var plan *decide.Plan
 	err = g.server.ReadDescribed(ctx, flow, missionID, r, func(input pipeline.Input, _ pipeline.LookUpFunc) (err error) {
-		plan, err = flow.DryRun(ctx, input, false, nil)
-		return err
+		if plan, err = flow.DryRun(ctx, input, false, nil); err != nil || plan.Answer != nil {
+			return err
+		}
+		if to := plan.Request.URL; !g.config.options.HostPorts || !to.Host.IsLocalhost() {
+			return g.config.current.Load().Upstream.Dialer.CheckKnownAddress(to.Host, to.Port, plan.ExactHost)
+		}
+		return nil
 	})
 	ruling = permits.Ruling(flow.Ruling(plan, err))
 	if denial, denied := errors.AsType[*decide.Denial](err); denied {

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -175,6 +176,7 @@ func TestAWriteIsNotRepeatedWhenAKeptConnectionFails(t *testing.T) {
 func TestTheCredentialReplacesTheAgentsAndNeverComesBack(t *testing.T) {
 	w := newWorld(t)
 	w.respondWith(func(out http.ResponseWriter, r *http.Request) {
+		out.Header().Set("Set-Cookie", "session=ours")
 		fmt.Fprint(out, r.Header.Get("Authorization"), r.Header.Get("Cookie"))
 	})
 	a := w.agent(docs + ", credential: key}\n- {url: 'http://b.test', credential: key}")
@@ -184,6 +186,11 @@ func TestTheCredentialReplacesTheAgentsAndNeverComesBack(t *testing.T) {
 	}
 	a.gets("credential_invalid", "GET http://b.test/")
 	w.expect()
+	response := must(a.client.Do(request("GET http://a.test/docs/x"))) //nolint:bodyclose // closed on the next line
+	defer response.Body.Close()
+	if cookies := response.Cookies(); len(cookies) > 0 {
+		t.Errorf("the agent got the session %v", cookies)
+	}
 }
 
 func TestNothingIsMintedForARequestOverItsQuota(t *testing.T) {
@@ -198,6 +205,31 @@ func TestNothingIsMintedForARequestOverItsQuota(t *testing.T) {
 	w.agent(posting("credential: minted")).gets("ok", toBob)
 	w.expect("POST b.test /", sent)
 	must(os.Stat(w.path("minted")))
+}
+
+func TestNothingIsMintedToLookUpAnIDForARequestOverItsQuota(t *testing.T) {
+	profiles := t.TempDir()
+	must(0, os.WriteFile(filepath.Join(profiles, "shop.yaml"), []byte(`{version: 2, description: d, credential: minted, default_allow: [note], operations: {note: {description: d, effect: write, legs: [],
+  grants: [{url: 'http://a.test/p', methods: POST, params: {to: shop}, wire: {format: rest, lookups_at: /graphql, ids: {to: [{name: shop, query: '{shop{id}}', path: shop.id}]}}}]}}}`), 0o600))
+	w := newWorld(t, "profiles_dir: "+profiles)
+	w.respondWith(func(out http.ResponseWriter, _ *http.Request) { fmt.Fprint(out, `{"data":{"shop":{"id":"bob"}}}`) })
+	w.agent("budget: {writes: 0}\ngrants: [{profile: shop}]").gets("quota_exceeded", toBob)
+	if _, err := os.Stat(w.path("minted")); err == nil {
+		t.Error("the credential's command ran")
+	}
+	w.expect()
+	w.agent("grants: [{profile: shop}]").send(toBob)
+	w.expect(`POST a.test /graphql {"query":"{shop{id}}"}`, sent)
+}
+
+func TestEveryRequestHasABoundOnItsHeaders(t *testing.T) {
+	a := newWorld(t).agent(docs + "}")
+	var headers []string
+	for i := range 501 {
+		headers = append(headers, fmt.Sprint("X-", i, ": 1"))
+	}
+	a.gets("policy_denied", "GET http://a.test/docs/x", headers...)
+	a.gets("policy_denied", "GET http://mission.internal/", headers...)
 }
 
 func TestAMissingSecretCostsNeitherBudgetNorApproval(t *testing.T) {

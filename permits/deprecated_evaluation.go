@@ -118,7 +118,8 @@ func (e *Evaluation) Cover(method string) (Coverage, error) {
 	return Coverage{coverage.Credentials, coverage.Ruled, coverage}, nil
 }
 
-// Rewrite applies the drop and set of the approver's profile. Decide does so too.
+// Rewrite applies the drop and set of the approver's profile, if the request would pass. Decide
+// applies them in any case.
 func (e *Evaluation) Rewrite(action Action) (Action, error) {
 	plan, err := e.exchange.DryRun(context.Background(), pipeline.Input{Message: action.message()}, true, nil)
 	if err == nil && plan.Answer == nil {
@@ -142,6 +143,10 @@ func (e *Evaluation) Decide(ctx context.Context, action Action, presented string
 	p := &Permit{
 		Action: action.with(plan.Request), Credential: plan.Credential, ExactHost: plan.ExactHost, Grant: plan.Root(),
 		OutsideID: permit.ExternalID(), permit: permit, evaluation: e,
+	}
+	if plan.Answer != nil {
+		// This is git's probe, which the caller sends. Its Action has nothing of the agent's.
+		p.Credential, p.ExactHost = plan.Grant.Credential, plan.Root().URL.Host.Exact()
 	}
 	for _, grant := range plan.Grants {
 		p.Metered = p.Metered || grant.Details().TokenBudget != mission.Unlimited

@@ -1,6 +1,7 @@
 // Package decide is the gateway's one decision. Evaluate takes Missions, facts and a request,
-// and returns a Plan or a refusal. Nothing here does I/O, reads a clock or changes its
-// arguments, so live traffic, explain and mission test cannot disagree.
+// and returns a Plan or a refusal. Nothing here reads a clock, a store or the network, and the
+// same arguments give the same result, so live traffic, explain and mission test cannot disagree.
+// The request's body, which can no longer change, is read through an io.ReaderAt.
 //
 // When a decision depends on a fact that it was not given, it fails with a *Missing. The
 // caller gets the fact, and evaluates again.
@@ -60,14 +61,15 @@ func (e *evaluation) decide(request Request) error {
 	if err != nil {
 		return err
 	}
-	if err := e.chooseGrants(coverage, message); err != nil {
+	plan.Credentialed = coverage.credentialed
+	if err := e.chooseGrants(coverage, message, request); err != nil {
 		return err
 	}
 	plan.Terms = plan.inlineTerms(e.facts.Now)
 	if plan.Answer != nil {
 		return nil
 	}
-	if err := e.checkAncestors(); err != nil {
+	if err := e.checkGrants(); err != nil {
 		return err
 	}
 	if err := e.checkPermit(request); err != nil {
@@ -93,7 +95,7 @@ func (e *evaluation) decide(request Request) error {
 func withoutAgentsCredentials(m inspect.Message, coverage *Coverage, facts *Facts) (inspect.Message, error) {
 	if followed := coverage.followed; followed != nil {
 		m.URL, m.Header, m.Trailer = followed.To, inspect.FollowingHeader(m.Header), nil
-	} else if coverage.Credentialed {
+	} else if coverage.credentialed {
 		if facts.Vault == nil {
 			return m, errors.New("decide: a grant has a credential, and the facts have no Vault")
 		}
@@ -109,8 +111,8 @@ func withoutAgentsCredentials(m inspect.Message, coverage *Coverage, facts *Fact
 	return m, nil
 }
 
-// checkAncestors applies what the grants say beside their rules, under each Mission.
-func (e *evaluation) checkAncestors() error {
+// checkGrants applies what the grants say beside their rules, under each Mission.
+func (e *evaluation) checkGrants() error {
 	plan := e.plan
 	for i, grant := range plan.Grants {
 		// A child's grant may fit one of the root's, while this request falls under a more specific one.

@@ -395,3 +395,41 @@ func TestOneApprovalStandsOnlyForTheSameHeaders(t *testing.T) {
 		}
 	}
 }
+
+func TestNoIDIsLookedUpForARequestThatIsRefusedEitherWay(t *testing.T) {
+	const lookup = `{name: n, url: 'https://a.test/p', methods: POST, effect: write, params: {on: shop},
+		wire: {format: rest, lookups_at: /graphql, ids: {on: [{name: shop, query: '{shop{id}}', path: shop.id}]}}`
+	for file, want := range map[string]string{
+		"profile: [" + lookup + ", permit: presented}]":                                                   "policy_denied permit",
+		"budget: {writes: 3}\nprofile: [" + lookup + ", max_calls: 2}]":                                   `[[max_calls of "n" budget.writes]]`,
+		"profile: [" + lookup + ", permit: presented}, " + lookup + "}]":                                  "[[]]",
+		"profile: [" + lookup + ", max_calls: 0}, {url: 'https://a.test/p', methods: POST, params: any}]": `[[max_calls of "n"] []]`,
+	} {
+		facts := newFacts()
+		facts.Complete = false
+		plan, err := decide.Evaluate(chain(file), facts, request("POST https://a.test/p on=S1"))
+		got := outcome(plan, err)
+		if missing, asks := errors.AsType[*decide.Missing](err); asks {
+			names := make([][]string, len(missing.ID.Charges))
+			for i, charges := range missing.ID.Charges {
+				for _, c := range charges {
+					names[i] = append(names[i], c.Name)
+				}
+			}
+			got = fmt.Sprint(names)
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", file, got, want)
+		}
+	}
+}
+
+// Each digest covers the value's name, so digesting them all would take their number times its length.
+func TestFewValuesAreDigestedPastOneThatIsNotVouchedFor(t *testing.T) {
+	facts := newFacts()
+	facts.Complete, facts.Family.TaintedBy = false, "a page"
+	_, err := decide.Evaluate(chain(free), facts, request(`POST https://a.test/p {"to":[`+strings.Repeat("0,", 400)+`0]}`))
+	if missing, asks := errors.AsType[*decide.Missing](err); !asks || len(missing.Vouched) > 16 {
+		t.Errorf("got %+v", err)
+	}
+}

@@ -90,6 +90,9 @@ type IDLookup struct {
 	Key     IDKey
 	Grant   *mission.Grant
 	Lookups *wire.Lookups
+	// Charges has, for each grant that the request could still pass under, the least that it would
+	// cost. Asking takes a credential, so nothing is asked unless one of them has room.
+	Charges [][]Charge
 }
 
 func (f *Facts) location(digest string) (*inspect.Location, error) {
@@ -115,7 +118,7 @@ func (f inspectorFacts) Location(digest string) (*inspect.Location, error) {
 	return f.facts.location(digest)
 }
 
-// Identify asks only a question that the approver's own grant holds, and with its credential.
+// Identify asks only a question that the approver's own grant has, and with its credential.
 func (f inspectorFacts) Identify(grant *mission.Grant, lookups *wire.Lookups, id string) (wire.Identity, error) {
 	if !slices.Contains(f.roots, grant) {
 		at := slices.IndexFunc(f.roots, func(root *mission.Grant) bool { return bytes.Equal(root.Details().Wire, grant.Details().Wire) })
@@ -127,7 +130,7 @@ func (f inspectorFacts) Identify(grant *mission.Grant, lookups *wire.Lookups, id
 	key := IDKey{grant.Credential, lookups.Key, id}
 	identity, known := f.facts.IDs[key]
 	if !known && !f.facts.Complete {
-		return identity, &Missing{ID: &IDLookup{key, grant, lookups}}
+		return identity, &Missing{ID: &IDLookup{Key: key, Grant: grant, Lookups: lookups}}
 	}
 	return identity, nil
 }

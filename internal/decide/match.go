@@ -11,8 +11,6 @@ import (
 type Coverage struct {
 	// Credentials names those that the request might be sent with.
 	Credentials []string
-	// Credentialed is set if there are any, or the request might carry the agent's own login.
-	Credentialed bool
 	// Ruled is set when the request can pass only if its whole body is parsed.
 	Ruled bool
 	// Findings are for the record of a request that gets no further.
@@ -21,6 +19,8 @@ type Coverage struct {
 	// candidates has the grants that tie, under each Mission of the chain.
 	candidates [][]*mission.Grant
 	followed   *inspect.Followed
+	// credentialed is set if there are Credentials, or the request might carry the agent's own login.
+	credentialed bool
 }
 
 // Match is the first step of Evaluate on its own, so that a request which no grant covers
@@ -57,7 +57,7 @@ func match(missions *Missions, facts *Facts, method string, target mission.URL, 
 		if grant.Credential != "" {
 			c.Credentials = append(c.Credentials, grant.Credential)
 		}
-		c.Credentialed = c.Credentialed || grant.Credential != "" || grant.Details().Login != ""
+		c.credentialed = c.credentialed || grant.Credential != "" || grant.Details().Login != ""
 	}
 	return c, nil
 }
@@ -133,10 +133,13 @@ func (c *Coverage) Lists(name string) bool {
 // Reads returns the parts of the request that Evaluate may parse, so that the caller can
 // reserve memory for them.
 func (c *Coverage) Reads(tainted bool) (parts inspect.Part) {
+	var legs mission.Legs
 	for _, grants := range c.candidates {
-		parts |= inspect.Reads(grants...)
+		for _, grant := range grants {
+			parts, legs = parts|inspect.Reads(grant), legs|grant.Legs
+		}
 	}
-	if tainted && slices.ContainsFunc(c.roots(), parsesAfterTaint) {
+	if tainted && legs.Has(mission.ExternalComm) && slices.ContainsFunc(c.roots(), parsesAfterTaint) {
 		parts |= inspect.RequestBody
 	}
 	return parts

@@ -24,6 +24,7 @@ type Missions struct {
 	Version   int64
 	ExpiresAt time.Time
 
+	// formats is a cache, which changes no result.
 	formats inspect.Formats
 }
 

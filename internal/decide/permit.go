@@ -35,8 +35,7 @@ func (e *evaluation) checkPermit(request Request) error {
 	if permit == nil || plan.Followed != nil {
 		at := slices.IndexFunc(plan.Grants, func(g *mission.Grant) bool { return g.Presented })
 		if at >= 0 && !request.Issuing {
-			return mission.Refuse(mission.PolicyDenied, "the grant %s needs a permit from the harness in the Mission-Permit header",
-				safetext.Quote(plan.Grants[at].Name)).At("permit")
+			return needsPermit(plan.Grants[at])
 		}
 		return nil
 	}
@@ -52,6 +51,10 @@ func (e *evaluation) checkPermit(request Request) error {
 		e.violated = e.missions.Chain
 	}
 	return err
+}
+
+func needsPermit(grant *mission.Grant) error {
+	return mission.Refuse(mission.PolicyDenied, "the grant %s needs a permit from the harness in the Mission-Permit header", safetext.Quote(grant.Name)).At("permit")
 }
 
 // CheckTerms is the last check before a send. digest is that of the bytes about to be sent.

@@ -10,7 +10,8 @@ import (
 
 // Plan says all that happens to a permitted request. It does not change once it is returned.
 type Plan struct {
-	// Permitted has the request exactly as it is sent, and the grants that allow it.
+	// Permitted has the request as it is sent, but for the credential and for codings that scrubbing
+	// cannot read. It also has the grants that allow it.
 	inspect.Permitted
 	Findings
 
@@ -24,6 +25,9 @@ type Plan struct {
 	Charges []Charge
 	// Credential names the one to add, if any.
 	Credential string
+	// Credentialed is set if any grant that ties has a credential or a login. The agent's own have
+	// then been taken out, and the response's cookies are dropped.
+	Credentialed bool
 	// ExactHost is set when the approver named the host itself, and so it may have an address
 	// in upstream.allow_private.
 	ExactHost bool

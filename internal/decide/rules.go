@@ -17,18 +17,21 @@ import (
 type attempt struct {
 	inspect.Request
 	unnamed []mission.Param
-	// err is nil if the rules hold.
+	// err is nil if the request keeps the rules.
 	err error
 }
 
 // chooseGrants picks a grant under each Mission, by the request's parameters. The root goes
 // first, because its grant may rewrite the request, and the others must judge what is sent.
-func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message) error {
+func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, request Request) error {
 	plan, last := e.plan, len(coverage.candidates)-1
 	attempts := make([]*attempt, last+1)
 	for i, candidates := range slices.Backward(coverage.candidates) {
-		attempts[i] = pick(candidates, inspect.Request{Message: message, Root: i == last, Parser: &e.parser, Facts: inspectorFacts{e.facts, coverage.roots()}})
-		if err := attempts[i].err; err != nil && asRefusal(err) == nil {
+		var contenders []*attempt
+		attempts[i], contenders = pick(candidates, inspect.Request{Message: message, Root: i == last, Parser: &e.parser, Facts: inspectorFacts{e.facts, coverage.roots()}})
+		if err := attempts[i].err; contenders != nil {
+			return e.askForID(attempts[i].lookup(), contenders, i, request)
+		} else if err != nil && asRefusal(err) == nil {
 			return err
 		}
 		if i == last {
@@ -71,25 +74,64 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message) e
 	return nil
 }
 
-// pick returns the first of the tied grants whose rules hold, or else the one whose refusal
-// says the most.
-func pick(candidates []*mission.Grant, request inspect.Request) *attempt {
+// pick returns the first of the tied grants whose rules the request keeps, or else the one whose
+// refusal says the most. If that depends on an id which is not known, it returns the first grant that
+// needs one, and as contenders all that the request could still pass under.
+func pick(candidates []*mission.Grant, request inspect.Request) (chosen *attempt, contenders []*attempt) {
 	var failed []*attempt
 	var refusals []error
 	for _, request.Grant = range candidates {
 		a := &attempt{Request: request}
-		if a.err = a.check(); asRefusal(a.err) == nil {
-			return a
+		if a.err = a.check(); asRefusal(a.err) != nil {
+			// What it parsed and rewrote is let go, or many ties would multiply the body's memory.
+			failed, refusals = append(failed, &attempt{Request: request, err: a.err}), append(refusals, a.err)
+		} else if a.lookup() == nil && contenders == nil {
+			return a, nil
+		} else if contenders = append(contenders, a); a.lookup() == nil {
+			break
 		}
-		a.Params = nil
-		failed, refusals = append(failed, a), append(refusals, a.err)
 	}
-	if at, unlisted := wire.Nearest(refusals); unlisted != nil {
-		failed[at].err = unlisted
-		return failed[at]
+	if contenders != nil {
+		return contenders[0], contenders
 	}
 	// Of operations that share an endpoint, the one that was meant gets furthest.
-	return slices.MaxFunc(failed, func(a, b *attempt) int { return a.progress() - b.progress() })
+	chosen = slices.MaxFunc(failed, func(a, b *attempt) int { return a.progress() - b.progress() })
+	if at, unlisted := wire.Nearest(refusals); unlisted != nil {
+		chosen, failed[at].err = failed[at], unlisted
+	}
+	if details := chosen.Grant.Details(); details.Drop != nil || details.Set != nil {
+		// Descendants are still judged, and must see the rewritten request.
+		_ = chosen.Inspect()
+	}
+	return chosen, nil
+}
+
+// lookup returns the id that the attempt waits for, if any.
+func (a *attempt) lookup() *IDLookup {
+	if missing, ok := errors.AsType[*Missing](a.err); ok {
+		return missing.ID
+	}
+	return nil
+}
+
+// askForID returns a Missing for the lookup, unless the request lacks its permit whatever the answer.
+// at is the place in the chain that the contenders are of.
+func (e *evaluation) askForID(lookup *IDLookup, contenders []*attempt, at int, request Request) error {
+	for _, a := range contenders {
+		if a.Grant.Presented && request.Permit == nil && !request.Issuing {
+			continue
+		}
+		least := Plan{missions: e.missions}
+		least.Request, least.Write = a.Message, a.Root && a.Grant.Details().Write
+		least.Request.Header, least.Request.Trailer = nil, nil
+		least.Grants = slices.Repeat([]*mission.Grant{{MaxCalls: mission.Unlimited}}, len(e.missions.Chain))
+		least.Grants[at] = a.Grant
+		lookup.Charges = append(lookup.Charges, least.charges())
+	}
+	if lookup.Charges == nil {
+		return needsPermit(contenders[0].Grant)
+	}
+	return &Missing{ID: lookup}
 }
 
 func (a *attempt) check() (err error) {

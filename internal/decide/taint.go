@@ -2,6 +2,9 @@ package decide
 
 import (
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 
 	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
@@ -67,7 +70,7 @@ func (e *evaluation) unvouchedPart() (string, error) {
 	plan, family := e.plan, e.facts.Family.ID
 	if !plan.Write {
 		host := plan.Request.URL.Host
-		if at, err := e.facts.firstUnvouched([]string{HostDigest(family, host)}); at < 0 {
+		if _, found, err := e.facts.firstUnvouched(maps.All(map[string]string{"": HostDigest(family, host)})); !found {
 			return "", err
 		}
 		return "the host " + host.String(), nil
@@ -82,46 +85,58 @@ func (e *evaluation) unvouchedPart() (string, error) {
 			return "what this request may address, since the grant has params: any", nil
 		}
 	}
-	var digests, owners []string
-	for _, param := range params {
-		for digests = appendDigests(digests, family, param.Name, param.Value); len(owners) < len(digests); {
-			owners = append(owners, param.Name)
-		}
-	}
-	at, err := e.facts.firstUnvouched(digests)
-	if at < 0 {
+	owner, found, err := e.facts.firstUnvouched(valueDigests(family, params))
+	if !found {
 		plan.Vouched = err == nil
 		return "", err
 	}
-	return "the value of the parameter " + safetext.Quote(safetext.Name(owners[at])), nil
+	return "the value of the parameter " + safetext.Quote(safetext.Name(owner)), nil
 }
 
-// appendDigests adds the ValueDigest of each scalar in v, under the name that rules have for it.
-// Nobody can vouch for a file, or for an empty list or object.
-func appendDigests(digests []string, family, name string, v mission.Value) []string {
-	if v.Scalar() {
-		return append(digests, ValueDigest(family, name, v.Text))
-	}
-	if len(v.Members)+len(v.Items) == 0 {
-		return append(digests, "")
-	}
-	for _, member := range v.Members {
-		digests = appendDigests(digests, family, name+"."+member.Name, member.Value)
-	}
-	for _, item := range v.Items {
-		digests = appendDigests(digests, family, name, item)
-	}
-	return digests
-}
-
-// firstUnvouched returns -1 if all are vouched for, and beside an error.
-func (f *Facts) firstUnvouched(digests []string) (int, error) {
-	for at, digest := range digests {
-		if vouched, known := f.Vouched[digest]; !known && !f.Complete {
-			return -1, &Missing{Vouched: digests[at:]}
-		} else if !vouched {
-			return at, nil
+// valueDigests yields the name of a parameter with the ValueDigest of each scalar in it. It is
+// lazy, since one long name over many values would take long to digest.
+func valueDigests(family string, params []mission.Param) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		var walk func(owner, name string, v mission.Value) (more bool)
+		walk = func(owner, name string, v mission.Value) bool {
+			switch {
+			case v.Scalar():
+				return yield(owner, ValueDigest(family, name, v.Text))
+			case len(v.Members)+len(v.Items) == 0:
+				// Nobody can vouch for a file, or for an empty list or object.
+				return yield(owner, "")
+			}
+			return !slices.ContainsFunc(v.Members, func(m mission.Param) bool { return !walk(owner, name+"."+m.Name, m.Value) }) &&
+				!slices.ContainsFunc(v.Items, func(item mission.Value) bool { return !walk(owner, name, item) })
+		}
+		for _, param := range params {
+			if !walk(param.Name, param.Name, param.Value) {
+				return
+			}
 		}
 	}
-	return -1, nil
+}
+
+// maxVouchedAtOnce bounds the work on values that may lie behind one which is not vouched for.
+const maxVouchedAtOnce = 16
+
+// firstUnvouched returns the owner of the first digest that nobody has vouched for.
+func (f *Facts) firstUnvouched(digests iter.Seq2[string, string]) (owner string, found bool, err error) {
+	var unknown []string
+	for owner, digest := range digests {
+		vouched, known := f.Vouched[digest]
+		if vouched {
+			continue
+		}
+		if unknown == nil && (known || f.Complete) {
+			return owner, true, nil
+		}
+		if unknown = append(unknown, digest); len(unknown) == maxVouchedAtOnce {
+			break
+		}
+	}
+	if unknown != nil {
+		return "", false, &Missing{Vouched: unknown}
+	}
+	return "", false, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/decide"
 	"github.com/egress-pep/egress-pep/internal/inspect"
 	"github.com/egress-pep/egress-pep/internal/inspect/wire"
+	"github.com/egress-pep/egress-pep/internal/state/budget"
 	"github.com/egress-pep/egress-pep/internal/state/lease"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
@@ -52,6 +53,12 @@ func (d *decider) match(method string, target mission.URL) (_ *decide.Coverage, 
 func (d *decider) evaluate(ctx context.Context, request decide.Request, lookUp LookUpFunc) (*decide.Plan, error) {
 	if d.coverage == nil {
 		return nil, errors.New("pipeline: a request is evaluated before it has matched")
+	}
+	if d.session.FollowTo(request.URL.Origin) {
+		// A redirect may have run out while the body came in, and other grants then apply.
+		if _, err := d.match(request.Method, request.URL); err != nil {
+			return nil, err
+		}
 	}
 	for d.facts.FamilyFresh, d.facts.IDs = false, nil; ; {
 		// Memory is reserved for all grants at once. Otherwise a want of it would pass for one
@@ -109,6 +116,9 @@ func (d *decider) identify(ctx context.Context, lookup *decide.IDLookup, host mi
 	var ask func([]byte) ([]byte, error)
 	if lookUp != nil {
 		ask = func(question []byte) ([]byte, error) {
+			if err := budget.CheckAny(d.pipeline.db.Store.Reader, lookup.Charges); err != nil {
+				return nil, err
+			}
 			if err := d.pipeline.records.Lookup(d.session.Subject, host, wire.AskedID(question)); err != nil {
 				return nil, err
 			}

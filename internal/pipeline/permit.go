@@ -200,7 +200,8 @@ func (p *Permit) OpenLocations(ctx context.Context, locations []inspect.Location
 	})
 }
 
-// settle gives back the charges of a request that never left, or else replaces its estimate of tokens.
+// settle replaces what was charged with the real cost: nothing for a request that never left, and
+// the reported tokens for one that did.
 func (p *Permit) settle(ctx context.Context, result requestlog.Result, whole bool) {
 	if !p.charged {
 		return

@@ -5,14 +5,16 @@ package explain
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/dnsguard"
 	"github.com/egress-pep/egress-pep/internal/decide"
-	"github.com/egress-pep/egress-pep/internal/inspect"
+	"github.com/egress-pep/egress-pep/internal/inspect/wire"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/proxy/httpreq"
 	"github.com/egress-pep/egress-pep/internal/proxy/limit"
@@ -58,14 +60,23 @@ func (e *Explainer) Explain(r *http.Request, tainted bool) (Explanation, error) 
 	limits.DiskReserveBytes = 0
 	body := spool.New(limit.NewTable(func() *limit.Limits { return &limits.Limits }).Unauthenticated, os.TempDir(), &limits)
 	defer body.Close()
-	asked, plan, err := e.evaluate(&facts, r, body)
+	var plan *decide.Plan
+	request, err := e.read(&facts, r, body)
+	if err == nil {
+		plan, err = e.evaluate(&facts, request)
+	}
 	refusal, refused := errors.AsType[*mission.Refusal](err)
 	if err != nil && !refused {
 		return Explanation{}, err
 	}
-	out := Explanation{Decision: "deny", Admitted: e.admitted}
+	out, hasPDP := Explanation{Decision: "deny", Admitted: e.admitted}, e.config.DecisionPoint != nil
 	if denial, denied := errors.AsType[*decide.Denial](err); denied {
 		out.setFindings(denial.Findings)
+		facts.Complete, facts.FamilyFresh = false, true
+		if confirmed := e.assumeIDs(facts, request); confirmed != nil {
+			out.Plan = newPlan(r.Header, request.Message, confirmed, hasPDP)
+			out.Plan.Needs = slices.Insert(out.Plan.Needs, 0, "id_lookup")
+		}
 	} else if plan != nil {
 		out.setFindings(plan.Findings)
 	}
@@ -73,32 +84,59 @@ func (e *Explainer) Explain(r *http.Request, tainted bool) (Explanation, error) 
 		out.Reason, out.Detail = refusal.Reason, refusal.Detail
 		return out, nil
 	}
-	out.setPlan(asked, plan, e.config.DecisionPoint != nil)
+	if out.setDecision(plan, hasPDP); plan.Answer == nil {
+		out.Plan = newPlan(r.Header, request.Message, plan, hasPDP)
+	}
 	return out, nil
 }
 
-func (e *Explainer) evaluate(facts *decide.Facts, r *http.Request, body *spool.Spool) (asked inspect.Message, plan *decide.Plan, err error) {
+func (e *Explainer) read(facts *decide.Facts, r *http.Request, body *spool.Spool) (request decide.Request, err error) {
 	described, err := httpreq.Describe(r)
 	if err != nil {
-		return asked, nil, err
+		return request, err
 	}
 	input, err := described.Read(func(method string) (*decide.Coverage, error) {
 		return decide.Match(e.missions, facts, method, described.Target)
 	}, body)
-	if err != nil {
-		return asked, nil, err
-	}
-	request := decide.Request{Message: input.Message}
-	if input.Permit != "" {
+	if request.Message = input.Message; input.Permit != "" {
 		// No permit has been issued under a new Mission.
 		request.Permit = &decide.Terms{}
 	}
-	if plan, err = decide.Evaluate(e.missions, facts, request); err != nil || plan.Answer != nil {
-		return input.Message, plan, err
-	}
+	return request, err
+}
+
+func (e *Explainer) evaluate(facts *decide.Facts, request decide.Request) (*decide.Plan, error) {
+	plan, err := decide.Evaluate(e.missions, facts, request)
 	// Without a config, upstream.allow_private is not known. Under run, a grant for localhost needs none.
-	if to := plan.Request.URL; e.config.Path != "" && !to.Host.IsLocalhost() {
+	if to := request.URL; err == nil && plan.Answer == nil && e.config.Path != "" && !to.Host.IsLocalhost() {
 		err = dnsguard.NewDialer(e.config.Upstream).CheckKnownAddress(to.Host, to.Port, plan.ExactHost)
 	}
-	return input.Message, plan, err
+	return plan, err
+}
+
+// maxAssumedIDs bounds the search, which tries each lookup's name for each id.
+const maxAssumedIDs = 4
+
+// assumeIDs returns the plan that a refused request would get if the service confirmed its ids, or nil.
+func (e *Explainer) assumeIDs(facts decide.Facts, request decide.Request) *decide.Plan {
+	plan, err := e.evaluate(&facts, request)
+	missing, incomplete := errors.AsType[*decide.Missing](err)
+	switch {
+	case err == nil && len(facts.IDs) > 0 && plan.Answer == nil:
+		return plan
+	case !incomplete || facts.Complete:
+		return nil
+	case missing.ID == nil || len(facts.IDs) == maxAssumedIDs:
+		facts.Complete = true
+		return e.assumeIDs(facts, request)
+	}
+	known := facts.IDs
+	for _, name := range missing.ID.Lookups.Names() {
+		facts.IDs = map[decide.IDKey]wire.Identity{missing.ID.Key: {Asked: true, Name: name}}
+		maps.Copy(facts.IDs, known)
+		if plan := e.assumeIDs(facts, request); plan != nil {
+			return plan
+		}
+	}
+	return nil
 }

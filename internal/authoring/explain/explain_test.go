@@ -38,13 +38,13 @@ grants:
 	}{
 		{"POST https://a.test/pay?api_key=theirs to=bob", "Authorization", false, `plan:
       drop the headers: Authorization
-      rewrite the query
+      drop the parameters: api_key
       charge 1 to max_calls of "pay", which allows 2
       charge 1 to budget.writes, which allows 5
       add the credential "key"
       send POST https://a.test/pay with a body of 6 bytes
       taint the Mission, since what comes back is untrusted
-      pass the response through: scrubbing
+      inspect the response: scrubbing
 `},
 		{"POST https://a.test/pay to=bob", "", true, "wait for a person's approval"},
 		{"POST https://a.test/pay to=eve", "", false, "deny (parameter_violation)"},
@@ -52,6 +52,7 @@ grants:
 		{"POST https://a.test/pay to=bob", "X-Http-Method-Override", false, "deny (policy_denied)"},
 		{"POST https://a.test/sign a=1", "", false, `deny (policy_denied): the grant "sign" needs a permit`},
 		{"POST https://a.test/sign a=1", "Mission-Permit", false, "deny (token_invalid)"},
+		{"POST https://a.test/pay to=bob", "Host", false, "deny (out_of_authority): the request is for"},
 		{"GET tcp://db.test:5432", "", false, "connect to tcp://db.test:5432"},
 		{"GET http://10.0.0.1/", "", false, "permit: it is a read"},
 		{"GET http://192.168.0.1/", "", false, "deny (resource_policy)"},
@@ -65,8 +66,21 @@ grants:
 			r.Header.Set(row.header, "theirs")
 		}
 		var out strings.Builder
-		if must(explainer.Explain(r, row.tainted)).Print(&out); !strings.Contains(out.String(), row.want) || strings.Contains(out.String(), "theirs") {
+		if must(explainer.Explain(r, row.tainted)).Print(&out); !strings.Contains(out.String(), row.want) || (row.header != "Host" && strings.Contains(out.String(), "theirs")) {
 			t.Errorf("%s: want %q in:\n%s", row.request, row.want, &out)
+		}
+	}
+}
+
+func TestExplainShowsThePlanBehindAnIDThatItCannotConfirm(t *testing.T) {
+	loaded, matrix := must(config.Parse("", nil)), must(registry.Load(registry.Sources{}))
+	spec, _, err := loaded.Profiles.Compile("file", []byte("grants: [{profile: github, with: {repo: acme/widgets, branch: b}, allow: [edit_pr]}]"), "", matrix)
+	explainer := must(explain.New(loaded, matrix, must(spec, err)))
+	for body, hasPlan := range map[string]bool{`{"title":"a"}`: true, `{"unknown":"a"}`: false} {
+		r := must(http.NewRequestWithContext(t.Context(), http.MethodPatch, "https://api.github.com/repos/acme/widgets/pulls/4", strings.NewReader(body)))
+		r.Header.Set("Content-Type", "application/json")
+		if got := must(explainer.Explain(r, true)); got.Decision != "deny" || (got.Plan != nil) != hasPlan || (hasPlan && got.Plan.Needs[0] != "id_lookup") {
+			t.Errorf("%s: got %+v", body, got)
 		}
 	}
 }

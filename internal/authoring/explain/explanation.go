@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -26,7 +28,8 @@ type Explanation struct {
 	Admitted bool `json:"admitted"`
 	// Answered is set when the gateway would respond by itself.
 	Answered bool `json:"answered,omitempty"`
-	// Plan is set for a request that would be sent, at once or after an approval.
+	// Plan is set for a request that would be sent, at once, after an approval, or if the service
+	// confirmed an id.
 	Plan *Plan `json:"plan,omitempty"`
 
 	rules []string
@@ -34,19 +37,20 @@ type Explanation struct {
 
 // Plan is a decide.Plan as it is shown. It has no header's value, which could be a secret.
 type Plan struct {
-	// Needs has "approval" and "decision_point", in the order in which they are asked for.
+	// Needs has "id_lookup", "approval" and "decision_point", in the order in which they are asked for.
 	Needs     []string `json:"needs"`
 	Method    string   `json:"method"`
 	URL       string   `json:"url"`
 	Headers   []string `json:"headers"`
 	BodyBytes int64    `json:"body_bytes"`
-	// DroppedHeaders and Rewritten say how that differs from what was asked. Rewritten has "query" and "body".
-	DroppedHeaders []string `json:"dropped_headers"`
-	Rewritten      []string `json:"rewritten"`
-	Credential     string   `json:"credential,omitempty"`
-	Charges        []Charge `json:"charges"`
-	Taints         bool     `json:"taints"`
-	Inspectors     []string `json:"inspectors"`
+	// These three say how that differs from what was asked.
+	DroppedHeaders []string          `json:"dropped_headers"`
+	DroppedParams  []string          `json:"dropped_params"`
+	SetParams      map[string]string `json:"set_params"`
+	Credential     string            `json:"credential,omitempty"`
+	Charges        []Charge          `json:"charges"`
+	Taints         bool              `json:"taints"`
+	Inspectors     []string          `json:"inspectors"`
 }
 
 // Charge is an amount against one of the Mission's limits.
@@ -62,7 +66,7 @@ func (e *Explanation) setFindings(found decide.Findings) {
 	}
 }
 
-func (e *Explanation) setPlan(asked inspect.Message, plan *decide.Plan, hasPDP bool) {
+func (e *Explanation) setDecision(plan *decide.Plan, hasPDP bool) {
 	grant := safetext.Quote(e.Grant)
 	switch {
 	case plan.Answer != nil:
@@ -79,14 +83,17 @@ func (e *Explanation) setPlan(asked inspect.Message, plan *decide.Plan, hasPDP b
 	if hasPDP && plan.Approval == nil {
 		e.Detail += ", if the outside decision point agrees, which was not asked"
 	}
-	e.Plan = newPlan(asked, plan, hasPDP)
 }
 
-func newPlan(asked inspect.Message, plan *decide.Plan, hasPDP bool) *Plan {
+// writtenAnew are the headers that the gateway sends in its own words.
+var writtenAnew = []string{"Host", "Content-Length", "Connection", "Upgrade", "Te", "Sec-Websocket-Key", "Sec-Websocket-Version"}
+
+// newPlan takes the headers as they were given, and the message as it was read.
+func newPlan(given http.Header, asked inspect.Message, plan *decide.Plan, hasPDP bool) *Plan {
 	sent := &plan.Request
 	p := &Plan{
 		Needs: []string{}, Method: sent.Method, URL: sent.URL.String(), Headers: []string{}, BodyBytes: sent.Body.Size,
-		DroppedHeaders: []string{}, Rewritten: []string{}, Credential: plan.Credential, Charges: []Charge{}, Taints: plan.Taints, Inspectors: []string{},
+		DroppedHeaders: []string{}, SetParams: map[string]string{}, Credential: plan.Credential, Charges: []Charge{}, Taints: plan.Taints, Inspectors: []string{},
 	}
 	add := func(list *[]string, when bool, item string) {
 		if when {
@@ -95,12 +102,19 @@ func newPlan(asked inspect.Message, plan *decide.Plan, hasPDP bool) *Plan {
 	}
 	add(&p.Needs, plan.Approval != nil, "approval")
 	add(&p.Needs, hasPDP, "decision_point")
-	for _, name := range slices.Sorted(maps.Keys(asked.Header)) {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
 		add(&p.Headers, sent.Header[name] != nil, name)
-		add(&p.DroppedHeaders, sent.Header[name] == nil, name)
+		add(&p.DroppedHeaders, sent.Header[name] == nil && !slices.Contains(writtenAnew, name), name)
 	}
-	add(&p.Rewritten, sent.URL.Query != asked.URL.Query, "query")
-	add(&p.Rewritten, sent.Body.SHA256 != asked.Body.SHA256, "body")
+	askedQuery, _ := url.ParseQuery(asked.URL.Query) // it returns the pairs that it can read
+	sentQuery, _ := url.ParseQuery(sent.URL.Query)
+	p.DroppedParams = append([]string{}, plan.Root().Details().Drop...)
+	for _, name := range slices.Sorted(maps.Keys(askedQuery)) {
+		add(&p.DroppedParams, !sentQuery.Has(name) && !slices.Contains(p.DroppedParams, name), name)
+	}
+	for _, param := range plan.Root().Details().Set {
+		p.SetParams[param.Name] = param.Value.Text
+	}
 	for _, c := range plan.Charges {
 		p.Charges = append(p.Charges, Charge{c.Name, c.Amount, int64(c.Limit)})
 	}
@@ -133,7 +147,11 @@ func (p *Plan) steps() (steps []string) {
 		}
 	}
 	add(len(p.DroppedHeaders) > 0, "drop the headers: %s", strings.Join(p.DroppedHeaders, ", "))
-	add(len(p.Rewritten) > 0, "rewrite the %s", strings.Join(p.Rewritten, " and the "))
+	add(len(p.DroppedParams) > 0, "drop the parameters: %s", safetext.Line(strings.Join(p.DroppedParams, ", ")))
+	for _, name := range slices.Sorted(maps.Keys(p.SetParams)) {
+		add(true, "set the parameter %s to %s", safetext.Line(name), safetext.Line(p.SetParams[name]))
+	}
+	add(slices.Contains(p.Needs, "id_lookup"), "ask the service about the id, and go on only if it confirms it")
 	add(slices.Contains(p.Needs, "approval"), "wait for a person's approval")
 	add(slices.Contains(p.Needs, "decision_point"), "ask the outside decision point")
 	for _, c := range p.Charges {
@@ -144,6 +162,6 @@ func (p *Plan) steps() (steps []string) {
 	add(p.Method != mission.MethodTCP && p.BodyBytes == 0, "send %s %s", p.Method, safetext.Line(p.URL))
 	add(p.BodyBytes > 0, "send %s %s with a body of %s", p.Method, safetext.Line(p.URL), safetext.Count(p.BodyBytes, "byte"))
 	add(p.Taints, "taint the Mission, since what comes back is untrusted")
-	add(len(p.Inspectors) > 0, "pass the response through: %s", strings.Join(p.Inspectors, ", "))
+	add(len(p.Inspectors) > 0, "inspect the response: %s", strings.Join(p.Inspectors, ", "))
 	return steps
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -40,8 +41,8 @@ var (
 	label = lazy.Regexp(`^[\w-]+$`)
 	token = lazy.Regexp(`^(?:\w+|-?[0-9]+(?:\.[0-9]+)?)$`)
 	word  = lazy.Regexp(`^[\w./@+-]+$`)
-	// classOrEscape matches one that is complete.
-	classOrEscape = lazy.Regexp(`(?s)\\Q.*?\\E|\\[^Q]|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]`)
+	// openCount matches a repetition such as {2, that has not been closed.
+	openCount = lazy.Regexp(`(?:^|[^\\])(?:\\\\)*\{[0-9,]*$`)
 
 	forms = map[Kind]func() *regexp.Regexp{
 		Host:     lazy.Regexp(`^` + hostForm + `$`),
@@ -72,11 +73,12 @@ func (t Text) In(place Place) (string, error) {
 
 func (p Piece) in(place Place, before string) (string, error) {
 	switch {
+	case place == Pattern && (p.Choices != nil || p.Kind != Literal) && !takesLiteral(before):
 	case p.Choices != nil:
 		return joinChoices(p.Choices, place)
 	case p.Kind == Literal, place == Plain, place == Prose:
 		return p.Text, nil
-	case place == Pattern && !endsInClassOrEscape(before):
+	case place == Pattern:
 		return regexp.QuoteMeta(p.Text), nil
 	case place == URL:
 		return p.inURL(before)
@@ -103,9 +105,12 @@ func joinChoices(choices []Text, place Place) (_ string, err error) {
 	return strings.Join(texts, " or "), err
 }
 
-// endsInClassOrEscape reports the places in a pattern where quoted text does not stand for itself.
-func endsInClassOrEscape(pattern string) bool {
-	return strings.ContainsAny(classOrEscape().ReplaceAllString(pattern, ""), `[\`)
+// takesLiteral reports whether quoted text stands for itself after the start of a pattern. It asks
+// the parser, which reads "**" as a repeated operator there, and not in a class, an escape or a name.
+func takesLiteral(start string) bool {
+	_, err := syntax.Parse(start+"x**", syntax.Perl)
+	mistake, _ := errors.AsType[*syntax.Error](err)
+	return mistake != nil && mistake.Code == syntax.ErrInvalidRepeatOp && !openCount().MatchString(start)
 }
 
 func endsInString(text string) (inside bool) {

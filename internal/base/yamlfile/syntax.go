@@ -35,7 +35,7 @@ func syntaxError(name string, data []byte, err error) error {
 		File:    name,
 		Line:    1, // the library leaves out the first line's number
 		Problem: "not valid YAML: " + safetext.Short(message),
-		Remedy:  `check the indentation, and quote a value that holds ": " or starts with * { [ @ or %`,
+		Remedy:  `check the indentation, and quote a value that holds ": " or "${", or starts with * { [ @ or %`,
 	}
 	if match := lineInMessage().FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
 		failure.Line, _ = strconv.Atoi(match[1])

@@ -110,7 +110,7 @@ func appendRoot(params []mission.Param, name string, arguments mission.Value) []
 	return params
 }
 
-// rootsOf holds the whole selection to the views, and returns its root fields.
+// rootsOf checks the whole selection against the views, and returns its root fields.
 func (g *graphQL) rootsOf(c *call) ([]*ast.Field, error) {
 	w := walk{views: g.views, fragments: c.fragments, listed: map[int]bool{}}
 	if err := w.selections(c.operation.SelectionSet, string(c.operation.Operation), nil, 0); err != nil {

@@ -34,6 +34,14 @@ type Lookups struct {
 	all []*lookup
 }
 
+// Names returns the names of the lookups, one of which an Identity can have.
+func (l *Lookups) Names() (names []string) {
+	for _, each := range l.all {
+		names = append(names, each.Name)
+	}
+	return slices.Compact(names)
+}
+
 // boundID is a value that must be an id which a lookup finds.
 type boundID struct {
 	name    string
@@ -109,11 +117,7 @@ func (b boundID) find(identify IdentifyFunc, id string) (name, fault string, err
 	if !found.Asked {
 		return "", "is an id that only the service can confirm, and nothing is sent here", nil
 	}
-	var names []string
-	for _, l := range b.lookups.all {
-		names = append(names, l.Name)
-	}
-	return "", "is not the id of " + strings.Join(slices.Compact(names), " or "), nil
+	return "", "is not the id of " + strings.Join(b.lookups.Names(), " or "), nil
 }
 
 // collect follows the path through objects and lists. v is what its first parts, as

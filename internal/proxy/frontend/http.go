@@ -98,7 +98,7 @@ func (x *httpExchange) readTarget() error {
 	if err == nil && !endsChild(x) {
 		err = x.count()
 	}
-	return cmp.Or(err, badTarget)
+	return cmp.Or(err, httpreq.CheckFieldCount(x.request), badTarget)
 }
 
 func (x *httpExchange) newSpool() *spool.Spool {

@@ -87,7 +87,7 @@ func loginHeader(pins *login.Pins, plan *decide.Plan, offered http.Header) (http
 func (t *httpTransport) Send(permit *pipeline.Permit) (err error) {
 	x, plan := t.x, permit.Plan
 	x.write = plan.Write
-	t.scrubber = x.settings.Vault.Scrubber(x.target.Host, t.credential, t.head.Credentialed, inspect.Reads(plan.Grants...)&inspect.ResponseBody != 0)
+	t.scrubber = x.settings.Vault.Scrubber(x.target.Host, t.credential, plan.Credentialed, inspect.Reads(plan.Grants...)&inspect.ResponseBody != 0)
 	if err = t.attempt(permit); err != nil || !t.credential.Observe(t.response) {
 		return err
 	}

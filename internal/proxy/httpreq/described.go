@@ -24,7 +24,7 @@ func Describe(r *http.Request) (d Described, err error) {
 	d.request.RequestURI, d.request.Body = r.URL.String(), cmp.Or[io.ReadCloser](r.Body, http.NoBody)
 	if r.URL.Scheme != mission.SchemeTCP {
 		d.Target, err = ReadTarget(d.request, Via{Explicit: true})
-		return d, err
+		return d, cmp.Or(CheckFieldCount(r), err, checkHost(r, d.Target.Origin))
 	}
 	pattern, err := mission.ParsePattern(r.URL.String())
 	if err != nil {
@@ -36,6 +36,19 @@ func Describe(r *http.Request) (d Described, err error) {
 	host, err := mission.ParseHost(pattern.Host.String())
 	d.Target.Origin = mission.Origin{Scheme: mission.SchemeTCP, Host: host, Port: pattern.Port}
 	return d, err
+}
+
+// checkHost applies to https, where a client asks for a tunnel to the URL's host and sends its own
+// Host header inside. Over plain HTTP, the absolute URL replaces that header.
+func checkHost(r *http.Request, tunnel mission.Origin) error {
+	if tunnel.Scheme != "https" || r.Header["Host"] == nil {
+		return nil
+	}
+	named, err := mission.ParseOrigin(tunnel.Scheme, r.Header.Get("Host"))
+	if err != nil {
+		return BadRequest("%s", err)
+	}
+	return namesAgree(r, Via{Tunnel: tunnel}, named)
 }
 
 // Read is the package's Read, with the body copied into a spool that the caller must close.

@@ -15,9 +15,6 @@ import (
 
 // Head is a request's method and end-to-end headers, with what its hop-by-hop headers asked for.
 type Head struct {
-	// Credentialed is set when a grant that covers the request has a credential.
-	Credentialed bool
-
 	// method is WEBSOCKET for a handshake.
 	method    string
 	header    http.Header
@@ -30,9 +27,6 @@ type Head struct {
 }
 
 func readHead(r *http.Request, target mission.URL) (h Head, err error) {
-	if len(r.Header) > MaxHeaderFields {
-		return h, BadRequest("the request has more than %d headers", MaxHeaderFields).WithStatus(http.StatusRequestHeaderFieldsTooLarge)
-	}
 	if err := checkFields(r.Header, len(r.RequestURI)); err != nil {
 		return h, err
 	}

@@ -33,6 +33,14 @@ func BadRequest(format string, args ...any) *mission.Refusal {
 	return mission.Refuse(mission.PolicyDenied, format, args...).WithStatus(http.StatusBadRequest)
 }
 
+// CheckFieldCount applies MaxHeaderFields. It is for every request, even one that Read never sees.
+func CheckFieldCount(r *http.Request) error {
+	if len(r.Header) > MaxHeaderFields {
+		return BadRequest("the request has more than %d headers", MaxHeaderFields).WithStatus(http.StatusRequestHeaderFieldsTooLarge)
+	}
+	return nil
+}
+
 // MatchFunc finds the grants for the request's target.
 type MatchFunc func(method string) (*decide.Coverage, error)
 
@@ -47,7 +55,6 @@ func Read(r *http.Request, target mission.URL, match MatchFunc, readBody func(ru
 		return input, head, err
 	}
 	input.Method, input.URL, input.Header, input.Permit = head.method, target, head.header, head.presented
-	head.Credentialed = coverage.Credentialed
 	// The whole body is read before anything is decided, so that the bytes which are judged are
 	// the bytes which are sent.
 	if input.Body, err = readBody(coverage.Ruled); err == nil {

@@ -77,7 +77,7 @@ func (r *Request) Execution(plan *decide.Plan, spentAt time.Time, result Result,
 		// The two were compared when the permit was spent.
 		record.EffectiveParameterDigest = plan.Terms.Digest
 	}
-	if plan.Answer != nil {
+	if plan.Answer != nil && !result.Left {
 		record.Outcome, record.Detail = evidence.Suppressed, "the gateway answered by itself"
 	}
 	if failure != nil {

@@ -70,8 +70,8 @@ func isFor(r store.Reader, row store.Approval, plan *decide.Plan) (bool, error) 
 	if row.Digest != plan.Digest {
 		return false, nil
 	}
-	content, err := r.ApprovalContent(row.ID)
-	return err == nil && decide.SameHeaders(content.Header, plan.Request.Header), err
+	header, err := r.ApprovalHeader(row.ID)
+	return err == nil && decide.SameHeaders(header, plan.Request.Header), err
 }
 
 // Wait returns the headers that the person was shown, once they have approved. It gives up after
@@ -98,12 +98,12 @@ func (h *Hold) Wait(ctx context.Context, sessions *lease.Sessions, timeout time.
 		}
 		return nil, h.required("a person must approve this request, because " + h.Row.Why)
 	}
-	shown, err := h.db.Store.ApprovalContent(h.Row.ID)
+	shown, err := h.db.Store.ApprovalHeader(h.Row.ID)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
 	// An approval loses its content only when it ends, which this then finds.
-	return shown.Header, h.checkApproved(h.db.Store.Reader, time.Now())
+	return shown, h.checkApproved(h.db.Store.Reader, time.Now())
 }
 
 // Use spends the approval, unless another request or a revocation came first.

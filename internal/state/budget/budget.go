@@ -56,6 +56,16 @@ func Check(r store.Reader, charges []decide.Charge) error {
 	return err
 }
 
+// CheckAny is Check for several lists of charges, of which one must have room.
+func CheckAny(r store.Reader, choices [][]decide.Charge) (err error) {
+	for _, charges := range slices.Backward(choices) {
+		if err = Check(r, charges); err == nil {
+			break
+		}
+	}
+	return err
+}
+
 // Adjust adds amounts to counters with no check of their limits, as for a refund.
 func Adjust(ctx context.Context, shared *store.Store, charges []decide.Charge) error {
 	if len(charges) == 0 {

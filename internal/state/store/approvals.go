@@ -81,6 +81,12 @@ func (r Reader) ApprovalContent(id string) (c ApprovalContent, err error) {
 	return c, err
 }
 
+// ApprovalHeader is the Header of ApprovalContent, without a body that may be large.
+func (r Reader) ApprovalHeader(id string) (header map[string][]string, err error) {
+	err = r.scan("SELECT header FROM approval_contents WHERE approval = $1", []any{id}, jsonColumn(&header))
+	return header, err
+}
+
 // InsertApproval opens an approval.
 func (tx Tx) InsertApproval(a Approval, c ApprovalContent) error {
 	err := tx.exec("INSERT INTO approvals ("+approvalColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
