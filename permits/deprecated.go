@@ -112,7 +112,7 @@ func (p *Point) Resolve(claim Claim, name string) *mission.Refusal {
 
 // Evaluate begins a request's evaluation.
 func (p *Point) Evaluate(method string) *Evaluation {
-	return &Evaluation{exchange: p.pipeline.Begin(method)}
+	return &Evaluation{inner: p.pipeline.Begin(method)}
 }
 
 // Claim is what a connection shows of the Mission that it belongs to.

@@ -84,17 +84,17 @@ func (a *Action) lookUp(ctx context.Context) pipeline.LookUpFunc {
 //
 // Deprecated: only the gateway needed this. Use package pep.
 type Evaluation struct {
-	exchange *pipeline.Exchange
-	denial   *decide.Denial
+	inner  *pipeline.Evaluation
+	denial *decide.Denial
 }
 
 // ID returns the evaluation_id, which joins a response to its records.
-func (e *Evaluation) ID() string { return e.exchange.ID() }
+func (e *Evaluation) ID() string { return e.inner.ID() }
 
 // Identify finds the connection's Mission, and requires it to be active. The target, which
 // may be zero, is for the record of a refusal.
 func (e *Evaluation) Identify(claim Claim, target mission.URL) (*Session, error) {
-	session, err := e.exchange.Identify(lease.Claim(claim), target)
+	session, err := e.inner.Identify(lease.Claim(claim), target)
 	if session == nil {
 		return nil, err
 	}
@@ -105,13 +105,13 @@ func (e *Evaluation) Identify(claim Claim, target mission.URL) (*Session, error)
 
 // Reach decides whether a tunnel to the target may open.
 func (e *Evaluation) Reach() error {
-	_, err := e.exchange.Connect()
+	_, err := e.inner.Connect()
 	return err
 }
 
 // Cover finds the grants for the method and the target, under the Mission and under each ancestor.
 func (e *Evaluation) Cover(method string) (Coverage, error) {
-	coverage, err := e.exchange.Match(method)
+	coverage, err := e.inner.Match(method)
 	if err != nil {
 		return Coverage{}, e.unwrap(err)
 	}
@@ -121,7 +121,7 @@ func (e *Evaluation) Cover(method string) (Coverage, error) {
 // Rewrite applies the drop and set of the approver's profile, if the request would pass. Decide
 // applies them in any case.
 func (e *Evaluation) Rewrite(action Action) (Action, error) {
-	plan, err := e.exchange.DryRun(context.Background(), pipeline.Input{Message: action.message()}, true, nil)
+	plan, err := e.inner.DryRun(context.Background(), pipeline.Input{Message: action.message()}, true, nil)
 	if err == nil && plan.Answer == nil {
 		action.URL, action.Body = plan.Request.URL, Body(plan.Request.Body)
 	}
@@ -132,7 +132,7 @@ func (e *Evaluation) Rewrite(action Action) (Action, error) {
 // Decide judges the whole request, holding it for a person where that is called for. presented
 // is the Mission-Permit header, if there was one.
 func (e *Evaluation) Decide(ctx context.Context, action Action, presented string) (*Permit, error) {
-	permit, err := e.exchange.Authorize(ctx, pipeline.Input{Message: action.message(), Permit: presented}, action.lookUp(ctx))
+	permit, err := e.inner.Authorize(ctx, pipeline.Input{Message: action.message(), Permit: presented}, action.lookUp(ctx))
 	if err != nil {
 		return nil, e.unwrap(err)
 	}
@@ -160,19 +160,19 @@ func (e *Evaluation) Decide(ctx context.Context, action Action, presented string
 // Rehearse is Decide without effects: it holds, spends and records nothing, and asks no outside
 // decision point. Ruling.Grant is set beside an error too, so that its rules can be shown.
 func (e *Evaluation) Rehearse(ctx context.Context, action Action) (Ruling, error) {
-	plan, err := e.exchange.DryRun(ctx, pipeline.Input{Message: action.message()}, false, action.lookUp(ctx))
-	return Ruling(e.exchange.Ruling(plan, err)), e.unwrap(err)
+	plan, err := e.inner.DryRun(ctx, pipeline.Input{Message: action.message()}, false, action.lookUp(ctx))
+	return Ruling(e.inner.Ruling(plan, err)), e.unwrap(err)
 }
 
 // Issue is Decide for a request that the agent will send later, and returns the permit that it
 // must present.
 func (e *Evaluation) Issue(ctx context.Context, action Action) (string, error) {
-	permit, err := e.exchange.Issue(ctx, pipeline.Input{Message: action.message()}, action.lookUp(ctx))
+	permit, err := e.inner.Issue(ctx, pipeline.Input{Message: action.message()}, action.lookUp(ctx))
 	return permit, e.unwrap(err)
 }
 
 // Release drops what was parsed, and frees its memory for other requests. It may be repeated.
-func (e *Evaluation) Release() { e.exchange.Release() }
+func (e *Evaluation) Release() { e.inner.Release() }
 
 // Conclude records how the request ended, acts on on_violation, and returns what to tell the
 // client, which is nil when err is.
@@ -180,7 +180,7 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 	if e.denial != nil && errors.Is(err, e.denial.Refusal) {
 		err = e.denial
 	}
-	return e.exchange.Finish(ctx, requestlog.Result(result), err)
+	return e.inner.Finish(ctx, requestlog.Result(result), err)
 }
 
 // unwrap returns a bare *mission.Refusal, and keeps the rest of a denial for Conclude.

@@ -15,21 +15,21 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// Finish records how the exchange ended, and acts on on_violation. It returns what to tell the
+// Finish records how the evaluation ended, and acts on on_violation. It returns what to tell the
 // client, which is nil when err is.
-func (x *Exchange) Finish(ctx context.Context, result requestlog.Result, err error) *mission.Refusal {
+func (e *Evaluation) Finish(ctx context.Context, result requestlog.Result, err error) *mission.Refusal {
 	ctx = context.WithoutCancel(ctx)
-	x.Release()
-	p, record, refusal := x.pipeline, &x.record, x.pipeline.asRefusal(err)
-	spent := x.permit != nil && !x.permit.spentAt.IsZero()
-	if x.permit != nil {
-		x.permit.settle(ctx, result, refusal == nil)
+	e.Release()
+	p, record, refusal := e.pipeline, &e.record, e.pipeline.asRefusal(err)
+	spent := e.permit != nil && !e.permit.spentAt.IsZero()
+	if e.permit != nil {
+		e.permit.settle(ctx, result, refusal == nil)
 	}
 	switch {
 	case spent:
-		err = record.Execution(x.permit.Plan, x.permit.spentAt, result, refusal)
+		err = record.Execution(e.permit.Plan, e.permit.spentAt, result, refusal)
 	case refusal != nil:
-		err = x.recordRefusal(ctx, err, refusal)
+		err = e.recordRefusal(ctx, err, refusal)
 	default:
 		// A tunnel opened, or the request was for the gateway itself: nothing crossed.
 		return nil
@@ -37,7 +37,7 @@ func (x *Exchange) Finish(ctx context.Context, result requestlog.Result, err err
 	if err != nil {
 		p.db.Logger.Error("cannot record how a request ended", zap.String("evaluation_id", record.ID), zap.Error(err))
 	}
-	if refusal == nil && x.permit.Plan.Answer != nil {
+	if refusal == nil && e.permit.Plan.Answer != nil {
 		// No destination was reached, so there is none to report as permitted.
 		return nil
 	}
@@ -52,13 +52,13 @@ func (x *Exchange) Finish(ctx context.Context, result requestlog.Result, err err
 }
 
 // updateRecord brings in what the steps after the decision have added.
-func (x *Exchange) updateRecord() {
-	if x.decider != nil {
-		x.record.Tainted = x.decider.session.Family().TaintedBy != ""
+func (e *Evaluation) updateRecord() {
+	if e.decider != nil {
+		e.record.Tainted = e.decider.session.Family().TaintedBy != ""
 	}
-	if permit := x.permit; permit != nil {
-		if x.record.Digest, x.record.ExternalID = permit.Plan.Digest, permit.external.EvaluationID; permit.hold != nil {
-			x.record.Approval = &evidence.ApprovalRef{ID: permit.hold.Row.ID, Approver: permit.hold.Row.DecidedBy}
+	if permit := e.permit; permit != nil {
+		if e.record.Digest, e.record.ExternalID = permit.Plan.Digest, permit.external.EvaluationID; permit.hold != nil {
+			e.record.Approval = &evidence.ApprovalRef{ID: permit.hold.Row.ID, Approver: permit.hold.Row.DecidedBy}
 		}
 	}
 }
@@ -67,24 +67,24 @@ var reactionStates = map[mission.Reaction]mission.State{mission.Suspend: mission
 
 // recordRefusal applies on_violation before the agent hears of its refusal, and writes the denial
 // right before the change of state.
-func (x *Exchange) recordRefusal(ctx context.Context, cause error, refusal *mission.Refusal) error {
-	x.record.Findings = x.findings(cause)
-	x.updateRecord()
+func (e *Evaluation) recordRefusal(ctx context.Context, cause error, refusal *mission.Refusal) error {
+	e.record.Findings = e.findings(cause)
+	e.updateRecord()
 	var reacting []decide.Mission
 	if denial, denied := errors.AsType[*decide.Denial](cause); denied && refusal.Reason == mission.ParameterViolation {
 		reacting = slices.DeleteFunc(slices.Clone(denial.Violated), func(m decide.Mission) bool { return reactionStates[m.Spec.OnViolation] == "" })
 	}
 	if len(reacting) == 0 {
-		return x.record.Deny(refusal)
+		return e.record.Deny(refusal)
 	}
-	denial := x.record.Denial(refusal)
-	err := x.pipeline.db.Apply(ctx, func(c *state.Change) error {
+	denial := e.record.Denial(refusal)
+	err := e.pipeline.db.Apply(ctx, func(c *state.Change) error {
 		c.AwaitAcks = true
 		c.Record(denial)
 		for _, m := range reacting {
 			row, err := c.Mission(m.ID)
 			if err == nil {
-				err = c.Stop(&row, reactionStates[m.Spec.OnViolation], state.Cause{Text: "on_violation, after a parameter_violation", EvaluationID: x.record.ID})
+				err = c.Stop(&row, reactionStates[m.Spec.OnViolation], state.Cause{Text: "on_violation, after a parameter_violation", EvaluationID: e.record.ID})
 			}
 			if err != nil {
 				return err
@@ -94,8 +94,8 @@ func (x *Exchange) recordRefusal(ctx context.Context, cause error, refusal *miss
 	})
 	if err != nil && !errors.Is(err, state.ErrUnrecorded) {
 		// The store did not take the change, so at least this gateway stops.
-		x.decider.session.Cut(mission.Refuse(mission.MissionInactive, "the Mission was stopped after a parameter_violation"))
-		err = errors.Join(err, x.pipeline.records.Log.Append(denial))
+		e.decider.session.Cut(mission.Refuse(mission.MissionInactive, "the Mission was stopped after a parameter_violation"))
+		err = errors.Join(err, e.pipeline.records.Log.Append(denial))
 	}
 	return err
 }

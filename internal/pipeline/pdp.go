@@ -24,12 +24,12 @@ const (
 // consultPDP gets the external PDP's permit. That can only narrow: it is asked about nothing
 // that the Mission refuses.
 func consultPDP(ctx context.Context, p *Permit, clientLeft <-chan struct{}) error {
-	x, answer := p.exchange, &p.external
+	e, answer := p.evaluation, &p.external
 	if err := askPDP(ctx, p); err != nil {
 		return err
 	}
 	if answer.Reason == mission.ApprovalRequired && !answer.OwnApprovals && !answer.Terminate && p.hold == nil {
-		plan, err := p.Plan.WithApproval("the operator's decision point asks for that", x.options.ParsedBodyBytes)
+		plan, err := p.Plan.WithApproval("the operator's decision point asks for that", e.options.ParsedBodyBytes)
 		if err != nil {
 			return err
 		}
@@ -45,12 +45,12 @@ func consultPDP(ctx context.Context, p *Permit, clientLeft <-chan struct{}) erro
 	switch {
 	case answer.Terminate:
 		refusal.Detail = "the operator's decision point ended the Mission"
-		_, err := x.pipeline.db.Transition(context.WithoutCancel(ctx), p.session.Root().ID, func(c *state.Change, root *store.Mission) error {
+		_, err := e.pipeline.db.Transition(context.WithoutCancel(ctx), p.session.Root().ID, func(c *state.Change, root *store.Mission) error {
 			return c.Stop(root, mission.Revoked, state.Cause{Text: "revoked by the outside decision point"})
 		})
 		return cmp.Or[error](err, refusal)
 	case answer.Void != "":
-		x.pipeline.db.Logger.Warn("a permit of the outside decision point is void", zap.String("evaluation_id", x.ID()), zap.String("cause", answer.Void))
+		e.pipeline.db.Logger.Warn("a permit of the outside decision point is void", zap.String("evaluation_id", e.ID()), zap.String("cause", answer.Void))
 		refusal.Detail = "the operator's decision point gave a permit that the gateway cannot honour"
 	case answer.Permit != nil:
 		return nil
@@ -63,15 +63,15 @@ func consultPDP(ctx context.Context, p *Permit, clientLeft <-chan struct{}) erro
 
 // askPDP leaves the answer in p.external.
 func askPDP(ctx context.Context, p *Permit) error {
-	x, session := p.exchange, p.session
+	e, session := p.evaluation, p.session
 	// The question states the Mission's state and taint as fresh.
 	readAt := time.Now()
-	if err := cmp.Or(session.CheckStore(x.pipeline.db.Store.Reader), session.RefreshFamily()); err != nil {
+	if err := cmp.Or(session.CheckStore(e.pipeline.db.Store.Reader), session.RefreshFamily()); err != nil {
 		return err
 	}
 	about := authzen.About{
 		Plan: p.Plan, Missions: session.Missions, Ref: session.Subject.Mission, User: session.Row.Subject,
-		GatewayID: x.pipeline.Lease.GatewayID(), Tainted: session.Family().TaintedBy != "", ReadAt: readAt, ParsedBodyBytes: x.options.ParsedBodyBytes,
+		GatewayID: e.pipeline.Lease.GatewayID(), Tainted: session.Family().TaintedBy != "", ReadAt: readAt, ParsedBodyBytes: e.options.ParsedBodyBytes,
 	}
 	if p.hold != nil {
 		about.Approval = &authzen.Approval{ID: p.hold.Row.ID, ApprovedUntil: p.hold.Row.ExpiresAt}
@@ -83,7 +83,7 @@ func askPDP(ctx context.Context, p *Permit) error {
 	asking, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer session.OnCut(cancel)()
-	text, err := x.options.AskPDP(asking, x.ID(), question)
+	text, err := e.options.AskPDP(asking, e.ID(), question)
 	if p.external = (authzen.Answer{}); err == nil {
 		p.external, err = authzen.ParseAnswer(text, p.Plan.Digest)
 	}
@@ -93,7 +93,7 @@ func askPDP(ctx context.Context, p *Permit) error {
 	if err := cmp.Or(session.Check(), context.Cause(ctx)); err != nil {
 		return err
 	}
-	x.pipeline.db.Logger.Warn("the outside decision point gave no decision", zap.String("evaluation_id", x.ID()), zap.Error(err))
+	e.pipeline.db.Logger.Warn("the outside decision point gave no decision", zap.String("evaluation_id", e.ID()), zap.Error(err))
 	return mission.Refuse(mission.PDPUnreachable, "the operator's decision point gave no decision").At(pdpConstraint).WithStatus(503)
 }
 

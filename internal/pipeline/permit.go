@@ -34,8 +34,8 @@ const (
 type Permit struct {
 	Plan *decide.Plan
 
-	exchange *Exchange
-	session  *lease.Session
+	evaluation *Evaluation
+	session    *lease.Session
 	// hold is set if a person was asked, and external if an external PDP was.
 	hold     *approval.Hold
 	external authzen.Answer
@@ -57,47 +57,47 @@ func (p *Permit) MoveBody(data io.ReaderAt) {
 
 // awaitApproval holds the request for a person, and narrows it to the headers that they were shown.
 func (p *Permit) awaitApproval(ctx context.Context, clientLeft <-chan struct{}) error {
-	x, body := p.exchange, p.Plan.Request.Body
+	e, body := p.evaluation, p.Plan.Request.Body
 	// Nobody is asked about a request that could not be sent anyway.
-	if err := budget.Check(x.pipeline.db.Store.Reader, p.Plan.Charges); err != nil {
+	if err := budget.Check(e.pipeline.db.Store.Reader, p.Plan.Charges); err != nil {
 		return err
 	}
 	// The second copy is the store's.
-	if err := x.decider.memory.reserve(2 * body.Size); err != nil {
+	if err := e.decider.memory.reserve(2 * body.Size); err != nil {
 		return err
 	}
-	content, err := body.Bytes(x.options.ParsedBodyBytes)
+	content, err := body.Bytes(e.options.ParsedBodyBytes)
 	if err != nil {
 		return err
 	}
-	if p.hold, err = approval.Open(ctx, x.pipeline.db, p.session, p.Plan, content); err != nil {
+	if p.hold, err = approval.Open(ctx, e.pipeline.db, p.session, p.Plan, content); err != nil {
 		return err
 	}
 	if p.hold.New {
-		if p.session.Meter.Logged(len(content)); x.options.OnApproval != nil {
-			x.options.OnApproval(p.hold.Row.ID)
+		if p.session.Meter.Logged(len(content)); e.options.OnApproval != nil {
+			e.options.OnApproval(p.hold.Row.ID)
 		}
 	}
-	shown, err := p.hold.Wait(ctx, x.pipeline.Lease.Sessions, x.options.ApprovalWait, clientLeft)
+	shown, err := p.hold.Wait(ctx, e.pipeline.Lease.Sessions, e.options.ApprovalWait, clientLeft)
 	if err == nil {
 		p.Plan = p.Plan.WithHeader(shown)
 	}
 	return err
 }
 
-// Charge takes the plan's charges, once. Exchange.Finish gives them back if nothing is sent.
+// Charge takes the plan's charges, once. Evaluation.Finish gives them back if nothing is sent.
 func (p *Permit) Charge() error {
 	if p.charged {
 		return nil
 	}
-	err := p.exchange.pipeline.charges.Charge(p.session, p.Plan.Charges)
+	err := p.evaluation.pipeline.charges.Charge(p.session, p.Plan.Charges)
 	p.charged = err == nil
 	return err
 }
 
 // ChargeStream charges bytes that follow the opening, as on a WebSocket. Send them only if it succeeds.
 func (p *Permit) ChargeStream(bytes int) error {
-	return p.exchange.pipeline.charges.Charge(p.session, p.Plan.StreamCharges(int64(bytes)))
+	return p.evaluation.pipeline.charges.Charge(p.session, p.Plan.StreamCharges(int64(bytes)))
 }
 
 // Spend is the last step before the send. It checks the permit against what is about to be sent,
@@ -115,7 +115,7 @@ func (p *Permit) Spend(ctx context.Context, sending inspect.Message) error {
 		return err
 	}
 	if p.hold != nil || p.Plan.Terms.PresentedID != "" || externalUseLimit(&p.external) > 0 {
-		if err := p.exchange.pipeline.db.Apply(ctx, p.consume); err != nil {
+		if err := p.evaluation.pipeline.db.Apply(ctx, p.consume); err != nil {
 			return err
 		}
 	}
@@ -123,9 +123,9 @@ func (p *Permit) Spend(ctx context.Context, sending inspect.Message) error {
 	if err := p.check(digest); err != nil {
 		return err
 	}
-	p.exchange.updateRecord()
+	p.evaluation.updateRecord()
 	// A client that hangs up now must not leave the record in doubt.
-	if err := p.exchange.record.Permit(context.WithoutCancel(ctx), p.Plan, p.validUntil()); err != nil {
+	if err := p.evaluation.record.Permit(context.WithoutCancel(ctx), p.Plan, p.validUntil()); err != nil {
 		return err
 	}
 	p.spentAt = time.Now()
@@ -174,8 +174,8 @@ func (p *Permit) CommitTaint(ctx context.Context) error {
 		return nil
 	}
 	cause := fmt.Sprintf("a response from %s, under the grant %s", p.Plan.Request.URL.Origin, safetext.Quote(p.Plan.Root().Name))
-	err := p.exchange.pipeline.db.Apply(ctx, func(c *state.Change) error {
-		return c.TaintFamily(&p.session.Row, evidence.Taint{Cause: cause, EvaluationID: p.exchange.ID()})
+	err := p.evaluation.pipeline.db.Apply(ctx, func(c *state.Change) error {
+		return c.TaintFamily(&p.session.Row, evidence.Taint{Cause: cause, EvaluationID: p.evaluation.ID()})
 	})
 	if err != nil {
 		return err
@@ -189,7 +189,7 @@ func (p *Permit) OpenLocations(ctx context.Context, locations []inspect.Location
 	for _, location := range locations {
 		p.session.Meter.Logged(locationRowBytes + len(location.Source) + len(location.Sealed))
 	}
-	return p.exchange.pipeline.db.Store.Write(ctx, func(tx store.Tx) error {
+	return p.evaluation.pipeline.db.Store.Write(ctx, func(tx store.Tx) error {
 		for _, location := range locations {
 			location.ExpiresAt = now.Add(lifetime)
 			if err := tx.SaveRedirect(store.Redirect(location), now, maxOpenLocations); err != nil {
@@ -217,7 +217,7 @@ func (p *Permit) settle(ctx context.Context, result requestlog.Result, whole boo
 			corrections = append(corrections, c)
 		}
 	}
-	if db := p.exchange.pipeline.db; len(corrections) > 0 {
+	if db := p.evaluation.pipeline.db; len(corrections) > 0 {
 		if err := budget.Adjust(ctx, db.Store, corrections); err != nil {
 			db.Logger.Warn("cannot correct what a request was charged", zap.Error(err))
 		}

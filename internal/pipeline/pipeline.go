@@ -1,5 +1,5 @@
 // Package pipeline carries out what package decide says. Every front end hands it a request and
-// a Transport, and Exchange.Run takes them through the same steps.
+// a Transport, and Evaluation.Run takes them through the same steps.
 package pipeline
 
 import (
@@ -21,7 +21,7 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// Options can be replaced while the pipeline runs. An exchange keeps those that it began with.
+// Options can be replaced while the pipeline runs. An evaluation keeps those that it began with.
 type Options struct {
 	decide.Settings
 	// ApprovalWait is how long a request is held for a person.
@@ -85,7 +85,7 @@ func Open(ctx context.Context, db *state.DB, leaseDuration time.Duration, option
 	return p, nil
 }
 
-// Reconfigure has later exchanges go by options.
+// Reconfigure has later evaluations go by options.
 func (p *Pipeline) Reconfigure(options Options) { p.options.Store(&options) }
 
 // Session finds a connection's Mission, requires it to be active, and records nothing. Beside an

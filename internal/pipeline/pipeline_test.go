@@ -79,11 +79,11 @@ func newFixture(t *testing.T, keys string) *fixture {
 func (f *fixture) expect(want string) {
 	f.t.Helper()
 	message := inspect.Message{Method: "POST", URL: must(mission.ParseURL("https://a.test/p")), Body: inspect.NewBody([]byte("a=1"))}
-	x, transport := f.pipeline.Begin(message.Method), &transport{hooks: f.hooks}
-	must(x.Identify(lease.Claim{Sandbox: f.id}, message.URL))
-	must(x.Match(message.Method))
-	err := x.Run(f.t.Context(), pipeline.Input{Message: message}, transport)
-	if refusal := x.Finish(f.t.Context(), requestlog.Result{Left: slices.Contains(transport.steps, "send")}, err); refusal != nil {
+	e, transport := f.pipeline.Begin(message.Method), &transport{hooks: f.hooks}
+	must(e.Identify(lease.Claim{Sandbox: f.id}, message.URL))
+	must(e.Match(message.Method))
+	err := e.Run(f.t.Context(), pipeline.Input{Message: message}, transport)
+	if refusal := e.Finish(f.t.Context(), requestlog.Result{Left: slices.Contains(transport.steps, "send")}, err); refusal != nil {
 		transport.steps = append(transport.steps, string(refusal.Reason))
 	}
 	if got := strings.Join(transport.steps, " "); got != want {

@@ -27,9 +27,9 @@ type permitClaims struct {
 
 // Issue decides a request that the agent will send later, and returns the permit that it must
 // present. Budgets are charged, and a person is asked, when it is sent.
-func (x *Exchange) Issue(ctx context.Context, input Input, lookUp LookUpFunc) (string, error) {
+func (e *Evaluation) Issue(ctx context.Context, input Input, lookUp LookUpFunc) (string, error) {
 	input.Permit = ""
-	plan, err := x.DryRun(ctx, input, true, lookUp)
+	plan, err := e.DryRun(ctx, input, true, lookUp)
 	if denial, denied := errors.AsType[*decide.Denial](err); denied {
 		// The harness asked, so the agent has violated nothing.
 		denial.Violated = nil
@@ -37,13 +37,13 @@ func (x *Exchange) Issue(ctx context.Context, input Input, lookUp LookUpFunc) (s
 	if err != nil {
 		return "", err
 	}
-	key, err := x.pipeline.permitKey()
+	key, err := e.pipeline.permitKey()
 	if err != nil {
 		return "", err
 	}
 	t := &plan.Terms
 	token := jwt.NewWithClaims(permitMethod, permitClaims{
-		RegisteredClaims: jwt.RegisteredClaims{ID: x.ID(), Issuer: x.pipeline.db.Issuer, Subject: t.MissionID, ExpiresAt: jwt.NewNumericDate(t.ValidUntil)},
+		RegisteredClaims: jwt.RegisteredClaims{ID: e.ID(), Issuer: e.pipeline.db.Issuer, Subject: t.MissionID, ExpiresAt: jwt.NewNumericDate(t.ValidUntil)},
 		Version:          t.Version, Grant: t.Grant, Digest: t.Digest, Header: plan.Request.Header,
 	})
 	token.Header["typ"] = permitType
@@ -51,8 +51,8 @@ func (x *Exchange) Issue(ctx context.Context, input Input, lookUp LookUpFunc) (s
 	if err != nil {
 		return "", err
 	}
-	x.updateRecord()
-	return signed, x.record.Issue(ctx, plan)
+	e.updateRecord()
+	return signed, e.record.Issue(ctx, plan)
 }
 
 // readPermit returns the zero Terms for a token that this store's gateways did not sign.

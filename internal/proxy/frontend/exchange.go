@@ -16,13 +16,13 @@ import (
 
 // exchange is one request and its response, or one tcp:// connection, whatever the front end.
 type exchange struct {
-	server   *Server
-	settings *Settings
-	conn     *clientConn
-	flow     *pipeline.Exchange
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	idle     idleTimer
+	server     *Server
+	settings   *Settings
+	conn       *clientConn
+	evaluation *pipeline.Evaluation
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	idle       idleTimer
 
 	claim   lease.Claim
 	session *lease.Session
@@ -47,7 +47,7 @@ func newExchange(ctx context.Context, conn *clientConn, method string, onIdle fu
 	if !s.handling.TryRLock() {
 		return nil
 	}
-	x := &exchange{server: s, settings: s.Settings(), conn: conn, flow: s.Pipeline.Begin(method), claim: conn.claim}
+	x := &exchange{server: s, settings: s.Settings(), conn: conn, evaluation: s.Pipeline.Begin(method), claim: conn.claim}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.idle.start(&x.settings.Config.Limits, func(why error) {
 		if x.cancel(why); onIdle != nil {
@@ -64,7 +64,7 @@ func newExchange(ctx context.Context, conn *clientConn, method string, onIdle fu
 func (x *exchange) identify(target mission.URL) (err error) {
 	target.Origin = x.server.asGranted(x.claim, target.Origin)
 	x.target = target
-	if x.session, err = x.flow.Identify(x.claim, target); err != nil {
+	if x.session, err = x.evaluation.Identify(x.claim, target); err != nil {
 		if x.server.Shares.Unauthenticated.OverRate() {
 			x.conn.slow()
 		}
@@ -108,7 +108,7 @@ func (x *exchange) finish(err error) *mission.Refusal {
 	if x.tokens != nil {
 		result.Tokens, _ = x.tokens.Total()
 	}
-	return x.flow.Finish(x.ctx, result, err)
+	return x.evaluation.Finish(x.ctx, result, err)
 }
 
 func (x *exchange) close() {
@@ -117,7 +117,7 @@ func (x *exchange) close() {
 	for _, cleanup := range slices.Backward(x.cleanups) {
 		cleanup()
 	}
-	x.flow.Release()
+	x.evaluation.Release()
 	if x.counted != nil {
 		x.counted.GiveRequest()
 	}

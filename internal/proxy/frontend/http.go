@@ -69,14 +69,14 @@ func (x *httpExchange) handle() error {
 	}
 	transport := &httpTransport{x: x}
 	var err error
-	x.input, transport.head, err = httpreq.Read(x.request, x.target, x.flow.Match, func(ruled bool) (inspect.Body, error) {
+	x.input, transport.head, err = httpreq.Read(x.request, x.target, x.evaluation.Match, func(ruled bool) (inspect.Body, error) {
 		body := x.newSpool()
 		return x.readBody(body, body.LimitFor(ruled))
 	})
 	if err != nil {
 		return err
 	}
-	return x.flow.Run(x.ctx, x.input, transport)
+	return x.evaluation.Run(x.ctx, x.input, transport)
 }
 
 // readTarget finds the Mission and the target. A client with no Mission is told only that,

@@ -109,7 +109,7 @@ func refuse(x *httpExchange, refusal *mission.Refusal) {
 	}
 	document := problem{
 		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
-		EvaluationID: x.flow.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
+		EvaluationID: x.evaluation.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
 	}
 	if refuseForGit(x, status, document.oneLine()) {
 		return

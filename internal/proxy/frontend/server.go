@@ -102,11 +102,11 @@ func (s *Server) recordRefusal(claim lease.Claim, method string, target mission.
 		return
 	}
 	defer s.handling.RUnlock()
-	flow := s.Pipeline.Begin(method)
-	if _, err := flow.Identify(claim, mission.URL{Origin: target}); err != nil && target.Host != "" {
+	evaluation := s.Pipeline.Begin(method)
+	if _, err := evaluation.Identify(claim, mission.URL{Origin: target}); err != nil && target.Host != "" {
 		why = err
 	}
-	_ = flow.Finish(context.Background(), requestlog.Result{}, why) // there is nobody to tell
+	_ = evaluation.Finish(context.Background(), requestlog.Result{}, why) // there is nobody to tell
 }
 
 // shareAt returns who pays for work on a connection that may have sent no request yet.

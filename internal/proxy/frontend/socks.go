@@ -130,7 +130,7 @@ func (c *socksClient) open(x *exchange, request socks.Request) (next func(), err
 		next, err = routeByServerName(x, to)
 	default:
 		var ungranted *mission.Refusal
-		ungranted, err = x.flow.Connect()
+		ungranted, err = x.evaluation.Connect()
 		next = func() {
 			c.conn.Tunnel = to
 			c.conn.ungranted.Store(ungranted)

@@ -43,11 +43,11 @@ func openTCP(x *exchange, to mission.Origin, input pipeline.Input, accept func()
 	if err := x.count(); err != nil {
 		return err
 	}
-	if _, err := x.flow.Match(mission.MethodTCP); err != nil {
+	if _, err := x.evaluation.Match(mission.MethodTCP); err != nil {
 		return err
 	}
 	input.Message = inspect.Connection(x.target.Origin)
-	return x.flow.Run(x.ctx, input, &tcpTransport{x: x, accept: accept})
+	return x.evaluation.Run(x.ctx, input, &tcpTransport{x: x, accept: accept})
 }
 
 // tcpTransport is the pipeline.Transport for an opaque connection.

@@ -41,7 +41,7 @@ func openTunnel(x *httpExchange) error {
 		input := pipeline.Input{Permit: x.request.Header.Get(httpreq.PermitHeader), ClientLeft: x.request.Context().Done()}
 		return openTCP(x.exchange, x.target.Origin, input, func() (io.Reader, error) { return acceptConnect(x) })
 	}
-	ungranted, err := x.flow.Connect()
+	ungranted, err := x.evaluation.Connect()
 	if err == nil {
 		t := &tunnel{ResponseWriter: x.client.writer, x: x, ungranted: ungranted}
 		x.server.http.tunnels.ServeHTTP(t, x.request.WithContext(context.WithValue(x.ctx, tunnelKey{}, t)))

@@ -40,9 +40,9 @@ type Input struct {
 // LookUpFunc is Transport.LookUp. It is nil when nothing may be sent.
 type LookUpFunc func(grant *mission.Grant, question []byte) ([]byte, error)
 
-// Exchange follows one request from its first byte to its records. Finish is always due. It
+// Evaluation follows one request from its first byte to its records. Finish is always due. It
 // belongs to one goroutine.
-type Exchange struct {
+type Evaluation struct {
 	pipeline *Pipeline
 	options  *Options
 	record   requestlog.Request
@@ -51,34 +51,34 @@ type Exchange struct {
 	permit  *Permit
 }
 
-// Begin starts an exchange. method is for the record of an early refusal.
-func (p *Pipeline) Begin(method string) *Exchange {
-	x := &Exchange{pipeline: p, options: p.options.Load(), record: requestlog.Request{Writer: &p.records, ID: evidence.NewID("evl_"), Method: method}}
-	x.record.Write = !mission.IsReadMethod(method)
-	return x
+// Begin starts an evaluation. method is for the record of an early refusal.
+func (p *Pipeline) Begin(method string) *Evaluation {
+	e := &Evaluation{pipeline: p, options: p.options.Load(), record: requestlog.Request{Writer: &p.records, ID: evidence.NewID("evl_"), Method: method}}
+	e.record.Write = !mission.IsReadMethod(method)
+	return e
 }
 
 // ID returns the evaluation_id, which joins a response to its records.
-func (x *Exchange) ID() string { return x.record.ID }
+func (e *Evaluation) ID() string { return e.record.ID }
 
-// Identify is Pipeline.Session for this exchange. The target may be zero.
-func (x *Exchange) Identify(claim lease.Claim, target mission.URL) (*lease.Session, error) {
-	if x.record.Target = target; target.Host != "" {
-		x.record.Origin = target.Origin.String()
+// Identify is Pipeline.Session for this evaluation. The target may be zero.
+func (e *Evaluation) Identify(claim lease.Claim, target mission.URL) (*lease.Session, error) {
+	if e.record.Target = target; target.Host != "" {
+		e.record.Origin = target.Origin.String()
 	}
-	session, err := x.pipeline.Session(claim)
+	session, err := e.pipeline.Session(claim)
 	if session != nil {
-		x.decider = newDecider(x.pipeline, session, x.options.Settings)
+		e.decider = newDecider(e.pipeline, session, e.options.Settings)
 		// Until a grant is found, the path may be that of a signed Location.
-		x.record.Subject, x.record.Redirected = session.Subject, session.FollowTo(target.Origin)
+		e.record.Subject, e.record.Redirected = session.Subject, session.FollowTo(target.Origin)
 	}
 	return session, err
 }
 
 // Connect decides whether a tunnel to the target may open. If it opens only so that a request in
 // it can be refused, ungranted is that refusal.
-func (x *Exchange) Connect() (ungranted *mission.Refusal, err error) {
-	reach, err := decide.Connect(x.decider.session.Missions, time.Now(), x.record.Target.Origin)
+func (e *Evaluation) Connect() (ungranted *mission.Refusal, err error) {
+	reach, err := decide.Connect(e.decider.session.Missions, time.Now(), e.record.Target.Origin)
 	if err == nil && !reach.Proceed {
 		return nil, reach.Refusal
 	}
@@ -86,18 +86,18 @@ func (x *Exchange) Connect() (ungranted *mission.Refusal, err error) {
 }
 
 // Match finds the grants for the target, so that a request without one is refused before its body is read.
-func (x *Exchange) Match(method string) (*decide.Coverage, error) {
-	x.record.Method = method
-	coverage, err := x.decider.match(method, x.record.Target)
+func (e *Evaluation) Match(method string) (*decide.Coverage, error) {
+	e.record.Method = method
+	coverage, err := e.decider.match(method, e.record.Target)
 	if err == nil {
-		x.record.Findings = coverage.Findings
+		e.record.Findings = coverage.Findings
 	}
 	return coverage, err
 }
 
 // Run is the path of every request that leaves the gateway.
-func (x *Exchange) Run(ctx context.Context, input Input, transport Transport) error {
-	permit, err := x.Authorize(ctx, input, transport.LookUp)
+func (e *Evaluation) Run(ctx context.Context, input Input, transport Transport) error {
+	permit, err := e.Authorize(ctx, input, transport.LookUp)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (x *Exchange) Run(ctx context.Context, input Input, transport Transport) er
 	if err := permit.Spend(ctx, permit.Plan.Request); err != nil {
 		return err
 	}
-	x.Release()
+	e.Release()
 	if err := transport.Send(permit); err != nil {
 		return err
 	}
@@ -129,13 +129,13 @@ func (x *Exchange) Run(ctx context.Context, input Input, transport Transport) er
 }
 
 // Authorize decides a request, and obtains all that its plan asks for first.
-func (x *Exchange) Authorize(ctx context.Context, input Input, lookUp LookUpFunc) (*Permit, error) {
-	plan, err := x.decide(ctx, input, false, lookUp)
+func (e *Evaluation) Authorize(ctx context.Context, input Input, lookUp LookUpFunc) (*Permit, error) {
+	plan, err := e.decide(ctx, input, false, lookUp)
 	if err != nil {
 		return nil, err
 	}
-	permit := &Permit{Plan: plan, exchange: x, session: x.decider.session}
-	if x.permit = permit; plan.Answer != nil {
+	permit := &Permit{Plan: plan, evaluation: e, session: e.decider.session}
+	if e.permit = permit; plan.Answer != nil {
 		return permit, nil
 	}
 	if plan.Approval != nil {
@@ -143,7 +143,7 @@ func (x *Exchange) Authorize(ctx context.Context, input Input, lookUp LookUpFunc
 			return nil, err
 		}
 	}
-	if x.options.AskPDP != nil {
+	if e.options.AskPDP != nil {
 		if err := consultPDP(ctx, permit, input.ClientLeft); err != nil {
 			return nil, err
 		}
@@ -154,10 +154,10 @@ func (x *Exchange) Authorize(ctx context.Context, input Input, lookUp LookUpFunc
 
 // DryRun returns what Authorize would start from, with quotas checked. It holds, spends and
 // records nothing, and asks no external PDP.
-func (x *Exchange) DryRun(ctx context.Context, input Input, issuing bool, lookUp LookUpFunc) (*decide.Plan, error) {
-	plan, err := x.decide(ctx, input, issuing, lookUp)
+func (e *Evaluation) DryRun(ctx context.Context, input Input, issuing bool, lookUp LookUpFunc) (*decide.Plan, error) {
+	plan, err := e.decide(ctx, input, issuing, lookUp)
 	if err == nil {
-		err = budget.Check(x.pipeline.db.Store.Reader, plan.Charges)
+		err = budget.Check(e.pipeline.db.Store.Reader, plan.Charges)
 	}
 	if err != nil {
 		return nil, err
@@ -165,23 +165,23 @@ func (x *Exchange) DryRun(ctx context.Context, input Input, issuing bool, lookUp
 	return plan, nil
 }
 
-func (x *Exchange) decide(ctx context.Context, input Input, issuing bool, lookUp LookUpFunc) (_ *decide.Plan, err error) {
-	if input.Method != x.record.Method || input.URL.Origin != x.record.Target.Origin || input.URL.Path() != x.record.Target.Path() {
+func (e *Evaluation) decide(ctx context.Context, input Input, issuing bool, lookUp LookUpFunc) (_ *decide.Plan, err error) {
+	if input.Method != e.record.Method || input.URL.Origin != e.record.Target.Origin || input.URL.Path() != e.record.Target.Path() {
 		return nil, errors.New("pipeline: the request is not the one that Match was asked about")
 	}
 	request := decide.Request{Message: input.Message, Issuing: issuing}
 	if input.Permit != "" {
-		if request.Permit, err = x.pipeline.readPermit(input.Permit); err != nil {
+		if request.Permit, err = e.pipeline.readPermit(input.Permit); err != nil {
 			return nil, err
 		}
 	}
-	plan, err := x.decider.evaluate(ctx, request, lookUp)
+	plan, err := e.decider.evaluate(ctx, request, lookUp)
 	if err != nil {
 		return nil, err
 	}
-	x.record.Findings = plan.Findings
+	e.record.Findings = plan.Findings
 	// Spend checks this again. Here it keeps a used permit from troubling a person.
-	return plan, checkUnspent(x.pipeline.db.Store.Reader, &plan.Terms)
+	return plan, checkUnspent(e.pipeline.db.Store.Reader, &plan.Terms)
 }
 
 // Ruling is permits.Ruling, which this package cannot import.
@@ -194,8 +194,8 @@ type Ruling struct {
 }
 
 // Ruling sums up the result of DryRun.
-func (x *Exchange) Ruling(plan *decide.Plan, err error) Ruling {
-	found := x.findings(err)
+func (e *Evaluation) Ruling(plan *decide.Plan, err error) Ruling {
+	found := e.findings(err)
 	ruling := Ruling{Grant: found.Grant, Write: found.Write, Legs: found.Legs}
 	if plan != nil {
 		if ruling.Answer = plan.Answer; plan.Approval != nil {
@@ -206,20 +206,20 @@ func (x *Exchange) Ruling(plan *decide.Plan, err error) Ruling {
 }
 
 // findings returns what is known of the request, given the error of the latest step.
-func (x *Exchange) findings(err error) decide.Findings {
+func (e *Evaluation) findings(err error) decide.Findings {
 	if denial, denied := errors.AsType[*decide.Denial](err); denied {
 		return denial.Findings
 	}
-	return x.record.Findings
+	return e.record.Findings
 }
 
 // Release drops what was parsed, and frees its memory for other requests. It may be repeated.
-func (x *Exchange) Release() {
-	if x.permit != nil && x.permit.Plan.Params != nil {
-		plan := *x.permit.Plan
-		plan.Params, x.permit.Plan = nil, &plan
+func (e *Evaluation) Release() {
+	if e.permit != nil && e.permit.Plan.Params != nil {
+		plan := *e.permit.Plan
+		plan.Params, e.permit.Plan = nil, &plan
 	}
-	if x.decider != nil {
-		x.decider.memory.release()
+	if e.decider != nil {
+		e.decider.memory.release()
 	}
 }
