@@ -7,7 +7,7 @@ import (
 )
 
 // Every request has a Decision and an Execution, and encoding/json took a tenth of the
-// gateway's time over them. A test holds these encoders to its output.
+// gateway's time over them. A test compares these encoders with its output.
 
 // JSON returns the record as json.Marshal would.
 func (d *Decision) JSON() []byte {

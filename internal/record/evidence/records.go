@@ -194,7 +194,7 @@ type Lifecycle struct {
 	EvaluationID string `json:"evaluation_id,omitempty"`
 }
 
-// Admission is one passage through the capability gate, with its manifest.
+// Admission is one check against the capability matrix, with its manifest.
 type Admission struct {
 	// Occasion is "create", "resume", "replace" or "emit".
 	Occasion     string `json:"occasion"`

@@ -102,7 +102,7 @@ func mountSys(s *stage) error {
 	return nil
 }
 
-// mountProc comes last: it buries the stage.
+// mountProc comes last: it covers the staging directory.
 func mountProc(*stage) error {
 	if err := unix.Mount("proc", "/proc", "proc", inert, ""); err != nil {
 		return fmt.Errorf("mount /proc: %w", err)

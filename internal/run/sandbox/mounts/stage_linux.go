@@ -11,7 +11,7 @@ import (
 )
 
 // stageDir is where the parts of the view are put together. It exists on every
-// host, and the new /proc buries it at the end, out of the command's reach.
+// host, and the new /proc covers it at the end, out of the command's reach.
 const stageDir = "/proc"
 
 // stageOptions bounds the memory that writes to hidden directories can take.
