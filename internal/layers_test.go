@@ -85,7 +85,7 @@ func TestImportsGoOneWay(t *testing.T) {
 
 // The layers already keep the store, the log and the network from package decide.
 func TestTheDecisionReadsNoClockAndNoFile(t *testing.T) {
-	allowed := []string{"bytes", "cmp", "errors", "fmt", "maps", "math", "net/http", "slices", "strings", "time"}
+	allowed := []string{"bytes", "cmp", "errors", "fmt", "iter", "maps", "math", "net/http", "slices", "strings", "time"}
 	types := []string{"http.Header", "time.Time", "time.Duration", "time.Second", "time.Minute"}
 	files := 0
 	eachSourceFile(t, func(name string, file *ast.File) {
