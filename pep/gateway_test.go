@@ -230,6 +230,7 @@ func TestEveryRequestHasABoundOnItsHeaders(t *testing.T) {
 	}
 	a.gets("policy_denied", "GET http://a.test/docs/x", headers...)
 	a.gets("policy_denied", "GET http://mission.internal/", headers...)
+	a.w.expect()
 }
 
 func TestAMissingSecretCostsNeitherBudgetNorApproval(t *testing.T) {
@@ -368,6 +369,7 @@ func TestAnAgentsChildCannotWidenItsMission(t *testing.T) {
 	a := w.agent("delegation: {max_depth: 1}\n" + docs + "}")
 	a.gets("not_strict_subset", "POST http://mission.internal/children grants: [{url: 'http://b.test'}]")
 	w.agent(docs+"}").gets("delegation_not_permitted", "POST http://mission.internal/children grants: []")
+	w.expect()
 }
 
 func TestAWritesDecisionIsOnDiskBeforeItLeaves(t *testing.T) {
@@ -429,6 +431,11 @@ func TestExplainGivesTheAnswerOfLiveTraffic(t *testing.T) {
 				want = "approval_required"
 			}
 			a.gets(want, text)
+			if want == "ok" {
+				w.expect(sent)
+			} else {
+				w.expect()
+			}
 		}
 	}
 }
