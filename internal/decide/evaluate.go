@@ -1,6 +1,7 @@
 // Package decide is the gateway's one decision. Evaluate takes Missions, facts and a request,
 // and returns a Plan or a refusal. Nothing here reads a clock, a store or the network, and the
-// same arguments give the same result, so live traffic, explain and mission test cannot disagree.
+// same arguments give the same result. Live traffic, explain and mission test all call it, so
+// they agree when they have the same facts.
 // The request's body, which can no longer change, is read through an io.ReaderAt.
 //
 // When a decision depends on a fact that it was not given, it fails with a *Missing. The

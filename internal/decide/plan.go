@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"errors"
-
 	"github.com/egress-pep/egress-pep/internal/inspect"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
@@ -75,7 +73,7 @@ func (d *Denial) Unwrap() error { return d.Refusal }
 
 // deny makes a Denial of a refusal, and returns any other error as it is.
 func (f *Findings) deny(err error, violated []Mission) error {
-	if refusal, refused := errors.AsType[*mission.Refusal](err); refused {
+	if refusal := asRefusal(err); refusal != nil {
 		return &Denial{Refusal: refusal, Findings: *f, Violated: violated}
 	}
 	return err
