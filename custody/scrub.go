@@ -2,6 +2,7 @@ package custody
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -46,9 +47,10 @@ func (k *knownSecrets) learn(kind, value string) {
 
 // Scrubber keeps secrets out of one exchange's response. A nil Scrubber does nothing.
 type Scrubber struct {
-	entries []*entry
-	dropped []string
-	sent    *scrub.Matcher
+	entries  []*entry
+	sent     *scrub.Matcher
+	matchers []*scrub.Matcher
+	exchange scrub.Exchange
 }
 
 // Scrubber covers the credentials that may go to a host, whichever grant the request
@@ -67,39 +69,48 @@ func (v *Vault) Scrubber(host mission.Host, sent *Injection, credentialed, decod
 		}
 	}
 	if credentialed {
-		s.dropped = []string{"Set-Cookie", "Set-Cookie2"}
+		s.exchange.Dropped = []string{"Set-Cookie", "Set-Cookie2"}
 	} else if s.entries == nil && !decoded {
 		return nil
 	}
+	s.exchange.Secrets, s.exchange.Decoded = s.current, decoded
 	return s
 }
 
-// Restrict narrows a request's headers to codings that Scrub can read.
+func (s *Scrubber) current() []*scrub.Matcher {
+	if s.matchers = s.matchers[:0]; s.sent != nil {
+		s.matchers = append(s.matchers, s.sent)
+	}
+	for _, e := range s.entries {
+		if matcher := e.known.matcher.Load(); matcher != nil && matcher != s.sent {
+			s.matchers = append(s.matchers, matcher)
+		}
+	}
+	return s.matchers
+}
+
+// Restrict narrows a request's headers to codings that Scrub can read, and widens its range.
 func (s *Scrubber) Restrict(r *http.Request) {
 	if s != nil {
-		scrub.Restrict(r.Header)
+		s.exchange.Restrict(r)
 	}
 }
 
+// NeedsWhole reports, at most once, that a response is a range which cannot be searched on
+// its own. The request must then be made anew, and go through Restrict again.
+func (s *Scrubber) NeedsWhole(r *http.Response) bool { return s != nil && s.exchange.NeedsWhole(r) }
+
 // Scrub rewrites a response in place. Its error is a *mission.Refusal.
-func (s *Scrubber) Scrub(r *http.Response) error {
+func (s *Scrubber) Scrub(r *http.Response) error { return s.ScrubWithin(r, scrub.Unlimited{}) }
+
+// ScrubWithin is Scrub with limits on decoding.
+func (s *Scrubber) ScrubWithin(r *http.Response, limits scrub.Limits) error {
 	if s == nil {
 		return nil
 	}
-	var matchers []*scrub.Matcher
-	secrets := scrub.Secrets(func() []*scrub.Matcher {
-		if matchers = matchers[:0]; s.sent != nil {
-			matchers = append(matchers, s.sent)
-		}
-		for _, e := range s.entries {
-			if matcher := e.known.matcher.Load(); matcher != nil && matcher != s.sent {
-				matchers = append(matchers, matcher)
-			}
-		}
-		return matchers
-	})
-	if err := secrets.Response(r, s.dropped...); err != nil {
-		return mission.Refuse(mission.ChannelFailure, "%s", err).At("scrubbing")
+	err := s.exchange.Response(r, limits)
+	if _, isRefusal := errors.AsType[*mission.Refusal](err); err == nil || isRefusal {
+		return err
 	}
-	return nil
+	return mission.Refuse(mission.ChannelFailure, "%s", err).At("scrubbing")
 }

@@ -102,7 +102,7 @@ func TestAResponseThatCannotBeSearchedIsNeitherAskedForNorPassedOn(t *testing.T)
 	}
 	response := echoOf("text")
 	defer response.Body.Close()
-	response.Header.Set("Content-Encoding", "br")
+	response.Header.Set("Content-Encoding", "compress")
 	if err := s.Scrub(response); reasonOf(err) != mission.ChannelFailure {
 		t.Errorf("got %v", err)
 	}

@@ -137,7 +137,7 @@ func TestLimitOnAScrubbedResponsesInflation(t *testing.T) {
 	}
 	w.logHolds(c.greedy.ID, "limits.inflation_ratio")
 	equal(t, "one coding inside another", c.agent(c.greedy).get("https://chat.test/nested").code, http.StatusBadGateway)
-	equal(t, "a small body", len(passes(t, c.agent(c.neighbour).get("https://chat.test/small")).body), 1<<20)
+	equal(t, "a small body", len(passes(t, c.agent(c.neighbour).get("https://chat.test/small")).body), len(member))
 	c.peakBelow(100)
 }
 

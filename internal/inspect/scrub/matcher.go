@@ -5,6 +5,7 @@ package scrub
 import (
 	"bytes"
 	"encoding/binary"
+	"unicode/utf8"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 	maxStride  = 32
 )
 
-// Matcher finds a fixed set of texts. It is safe for concurrent use.
+// Matcher finds a fixed set of texts, with any of their characters escaped. It is safe for concurrent use.
 //
 // It looks at four bytes in every stride. Each text is long enough to cover one
 // such sample, so its speed does not depend on how many texts there are.
@@ -28,9 +29,14 @@ type Matcher struct {
 	samples map[uint32][]sample
 	// byFirst holds the texts under their first byte.
 	byFirst [256][][]byte
+	// contains has the bytes of the texts, and pairs the places of each under the byte before it.
+	contains [256]bool
+	pairs    map[[2]byte][]sample
+	// beyondASCII says that some text has a byte over 127.
+	beyondASCII bool
 }
 
-// sample is where four bytes occur in a text.
+// sample is a place in a text.
 type sample struct {
 	text   []byte
 	offset int
@@ -38,7 +44,7 @@ type sample struct {
 
 // NewMatcher passes over texts shorter than MinBytes.
 func NewMatcher(texts []string) *Matcher {
-	m := &Matcher{stride: maxStride, samples: map[uint32][]sample{}}
+	m := &Matcher{stride: maxStride, samples: map[uint32][]sample{}, pairs: map[[2]byte][]sample{}}
 	for _, text := range texts {
 		if len(text) >= MinBytes {
 			m.stride, m.longest = min(m.stride, len(text)-MinBytes+1), max(m.longest, len(text))
@@ -47,6 +53,13 @@ func NewMatcher(texts []string) *Matcher {
 	}
 	for _, group := range m.byFirst {
 		for _, text := range group {
+			for offset, b := range text {
+				m.beyondASCII = m.beyondASCII || b >= utf8.RuneSelf
+				if m.contains[b] = true; offset > 0 {
+					pair := [2]byte{text[offset-1], b}
+					m.pairs[pair] = append(m.pairs[pair], sample{text, offset})
+				}
+			}
 			for offset := range m.stride {
 				key := binary.LittleEndian.Uint32(text[offset:])
 				m.samples[key] = append(m.samples[key], sample{text, offset})
@@ -61,7 +74,7 @@ func slot(key uint32) uint32 { return key * 0x9e3779b1 >> (32 - filterBits) }
 
 type span struct{ start, end int }
 
-// find appends every occurrence, overlapping ones too.
+// find appends every occurrence that has no escape, overlapping ones too.
 func (m *Matcher) find(data []byte, found []span) []span {
 	for at := 0; at+MinBytes <= len(data); at += m.stride {
 		key := binary.LittleEndian.Uint32(data[at:])

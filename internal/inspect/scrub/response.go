@@ -1,10 +1,6 @@
 package scrub
 
 import (
-	"bufio"
-	"compress/flate"
-	"compress/gzip"
-	"compress/zlib"
 	"errors"
 	"io"
 	"net/http"
@@ -12,18 +8,74 @@ import (
 	"strings"
 )
 
-// Restrict takes from a request whatever would let the response come in a form
-// that Response cannot read. It adds nothing that the client did not accept.
-func Restrict(header http.Header) {
+// Exchange scrubs the response to one request.
+type Exchange struct {
+	Secrets Secrets
+	// Dropped names the fields that are removed.
+	Dropped []string
+	// Decoded asks for a plain body even if it has no secret.
+	Decoded bool
+
+	asked     *byteRange
+	fromStart bool
+}
+
+// Limits bound the work of decoding a body.
+type Limits interface {
+	// CheckInflation is given the sizes so far, and stops the body with an error.
+	CheckInflation(coded, plain int64) error
+	// ReserveMemory is called at most once. The memory is in use until the exchange ends.
+	ReserveMemory(bytes int64) error
+	// Abort is told why a body that has begun cannot be finished.
+	Abort(cause error)
+}
+
+// Unlimited sets no Limits.
+type Unlimited struct{}
+
+// CheckInflation allows any sizes.
+func (Unlimited) CheckInflation(_, _ int64) error { return nil }
+
+// ReserveMemory allows any amount.
+func (Unlimited) ReserveMemory(int64) error { return nil }
+
+// Abort does nothing.
+func (Unlimited) Abort(error) {}
+
+// Restrict takes from a request whatever would let the response come in a form that
+// Response cannot search, and widens its range. It adds no coding that the client did not accept.
+func (e *Exchange) Restrict(r *http.Request) {
+	if longest := e.longest(); longest > 0 {
+		e.asked = widen(r, longest, e.fromStart)
+	}
+	header := r.Header
 	header.Del("Sec-WebSocket-Extensions")
 	accepted, stated := header["Accept-Encoding"]
 	if !stated {
 		return
 	}
 	// A range of compressed bytes cannot be decoded on its own.
-	if header.Set("Accept-Encoding", "identity"); header["Range"] == nil && slices.Contains(tokens(accepted), "gzip") {
+	if header.Set("Accept-Encoding", "identity"); header["Range"] == nil && e.asked == nil && slices.Contains(tokens(accepted), "gzip") {
 		header.Set("Accept-Encoding", "gzip")
 	}
+}
+
+func (e *Exchange) longest() (longest int) {
+	for _, matcher := range e.Secrets() {
+		longest = max(longest, matcher.longest)
+	}
+	return longest
+}
+
+// NeedsWhole reports, once, that a response is a range of a compressed object, which can be
+// decoded only from its start. The request must then go through Restrict and be sent again.
+func (e *Exchange) NeedsWhole(r *http.Response) bool {
+	if e.asked == nil || e.fromStart || e.Decoded || r.Request.Method != http.MethodGet {
+		return false
+	}
+	got, stated := partOf(r)
+	e.fromStart = stated && !got.isWhole() && len(codingsOf(r)) > 0
+	return e.fromStart
 }
 
 // tokens splits a list header, dropping each item's parameters.
@@ -36,11 +88,15 @@ func tokens(values []string) (all []string) {
 	return all
 }
 
-var errOpaque = errors.New("the response is compressed in a way that cannot be searched for secrets")
+var (
+	errOpaque      = errors.New("the response is compressed in a way that cannot be searched for secrets")
+	errUndecodable = errors.New("the response cannot be searched for secrets, since it is cut short or does not decode as its Content-Encoding says")
+)
 
 // Response scrubs a response's headers now, and its body and trailers as they are
-// read. A compressed body is decoded, and stays so. The named fields are dropped.
-func (secrets Secrets) Response(r *http.Response, dropped ...string) error {
+// read. A range is cut back to the one that the client asked for.
+func (e *Exchange) Response(r *http.Response, limits Limits) error {
+	secrets, dropped := e.Secrets, e.Dropped
 	secrets.fields(r.Header, dropped)
 	// The announced names are passed on before the trailers arrive.
 	secrets.fields(r.Trailer, dropped)
@@ -54,12 +110,80 @@ func (secrets Secrets) Response(r *http.Response, dropped ...string) error {
 		}{secrets.frames(socket), socket}
 		return nil
 	}
-	content, err := decode(r)
+	content, err := e.content(r, limits)
 	if err != nil {
 		return err
 	}
-	r.Body = &body{Reader: secrets.Reader(content), Closer: r.Body, atEnd: func() { secrets.fields(r.Trailer, dropped) }}
+	r.Body = &body{Reader: content, Closer: r.Body, atEnd: func() { secrets.fields(r.Trailer, dropped) }}
 	return nil
+}
+
+// content returns the scrubbed body.
+func (e *Exchange) content(r *http.Response, limits Limits) (io.Reader, error) {
+	if r.Request.Method == http.MethodHead || r.StatusCode == http.StatusNotModified || r.StatusCode == http.StatusNoContent || r.ContentLength == 0 {
+		return e.Secrets.Reader(r.Body), nil
+	}
+	got, isPart := partOf(r)
+	if isPart = isPart && e.asked != nil; !isPart && e.longest() > 0 {
+		if err := checkUnwidened(r); err != nil {
+			return nil, err
+		}
+	}
+	content := io.Reader(r.Body)
+	if codings := codingsOf(r); len(codings) > 0 {
+		// One coding inside another could take any time to decode, and yield nothing.
+		if len(codings) > 1 || (got != part{} && !got.isWhole()) {
+			return nil, errOpaque
+		}
+		var err error
+		if content, err = e.compressed(r, codings[0], got != part{}, limits); err != nil {
+			return nil, err
+		}
+	}
+	// This also covers what a coding carries uncompressed, such as the file name in gzip.
+	if content = e.Secrets.Reader(content); isPart {
+		return e.asked.trim(r, got, content)
+	}
+	return content, nil
+}
+
+// compressed returns a body as it came if it is an object with no secret, and otherwise
+// decoded. A range has offsets into the compressed bytes, so it is never sent decoded.
+func (e *Exchange) compressed(r *http.Response, coding string, isRange bool, limits Limits) (io.Reader, error) {
+	memory, known := decoderBytes[coding]
+	if !known || (isRange && e.Decoded) {
+		return nil, errOpaque
+	}
+	keep := isRange || (!e.Decoded && isStored(r))
+	if keep && (r.ContentLength < 0 || r.ContentLength > lagBytes) {
+		memory += maxHeldBytes
+	}
+	if err := limits.ReserveMemory(memory); err != nil {
+		return nil, err
+	}
+	source, decoder := io.Reader(r.Body), func(source io.Reader) io.Reader { return decode(source, coding, limits) }
+	if keep {
+		v := newVerbatim(e.Secrets, source, decoder)
+		switch err := v.preview(); {
+		case err == nil:
+			return readerFunc(func(p []byte) (int, error) {
+				n, err := v.Read(p)
+				if errors.Is(err, errCodedSecret) || errors.Is(err, errNoOutput) {
+					limits.Abort(err)
+				}
+				return n, err
+			}), nil
+		case !errors.Is(err, errCodedSecret):
+			// A decoder's own words could quote the body.
+			return nil, errUndecodable
+		case isRange:
+			return nil, err
+		}
+		source = io.MultiReader(&v.held, source)
+	}
+	dropChecksums(r.Header, append([]string{"Content-Encoding", "Content-Length", "Accept-Ranges"}, objectChecksums...)...)
+	r.ContentLength = -1
+	return decoder(source), nil
 }
 
 func (secrets Secrets) fields(fields http.Header, dropped []string) {
@@ -101,74 +225,4 @@ func (b *body) Read(p []byte) (int, error) {
 		b.atEnd()
 	}
 	return n, err
-}
-
-// encodingHeaders describe the body as it was compressed.
-var encodingHeaders = []string{"Content-Encoding", "Content-Length", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Accept-Ranges"}
-
-func decode(r *http.Response) (io.Reader, error) {
-	codings := slices.DeleteFunc(tokens(r.Header["Content-Encoding"]), func(c string) bool { return c == "identity" || c == "aws-chunked" })
-	bodiless := r.Request.Method == http.MethodHead || r.StatusCode == http.StatusNotModified || r.StatusCode == http.StatusNoContent
-	if len(codings) == 0 || bodiless || r.ContentLength == 0 {
-		return r.Body, nil
-	}
-	// One coding inside another could take any time to decode, and yield nothing.
-	if len(codings) > 1 || r.StatusCode == http.StatusPartialContent {
-		return nil, errOpaque
-	}
-	coding := codings[0]
-	if coding != "gzip" && coding != "x-gzip" && coding != "deflate" {
-		return nil, errOpaque
-	}
-	for name := range r.Header {
-		if slices.Contains(encodingHeaders, name) || strings.HasPrefix(name, "X-Amz-Checksum-") {
-			delete(r.Header, name)
-		}
-	}
-	r.ContentLength = -1
-	return &decoder{coded: bufio.NewReader(r.Body), deflate: coding == "deflate"}, nil
-}
-
-// decoder starts at its first read, since the format's header may be slow to come.
-type decoder struct {
-	coded   *bufio.Reader
-	deflate bool
-	plain   io.Reader
-}
-
-func (d *decoder) Read(p []byte) (n int, err error) {
-	for n == 0 && err == nil && len(p) > 0 {
-		if d.plain == nil {
-			// This also reads the coded body to its own end, where the trailers are.
-			if _, err := d.coded.Peek(1); err != nil {
-				return 0, err
-			}
-			if d.plain, err = d.start(); err != nil {
-				d.plain = nil
-				return 0, err
-			}
-		}
-		if n, err = d.plain.Read(p); errors.Is(err, io.EOF) {
-			d.plain, err = nil, nil
-		}
-	}
-	return n, err
-}
-
-func (d *decoder) start() (io.Reader, error) {
-	if !d.deflate {
-		// In multistream mode, gzip would delay a member's end until the next one starts.
-		member, err := gzip.NewReader(d.coded)
-		if err == nil {
-			member.Multistream(false)
-		}
-		return member, err
-	}
-	// "deflate" means zlib, but some servers send the bare stream.
-	const zlibMethod = 8
-	head, err := d.coded.Peek(2)
-	if err == nil && (head[0]&0x0f != zlibMethod || (int(head[0])<<8|int(head[1]))%31 != 0) {
-		return flate.NewReader(d.coded), nil
-	}
-	return zlib.NewReader(d.coded)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 )
 
 // Secrets returns the matchers that apply now. It is asked for each chunk, so that
@@ -15,7 +16,7 @@ type Secrets func() []*Matcher
 func (secrets Secrets) Text(text string) string {
 	for _, matcher := range secrets() {
 		// The compiler makes no copy for find, which only reads.
-		if matcher.find([]byte(text), nil) != nil {
+		if matcher.find([]byte(text), nil) != nil || strings.ContainsAny(text, introducers) {
 			s := stream{secrets: secrets}
 			return string(s.push([]byte(text), true))
 		}
@@ -30,6 +31,8 @@ type stream struct {
 	pending []byte
 	covered int
 	spans   []span
+	// found says that there has been a secret.
+	found bool
 }
 
 // push may overwrite chunk, and returns what can be passed on.
@@ -41,10 +44,12 @@ func (s *stream) push(chunk []byte, last bool) []byte {
 	cut := len(data)
 	s.spans = append(s.spans[:0], span{0, s.covered})
 	for _, matcher := range s.secrets() {
-		if s.spans = matcher.find(data, s.spans); !last {
-			cut = min(cut, len(data)-matcher.partialMatch(data))
+		var unfinished int
+		if s.spans, unfinished = matcher.findEscaped(data, matcher.find(data, s.spans)); !last {
+			cut = min(cut, unfinished, len(data)-matcher.partialMatch(data))
 		}
 	}
+	s.found = s.found || len(s.spans) > 1
 	s.pending, s.covered = bytes.Clone(data[cut:]), 0
 	for _, found := range s.spans {
 		// One that starts in the pending bytes is found again with the next chunk.

@@ -1,6 +1,7 @@
 package frontend
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -26,18 +27,8 @@ type inspection struct {
 	permit   *pipeline.Permit
 }
 
-// Scrub applies limits.inflation_ratio to a body that has to be decoded.
 func (i inspection) Scrub(response *http.Response) error {
-	if len(response.Header["Content-Encoding"]) == 0 || response.StatusCode == http.StatusSwitchingProtocols {
-		return i.scrubber.Scrub(response)
-	}
-	coded := &countedBody{ReadCloser: response.Body}
-	response.Body = coded
-	if err := i.scrubber.Scrub(response); err != nil {
-		return err
-	}
-	response.Body = &inflatedBody{countedBody{ReadCloser: response.Body}, coded, i.x}
-	return nil
+	return i.scrubber.ScrubWithin(response, decodingLimits{i.x})
 }
 
 func (i inspection) CountMemory(body io.ReadCloser) (io.ReadCloser, func()) {
@@ -63,19 +54,27 @@ func (b *countedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-type inflatedBody struct {
-	countedBody
-	coded *countedBody
-	x     *exchange
+// decodingLimits are the scrub.Limits of an exchange.
+type decodingLimits struct{ x *exchange }
+
+func (l decodingLimits) CheckInflation(coded, plain int64) (err error) {
+	if ratio := l.x.settings.Config.Limits.InflationRatio; (plain-freeInflationBytes)/ratio > coded {
+		err = fmt.Errorf("the response decodes to over %d times its size, which is limits.inflation_ratio", ratio)
+		l.Abort(err)
+	}
+	return err
 }
 
-func (b *inflatedBody) Read(p []byte) (int, error) {
-	if ratio := b.x.settings.Config.Limits.InflationRatio; (b.bytes-freeInflationBytes)/ratio > b.coded.bytes {
-		refusal := mission.Refuse(mission.ChannelFailure, "the response decodes to over %d times its size, which is limits.inflation_ratio", ratio)
-		b.x.cancel(refusal.At("scrubbing"))
-		return 0, refusal
+func (l decodingLimits) ReserveMemory(bytes int64) error {
+	taken, err := l.x.share.TakeParseMemory(l.x.ctx, bytes, 0)
+	if taken > 0 {
+		l.x.cleanups = append(l.x.cleanups, func() { l.x.share.GiveParseMemory(taken) })
 	}
-	return b.countedBody.Read(p)
+	return err
+}
+
+func (l decodingLimits) Abort(cause error) {
+	l.x.cancel(mission.Refuse(mission.ChannelFailure, "%s", cause).At("scrubbing"))
 }
 
 // gatheredBody counts what an inspector has read and not yet passed on.
