@@ -28,8 +28,11 @@ const (
 	maxIdleConns  = 128
 	// MaxResponseHeadBytes bounds the head of any response.
 	MaxResponseHeadBytes = 1 << 20
-	// windowBytes bounds what one HTTP/2 connection buffers for clients that do not read.
-	windowBytes = 32 << 20
+	// streamWindowBytes bounds what one HTTP/2 stream buffers for a client that does not read.
+	streamWindowBytes = 1_000_000
+	// connectionWindowBytes is nearly the most that HTTP/2 allows. It covers the window of every
+	// stream that the default limits.requests permits, so stalled streams leave room for the rest.
+	connectionWindowBytes = 2047 << 20
 )
 
 // Client reaches upstreams under one config. After a reload, no request takes a connection that
@@ -144,7 +147,7 @@ func newTransport(config *tls.Config, certificate *tls.Certificate, dial func(co
 		MaxIdleConnsPerHost:    maxIdleConns,
 		IdleConnTimeout:        keepAlive,
 		MaxResponseHeaderBytes: MaxResponseHeadBytes,
-		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerConnection: windowBytes},
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerConnection: connectionWindowBytes, MaxReceiveBufferPerStream: streamWindowBytes},
 	}
 }
 
