@@ -64,7 +64,7 @@ func (d *decider) evaluate(ctx context.Context, request decide.Request, lookUp L
 		// Memory is reserved for all grants at once. Otherwise a want of it would pass for one
 		// grant's refusal, and the request would fall through to the next.
 		facts := d.current()
-		if err := d.memory.reserveToParse(&request.Message, d.coverage.Reads(facts.Family.TaintedBy != ""), facts.ParsedBodyBytes); err != nil {
+		if err := d.memory.reserveToParse(ctx, &request.Message, d.coverage.Reads(facts.Family.TaintedBy != ""), facts.ParsedBodyBytes); err != nil {
 			return nil, err
 		}
 		plan, err := decide.Evaluate(d.session.Missions, facts, request)

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ type parseMemory struct {
 	asked, taken int64
 }
 
-func (m *parseMemory) reserveToParse(message *inspect.Message, parts inspect.Part, maxBytes int64) error {
+func (m *parseMemory) reserveToParse(ctx context.Context, message *inspect.Message, parts inspect.Part, maxBytes int64) error {
 	size := min(message.Body.Size, maxBytes)
 	if parts&inspect.RequestBody == 0 {
 		if parts&inspect.RequestPrefix == 0 {
@@ -43,17 +44,20 @@ func (m *parseMemory) reserveToParse(message *inspect.Message, parts inspect.Par
 		return err
 	}
 	values = min(values, maxValues) + int64(strings.Count(message.URL.Query, "&"))
-	return m.reserve(copiesOfBody*size + bytesPerValue*values)
+	return m.reserve(ctx, copiesOfBody*size + bytesPerValue*values)
 }
 
-// reserve waits until the request may use so much memory, or its session is cut.
-func (m *parseMemory) reserve(need int64) (err error) {
+// reserve waits until the request may use so much memory, ctx ends, or its session is cut.
+func (m *parseMemory) reserve(ctx context.Context, need int64) (err error) {
 	if need <= max(m.asked, freeParseBytes) {
 		return nil
 	}
 	// Two that each kept some while they waited for more would block one another.
 	m.release()
-	if m.taken, err = m.session.Meter.TakeParseMemory(m.session.Context(), need, 0); err == nil {
+	waiting, stop := context.WithCancelCause(m.session.Context())
+	defer stop(nil)
+	defer context.AfterFunc(ctx, func() { stop(context.Cause(ctx)) })()
+	if m.taken, err = m.session.Meter.TakeParseMemory(waiting, need, 0); err == nil {
 		m.asked = need
 	}
 	return err

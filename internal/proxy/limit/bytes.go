@@ -62,7 +62,7 @@ func (s *Share) TakeParseMemory(ctx context.Context, need, held int64) (int64, e
 	if more <= 0 {
 		return held, nil
 	}
-	wait := turnWait
+	wait := parseWait
 	if held > 0 {
 		// Two that each held some while they waited for more would block one another.
 		wait = 0

@@ -12,7 +12,8 @@ type Table struct {
 	limits  func() *Limits
 	started time.Time
 
-	spool, spoolMemory, parseMemory gauge
+	spool, spoolMemory gauge
+	parseMemory        queuedGauge
 
 	// Unauthenticated is shared by all who have no active Mission.
 	Unauthenticated *Share
