@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -141,13 +142,22 @@ func (o Options) openStore(ctx context.Context) (*store.Store, error) {
 		}
 		return store.OpenPostgres(ctx, store.Postgres{Address: address, Password: o.Password, Existing: o.Existing})
 	}
+	// The log is looked at first: a process that starts beside this one makes the store before it.
+	logFiles, _ := fs.Glob(os.DirFS(o.auditDir()), "*.jsonl")
 	if !o.hasLocalStore() {
 		// A new store here would pass for the fleet's, with nothing in it to revoke.
 		if name, _ := audit.Name(o.auditDir()); name != "" {
 			return nil, fmt.Errorf("%s belongs to a node of a fleet, and no store is configured; name the fleet's config with --config, or choose another --state-dir", o.StateDir)
 		}
+		path := filepath.Join(o.StateDir, store.FileName)
+		if o.Existing && len(logFiles) > 0 {
+			return nil, fmt.Errorf("%s has no store, though it has an audit log; restore %s from a backup", o.StateDir, path)
+		}
 		if o.Existing {
 			return nil, fmt.Errorf("%s has no store; check --state-dir and EGRESS_PEP_STATE_DIR", o.StateDir)
+		}
+		if len(logFiles) > 0 && o.Logger != nil {
+			o.Logger.Warn("the store is missing beside its audit log, so an empty one is made; to get its Missions back, stop and restore it from a backup", zap.String("path", path))
 		}
 	}
 	return store.Open(ctx, o.StateDir)
