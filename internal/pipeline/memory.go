@@ -44,7 +44,7 @@ func (m *parseMemory) reserveToParse(ctx context.Context, message *inspect.Messa
 		return err
 	}
 	values = min(values, maxValues) + int64(strings.Count(message.URL.Query, "&"))
-	return m.reserve(ctx, copiesOfBody*size + bytesPerValue*values)
+	return m.reserve(ctx, copiesOfBody*size+bytesPerValue*values)
 }
 
 // reserve waits until the request may use so much memory, ctx ends, or its session is cut.

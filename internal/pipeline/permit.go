@@ -63,7 +63,7 @@ func (p *Permit) awaitApproval(ctx context.Context, clientLeft <-chan struct{}) 
 		return err
 	}
 	// The second copy is the store's.
-	if err := e.decider.memory.reserve(ctx, 2 * body.Size); err != nil {
+	if err := e.decider.memory.reserve(ctx, 2*body.Size); err != nil {
 		return err
 	}
 	content, err := body.Bytes(e.options.ParsedBodyBytes)
