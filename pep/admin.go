@@ -103,7 +103,7 @@ func adminRoutes(ready func() bool, others http.Handler) http.Handler {
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !ready() {
-			http.Error(w, "not ready: the gateway holds no lease on its store", http.StatusServiceUnavailable)
+			http.Error(w, "not ready: the gateway holds no lease on its store, or its keys are lost; see its log", http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ready\n")

@@ -138,8 +138,10 @@ func (g *Gateway) Authority() *permits.Authority { return g.authority }
 // CACertificate returns the PEM certificate that agents must trust.
 func (g *Gateway) CACertificate() []byte { return g.config.current.Load().CA.PEM() }
 
-// Ready reports whether the gateway can decide requests.
-func (g *Gateway) Ready() bool { return g.server.Closing.Err() == nil && g.pipeline.Lease.Valid() }
+// Ready reports whether the gateway can decide requests, and its keys' directory is there.
+func (g *Gateway) Ready() bool {
+	return g.server.Closing.Err() == nil && state.Of(g.authority).HasKeysDir() && g.pipeline.Lease.Valid()
+}
 
 // AwaitEnd returns once a Mission has ended, which includes being replaced.
 func (g *Gateway) AwaitEnd(ctx context.Context, missionID string) (mission.Record, error) {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -46,6 +47,8 @@ type DB struct {
 	// logName is empty if nameErr says why.
 	logName string
 	nameErr error
+	// keysLost keeps one loss of the keys from being logged at each check.
+	keysLost atomic.Bool
 }
 
 // Handle lets an exported type carry a DB that only this module can reach, through Of.
@@ -82,6 +85,16 @@ func (db *DB) Close() (err error) {
 		err = db.log.Close()
 	}
 	return errors.Join(err, db.Store.Close())
+}
+
+// HasKeysDir reports whether the keys' directory is there, and logs its loss.
+func (db *DB) HasKeysDir() bool {
+	_, err := os.Stat(db.options.KeysDir)
+	lost := errors.Is(err, fs.ErrNotExist)
+	if wasLost := db.keysLost.Swap(lost); lost && !wasLost {
+		db.Logger.Error("the keys are lost; put the directory back, or restore it from a backup, before a restart", zap.String("path", db.options.KeysDir))
+	}
+	return !lost
 }
 
 // AuditOptions locates this state directory's log.
@@ -157,7 +170,7 @@ func (o Options) openStore(ctx context.Context) (*store.Store, error) {
 			return nil, fmt.Errorf("%s has no store; check --state-dir and EGRESS_PEP_STATE_DIR", o.StateDir)
 		}
 		if len(logFiles) > 0 && o.Logger != nil {
-			o.Logger.Warn("the store is missing beside its audit log, so an empty one is made; to get its Missions back, stop and restore it from a backup", zap.String("path", path))
+			o.Logger.Warn("the store is missing beside its audit log, and a new one has none of its Missions; to get them back, stop and restore it from a backup", zap.String("path", path))
 		}
 	}
 	return store.Open(ctx, o.StateDir)

@@ -39,7 +39,7 @@ paths:
             text/plain:
               schema: {type: string}
         '503':
-          description: It holds no lease on its store.
+          description: It holds no lease on its store, or its keys are lost.
           content:
             text/plain:
               schema: {type: string}

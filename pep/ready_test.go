@@ -1,0 +1,25 @@
+package pep_test
+
+import (
+	"os"
+	"testing"
+)
+
+func TestAGatewayWhoseKeysAreGoneIsNotReady(t *testing.T) {
+	w := newWorld(t)
+	if !w.gateway.Ready() {
+		t.Fatal("not ready with its keys")
+	}
+	if err := os.Rename(w.path("state/keys"), w.path("moved")); err != nil {
+		t.Fatal(err)
+	}
+	if w.gateway.Ready() {
+		t.Error("ready without its keys")
+	}
+	if err := os.Rename(w.path("moved"), w.path("state/keys")); err != nil {
+		t.Fatal(err)
+	}
+	if !w.gateway.Ready() {
+		t.Error("not ready with its keys back")
+	}
+}
