@@ -2,12 +2,12 @@ package custody
 
 import (
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/egress-pep/egress-pep/internal/inspect/params"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -64,16 +64,14 @@ func (v *Vault) StripQuery(credentials []string, to mission.Host, query string, 
 		return ""
 	}
 	isCredential := func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		if decoded, err := url.QueryUnescape(name); err == nil {
-			name = decoded
-		}
-		base, _, _ := strings.Cut(name, "[")
-		folded := string(appendFolded(nil, base))
-		// Elsewhere, "key" is more often data than a credential.
-		googleKey := folded == "key" && strings.HasSuffix(string(to), ".googleapis.com")
-		return !ruled(name) && (googleKey || slices.Contains(credentialParams, folded) ||
-			v.anyOf(credentials, func(e *entry) bool { return containsFolded(e.DropQuery, folded) }))
+		name := params.PairName(pair)
+		return !ruled(name) && slices.ContainsFunc(params.Readings(name), func(reading string) bool {
+			folded := string(appendFolded(nil, reading))
+			// Elsewhere, "key" is more often data than a credential.
+			googleKey := folded == "key" && strings.HasSuffix(string(to), ".googleapis.com")
+			return googleKey || slices.Contains(credentialParams, folded) ||
+				v.anyOf(credentials, func(e *entry) bool { return containsFolded(e.DropQuery, folded) })
+		})
 	}
 	// Some servers also split at a semicolon.
 	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {

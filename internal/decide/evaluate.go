@@ -103,7 +103,11 @@ func withoutAgentsCredentials(m inspect.Message, coverage *Coverage, facts *Fact
 		m.Header, m.Trailer = maps.Clone(m.Header), maps.Clone(m.Trailer)
 		facts.Vault.StripFields(coverage.Credentials, m.Header)
 		facts.Vault.StripFields(coverage.Credentials, m.Trailer)
-		m.URL.Query = facts.Vault.StripQuery(coverage.Credentials, m.URL.Host, m.URL.Query, coverage.Lists)
+		stripped := facts.Vault.StripQuery(coverage.Credentials, m.URL.Host, m.URL.Query, coverage.Lists)
+		if err := checkDroppedToken(m.URL.Query, stripped, coverage.roots()); err != nil {
+			return m, err
+		}
+		m.URL.Query = stripped
 	}
 	if facts.Login != nil {
 		// This comes before the rules, whose refusals quote the names in a query.

@@ -95,7 +95,7 @@ func parse(m *Message, dottedKeys bool, maxBytes int64) ([]mission.Param, error)
 	if err != nil {
 		return nil, err
 	}
-	read := params.Parse
+	read := params.ParseForRules
 	if dottedKeys {
 		read = params.ParseWithDottedKeys
 	}
@@ -119,6 +119,9 @@ func (rewriting) Request(r *Request) error {
 	if !r.Root {
 		return nil
 	}
+	if r.Grant.Details().Set != nil && r.Grant.Params.Ruled() && params.IsMultipart(r.Header) {
+		return mission.Refuse(mission.ParameterViolation, "the profile sets parameters, which it cannot do in a multipart body, so send JSON or a form").At("params")
+	}
 	body, err := r.Body.Bytes(r.Parser.MaxBytes)
 	if err == nil {
 		r.URL.Query, body = params.Rewrite(r.URL.Query, r.Header, body, r.Grant.Details().Drop, r.Grant.Details().Set)
@@ -126,6 +129,9 @@ func (rewriting) Request(r *Request) error {
 	}
 	return err
 }
+
+// maxEmptyBodyBytes leaves room for "{}", or for multipart with no parts. More is padding, which can carry data.
+const maxEmptyBodyBytes = 256
 
 // parameters reads an ordinary request for a grant that has rules.
 type parameters struct{ requestOnly }
@@ -139,6 +145,19 @@ func (parameters) Reads(g *mission.Grant) Part {
 func (parameters) Request(r *Request) (err error) {
 	if r.Params, err = r.Parser.Params(&r.Message, r.Grant.Details().DottedKeys); err != nil {
 		return err
+	}
+	body, err := r.Body.Bytes(r.Parser.MaxBytes)
+	if err != nil {
+		return err
+	}
+	if len(r.Params) == 0 && len(body) > 0 && (r.Method == "GET" || r.Method == "HEAD" || len(body) > maxEmptyBodyBytes) {
+		return mission.Refuse(mission.ParameterViolation, "the body holds no parameter for the rules to judge, so send none").At("params")
+	}
+	if escaped := params.EscapeFormInJSON(r.Header, body, r.Grant.Params.Lists); escaped != nil {
+		if !r.Root {
+			return mission.Refuse(mission.ParameterViolation, `a JSON string could be read as a form that sets a parameter, so send & as \u0026 and ; as \u003b`).At("params")
+		}
+		r.Body = NewBody(escaped)
 	}
 	// Any server may speak MCP, whether or not its grant comes from that profile.
 	return toolfilter.CheckHeaders(r.Header, r.Params)

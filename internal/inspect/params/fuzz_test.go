@@ -73,10 +73,14 @@ func FuzzJSONAgreesWithEncodingJSON(f *testing.F) {
 		if err != nil {
 			return
 		}
+		root := mission.Value{Kind: mission.Object, Members: members}
+		if bytes.TrimSpace(body)[0] == '[' {
+			root = members[0].Value
+		}
 		var want any
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.UseNumber()
-		got := asDecoded(mission.Value{Kind: mission.Object, Members: members})
+		got := asDecoded(root)
 		if !json.Valid(body) || decoder.Decode(&want) != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("read as %#v; encoding/json has %#v", got, want)
 		}
@@ -173,7 +177,9 @@ func FuzzRewriteChangesOnlyWhatItNames(f *testing.F) {
 		if !asJSON || body == "" {
 			set.Value.Kind = mission.Text
 		}
-		named := func(p mission.Param) bool { return p.Name == "drop" || p.Name == "set" }
+		named := func(p mission.Param) bool {
+			return p.Name == "drop" || p.Name == "set" || p.Value.Kind == mission.Text && (ReadsAs(p.Name, "drop") || ReadsAs(p.Name, "set"))
+		}
 		if slices.IndexFunc(got, named) != len(got)-1 || len(got) == 0 || !reflect.DeepEqual(got[len(got)-1], set) {
 			t.Fatalf("the rules would see %s", show(got))
 		}

@@ -20,14 +20,13 @@ var scalarKinds = map[jsontext.Kind]mission.Kind{
 // jsonReader relies on jsontext to refuse duplicate keys and invalid Unicode.
 type jsonReader struct {
 	*jsontext.Decoder
-	values     int
-	dottedKeys bool
+	values   int
+	forRules bool
 }
 
-func parseJSON(body []byte, dottedKeys bool) ([]mission.Param, error) {
-	r := jsonReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(body)), dottedKeys: dottedKeys}
-	// An array would be many calls under one permit and one charge.
-	if r.PeekKind() != '{' {
+func parseJSON(body []byte, forRules bool) ([]mission.Param, error) {
+	r := jsonReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(body)), forRules: forRules}
+	if kind := r.PeekKind(); kind != '{' && (kind != '[' || !forRules) {
 		return nil, errors.New("it is not a JSON object")
 	}
 	root, err := r.value()
@@ -36,6 +35,9 @@ func parseJSON(body []byte, dottedKeys bool) ([]mission.Param, error) {
 	}
 	if _, err := r.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("something follows the JSON object")
+	}
+	if root.Kind == mission.List {
+		return []mission.Param{{Name: "[]", Value: root}}, nil
 	}
 	return root.Members, nil
 }
@@ -88,7 +90,7 @@ func (r *jsonReader) members() (members []mission.Param, err error) {
 			return nil, err
 		}
 		member := mission.Param{Name: key.String()}
-		if strings.Contains(member.Name, ".") && (!r.dottedKeys || r.StackDepth() == 1) {
+		if strings.Contains(member.Name, ".") && (!r.forRules || r.StackDepth() == 1) {
 			return nil, fmt.Errorf("the JSON key %s has a dot, so it could pass for a nested value", safetext.Quote(safetext.Name(member.Name)))
 		}
 		if member.Value, err = r.value(); err != nil {

@@ -6,7 +6,6 @@ package params
 import (
 	"errors"
 	"fmt"
-	"mime"
 	"net/textproto"
 	"net/url"
 	"slices"
@@ -28,8 +27,14 @@ func Parse(query string, header textproto.MIMEHeader, body []byte) ([]mission.Pa
 	return parse(query, header, body, false)
 }
 
-// ParseWithDottedKeys is Parse, but allows a dot in JSON keys below the top level.
-// mission.Params.Check still refuses one in any object that a rule looks into.
+// ParseForRules is Parse for a caller that passes the result to mission.Params.Check. It allows a dot
+// in JSON keys below the top level, which Check refuses in any object that a rule looks into.
+// A JSON array is the one parameter "[]", so it passes only where a rule expects a batch.
+func ParseForRules(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
+	return parse(query, header, body, true)
+}
+
+// ParseWithDottedKeys is ParseForRules for a service that reads only JSON.
 func ParseWithDottedKeys(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
 	params, err := parse(query, header, body, true)
 	// Such a service reads JSON, so a flat "a.b" would satisfy a rule and not be seen.
@@ -39,15 +44,11 @@ func ParseWithDottedKeys(query string, header textproto.MIMEHeader, body []byte)
 	return params, err
 }
 
-const formMediaType = "application/x-www-form-urlencoded"
-
-func isJSON(kind string) bool { return kind == "application/json" || strings.HasSuffix(kind, "+json") }
-
 func isEncoded(header textproto.MIMEHeader) bool {
 	return !onlyValue(header["Content-Encoding"], "identity")
 }
 
-func parse(query string, header textproto.MIMEHeader, body []byte, dottedKeys bool) ([]mission.Param, error) {
+func parse(query string, header textproto.MIMEHeader, body []byte, forRules bool) ([]mission.Param, error) {
 	params, err := parseForm(query)
 	if err != nil {
 		return nil, fmt.Errorf("the query does not parse: %w", err)
@@ -55,28 +56,28 @@ func parse(query string, header textproto.MIMEHeader, body []byte, dottedKeys bo
 	if len(body) == 0 {
 		return params, nil
 	}
-	inBody, err := parseBody(header, body, dottedKeys)
+	inBody, err := parseBody(header, body, forRules)
 	if err != nil {
 		return nil, fmt.Errorf("the body does not parse: %w", err)
 	}
 	return append(params, inBody...), nil
 }
 
-func parseBody(header textproto.MIMEHeader, body []byte, dottedKeys bool) ([]mission.Param, error) {
+func parseBody(header textproto.MIMEHeader, body []byte, forRules bool) ([]mission.Param, error) {
 	if isEncoded(header) {
 		return nil, errors.New("it is compressed, and rules apply to plain bodies only")
 	}
-	kind, attributes, err := mediaType(header, "Content-Type")
+	kind, attributes, err := mediaType(header)
 	switch {
 	case err != nil:
 		return nil, err
 	case isJSON(kind):
-		return parseJSON(body, dottedKeys)
+		return parseJSON(body, forRules)
 	case kind == formMediaType && body[0] == '{':
 		return nil, errors.New("it looks like JSON but is labelled as a form, so send Content-Type: application/json")
 	case kind == formMediaType:
 		return parseForm(string(body))
-	case kind == "multipart/form-data":
+	case kind == multipartMediaType:
 		return parseMultipart(body, header.Get("Content-Type"), attributes["boundary"])
 	}
 	return nil, fmt.Errorf("its Content-Type is %s, and rules apply to JSON, forms and multipart only", safetext.Quote(kind))
@@ -90,24 +91,6 @@ func onlyValue(values []string, allowed ...string) bool {
 		}
 	}
 	return len(values) == 0
-}
-
-// mediaType parses a header of the form "type; key=value".
-func mediaType(header textproto.MIMEHeader, name string) (string, map[string]string, error) {
-	if len(header[name]) != 1 {
-		return "", nil, fmt.Errorf("it needs exactly one %s", name)
-	}
-	text := header[name][0]
-	kind, attributes, err := mime.ParseMediaType(text)
-	// Parsers disagree on backslashes, and on which of key= and key*= wins.
-	lower := strings.ReplaceAll(strings.ToLower(text), "filename*=", "")
-	if err != nil || strings.Contains(text, `\`) || extendedAttribute().MatchString(lower) {
-		return "", nil, fmt.Errorf("its %s is malformed or ambiguous", name)
-	}
-	if charset, stated := attributes["charset"]; stated && !onlyValue([]string{charset}, "utf-8", "utf8", "us-ascii") {
-		return "", nil, errors.New("its charset is not UTF-8")
-	}
-	return kind, attributes, nil
 }
 
 func parseForm(text string) ([]mission.Param, error) {

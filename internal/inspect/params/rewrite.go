@@ -22,17 +22,37 @@ func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []stri
 	removed := func(name string) bool {
 		return slices.Contains(drop, name) || slices.ContainsFunc(set, func(p mission.Param) bool { return p.Name == name })
 	}
-	if len(body) == 0 {
-		return rewriteForm(query, removed, set), body
+	removedFromForm := func(name string) bool {
+		return slices.ContainsFunc(drop, func(dropped string) bool { return ReadsAs(name, dropped) }) ||
+			slices.ContainsFunc(set, func(p mission.Param) bool { return ReadsAs(name, p.Name) })
 	}
-	switch kind, _, _ := mediaType(header, "Content-Type"); {
+	if len(body) == 0 {
+		return rewriteForm(query, removedFromForm, set), body
+	}
+	switch kind, _, _ := mediaType(header); {
 	case isEncoded(header):
 	case isJSON(kind):
 		body = rewriteJSON(body, removed, set)
 	case kind == formMediaType && body[0] != '{':
-		body = []byte(rewriteForm(string(body), removed, set))
+		body = []byte(rewriteForm(string(body), removedFromForm, set))
 	}
-	return rewriteForm(query, removed, nil), body
+	return rewriteForm(query, removedFromForm, nil), body
+}
+
+// EscapeFormInJSON is for servers, such as Bottle, that read any body as a form. If they would find
+// a guarded name inside a string of this valid JSON, it returns the same JSON with the form's
+// separators escaped. Otherwise it returns nil.
+func EscapeFormInJSON(header textproto.MIMEHeader, body []byte, guarded func(name string) bool) []byte {
+	if kind, _, _ := mediaType(header); !isJSON(kind) {
+		return nil
+	}
+	const longestName = 1024
+	for pair := range bytes.FieldsFuncSeq(body, func(r rune) bool { return r == '&' || r == ';' }) {
+		if guarded(PairName(string(pair[:min(len(pair), longestName)]))) {
+			return []byte(strings.NewReplacer("&", `\u0026`, ";", `\u003b`).Replace(string(body)))
+		}
+	}
+	return nil
 }
 
 func rewriteForm(text string, removed func(string) bool, set []mission.Param) string {
@@ -45,9 +65,7 @@ func rewriteForm(text string, removed func(string) bool, set []mission.Param) st
 	}
 	// A list of the pairs could take 16 times the text's memory.
 	for pair := range strings.SplitSeq(text, "&") {
-		name, _, _ := strings.Cut(pair, "=")
-		name, _ = url.QueryUnescape(name) // a pair with a broken escape is kept, for Parse to refuse
-		if pair != "" && !removed(name) {
+		if pair != "" && !removed(PairName(pair)) {
 			add(pair)
 		}
 	}

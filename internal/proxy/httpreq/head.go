@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/inspect/params"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -79,7 +80,8 @@ func checkFields(fields http.Header, size int) error {
 		if strings.ContainsAny(name, "_.") {
 			alias = http.CanonicalHeaderKey(strings.NewReplacer("_", "-", ".", "-").Replace(name))
 		}
-		if slices.Contains(overrides, alias) || (alias != name && strings.HasPrefix(alias, "Content-")) {
+		forwardsHost := alias == "Forwarded" && strings.Contains(strings.ToLower(strings.Join(values, ",")), "host")
+		if forwardsHost || slices.Contains(overrides, alias) || (alias != name && strings.HasPrefix(alias, "Content-")) {
 			return BadRequest("the header %s could make the upstream read another request than the one that is judged", safetext.Quote(name))
 		}
 		for _, value := range values {
@@ -96,8 +98,7 @@ func checkFields(fields http.Header, size int) error {
 
 func overridesMethod(query string) bool {
 	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
-		name, _, _ := strings.Cut(pair, "=")
-		if name, _ = url.QueryUnescape(name); strings.EqualFold(name, "_method") || strings.EqualFold(name, ".method") {
+		if params.ReadsAs(params.PairName(pair), "_method") {
 			return true
 		}
 	}
