@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"crypto/sha256"
+	"slices"
 	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/inspect/params"
@@ -150,7 +151,7 @@ func (parameters) Request(r *Request) (err error) {
 	if err != nil {
 		return err
 	}
-	if len(r.Params) == 0 && len(body) > 0 && (r.Method == "GET" || r.Method == "HEAD" || len(body) > maxEmptyBodyBytes) {
+	if len(r.Params) == 0 && len(body) > 0 && (slices.Contains([]string{"GET", "HEAD"}, r.Method) || len(body) > maxEmptyBodyBytes) {
 		return mission.Refuse(mission.ParameterViolation, "the body holds no parameter for the rules to judge, so send none").At("params")
 	}
 	if escaped := params.EscapeFormInJSON(r.Header, body, r.Grant.Params.Lists); escaped != nil {
