@@ -2,9 +2,11 @@ package custody
 
 import (
 	"cmp"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -26,6 +28,7 @@ const (
 	expiryWarning = 30 * 24 * time.Hour
 	reloadEvery   = 5 * time.Second
 	maxLeaves     = 4096
+	rsaKeyBits    = 2048
 )
 
 // CAOptions says where the interception CA is.
@@ -43,15 +46,22 @@ type CAOptions struct {
 type CA struct {
 	options CAOptions
 	now     func() time.Time
-	// One key serves every leaf: it never leaves this process.
+	// One key of each kind serves every leaf, and never leaves this process. The RSA key is slow
+	// to make, so that waits until a client needs it.
 	leafKey *ecdsa.PrivateKey
+	rsaKey  func() (*rsa.PrivateKey, error)
 
 	// mu guards the rest.
 	mu       sync.Mutex
 	signer   *signer
 	loadedAt time.Time
 	warnedAt time.Time
-	leaves   map[mission.Host]*tls.Certificate
+	leaves   map[leafID]*tls.Certificate
+}
+
+type leafID struct {
+	host mission.Host
+	rsa  bool
 }
 
 // OpenCA loads and checks the CA.
@@ -62,6 +72,7 @@ func OpenCA(options CAOptions) (*CA, error) {
 		return nil, err
 	}
 	ca := &CA{options: options, now: time.Now, leafKey: leafKey}
+	ca.rsaKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, rsaKeyBits) })
 	return ca, ca.reload(ca.now())
 }
 
@@ -77,7 +88,7 @@ func (ca *CA) reload(now time.Time) (err error) {
 		return err
 	}
 	if ca.signer == nil || !ca.signer.chain[0].Equal(loaded.chain[0]) {
-		ca.leaves = map[mission.Host]*tls.Certificate{}
+		ca.leaves = map[leafID]*tls.Certificate{}
 	}
 	if ca.signer = loaded; loaded.notAfter.Sub(now) < expiryWarning && now.Sub(ca.warnedAt).Abs() > time.Hour {
 		ca.warnedAt = now
@@ -95,6 +106,19 @@ func (ca *CA) PEM() []byte {
 
 // Leaf returns a certificate for one host, with its chain.
 func (ca *CA) Leaf(host mission.Host) (*tls.Certificate, error) {
+	return ca.leaf(leafID{host: host}, ca.leafKey)
+}
+
+// RSALeaf is Leaf for a client that cannot use an ECDSA certificate.
+func (ca *CA) RSALeaf(host mission.Host) (*tls.Certificate, error) {
+	key, err := ca.rsaKey()
+	if err != nil {
+		return nil, err
+	}
+	return ca.leaf(leafID{host: host, rsa: true}, key)
+}
+
+func (ca *CA) leaf(id leafID, key crypto.Signer) (*tls.Certificate, error) {
 	now := ca.now().Round(0)
 	ca.mu.Lock()
 	defer ca.mu.Unlock()
@@ -106,17 +130,17 @@ func (ca *CA) Leaf(host mission.Host) (*tls.Certificate, error) {
 	if !now.Before(ca.signer.notAfter) {
 		return nil, fmt.Errorf("the CA expired at %s; check the clock, or renew it", ca.signer.notAfter.Format(time.RFC3339))
 	}
-	if leaf := ca.leaves[host]; leaf != nil && ca.isFresh(leaf.Leaf, now) {
+	if leaf := ca.leaves[id]; leaf != nil && ca.isFresh(leaf.Leaf, now) {
 		return leaf, nil
 	}
-	leaf, err := ca.sign(host, now)
+	leaf, err := ca.sign(id.host, key, now)
 	if err != nil {
 		return nil, err
 	}
 	if len(ca.leaves) >= maxLeaves {
 		clear(ca.leaves)
 	}
-	ca.leaves[host] = leaf
+	ca.leaves[id] = leaf
 	return leaf, nil
 }
 
@@ -126,7 +150,7 @@ func (ca *CA) isFresh(leaf *x509.Certificate, now time.Time) bool {
 	return now.After(leaf.NotBefore) && (leaf.NotAfter.Sub(now) > leafLifetime/2 || leaf.NotAfter.Equal(ca.signer.notAfter))
 }
 
-func (ca *CA) sign(host mission.Host, now time.Time) (*tls.Certificate, error) {
+func (ca *CA) sign(host mission.Host, key crypto.Signer, now time.Time) (*tls.Certificate, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{Organization: []string{"egress-pep"}},
 		NotBefore:             now.Add(-backdating),
@@ -140,11 +164,11 @@ func (ca *CA) sign(host mission.Host, now time.Time) (*tls.Certificate, error) {
 	} else {
 		template.DNSNames = []string{string(host)}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, ca.signer.chain[0], ca.leafKey.Public(), ca.signer.key)
+	der, err := x509.CreateCertificate(rand.Reader, template, ca.signer.chain[0], key.Public(), ca.signer.key)
 	if err != nil {
 		return nil, err
 	}
-	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: ca.leafKey}
+	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 	for _, issuer := range ca.signer.chain {
 		leaf.Certificate = append(leaf.Certificate, issuer.Raw)
 	}
@@ -153,8 +177,13 @@ func (ca *CA) sign(host mission.Host, now time.Time) (*tls.Certificate, error) {
 }
 
 // HasLeaf reports whether the CA keeps a certificate for the host, so that Leaf is cheap.
-func (ca *CA) HasLeaf(host mission.Host) bool {
+func (ca *CA) HasLeaf(host mission.Host) bool { return ca.has(leafID{host: host}) }
+
+// HasRSALeaf is HasLeaf for RSALeaf.
+func (ca *CA) HasRSALeaf(host mission.Host) bool { return ca.has(leafID{host: host, rsa: true}) }
+
+func (ca *CA) has(id leafID) bool {
 	ca.mu.Lock()
 	defer ca.mu.Unlock()
-	return ca.leaves[host] != nil
+	return ca.leaves[id] != nil
 }

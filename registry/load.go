@@ -68,7 +68,7 @@ func (m *Matrix) widen(tool Tool, at yamlfile.Node) {
 	m.tools[tool.Name] = tool
 }
 
-// readDir reads every .yaml file in name order, then every .yml file.
+// readDir reads every .yaml file in name order, then every .yml file. An extension may be in any case.
 func readDir(dir fs.FS, label string, add func(Tool, yamlfile.Node)) error {
 	byExtension := map[string][]string{}
 	entries := 0
@@ -77,7 +77,8 @@ func readDir(dir fs.FS, label string, add func(Tool, yamlfile.Node)) error {
 			return fmt.Errorf("it has more than %d entries", maxDirEntries)
 		}
 		if err == nil && !entry.IsDir() {
-			byExtension[path.Ext(name)] = append(byExtension[path.Ext(name)], name)
+			extension := strings.ToLower(path.Ext(name))
+			byExtension[extension] = append(byExtension[extension], name)
 		}
 		return err
 	})

@@ -137,7 +137,7 @@ func (p *Profiles) readDir(dir fs.FS, label string) error {
 		return &yamlfile.Error{File: label, Problem: "cannot read the profiles: " + err.Error(), Remedy: "name a readable directory"}
 	}
 	for _, entry := range entries {
-		if extension := path.Ext(entry.Name()); extension != ".yaml" && extension != ".yml" {
+		if extension := strings.ToLower(path.Ext(entry.Name())); extension != ".yaml" && extension != ".yml" {
 			continue
 		}
 		file := filepath.Join(label, entry.Name())

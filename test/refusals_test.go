@@ -129,7 +129,7 @@ grants:
 		"POST /public/a" + host + "X_HTTP_Method: DELETE\n":                     400,
 		"POST /public/a?%5Fmethod=DELETE" + host:                                400,
 		"GET /public/a" + host + "X-Original-URL: /secret\n":                    400,
-		"GET /public/a" + host + "Connection: Upgrade\nUpgrade: h2c\n":          400,
+		"GET /public/a" + host + "Connection: Upgrade\nUpgrade: SPDY/3.1\n":     400,
 		"POST /public/a" + host + "Content-Length: 1\nContent-Length: 2\n":      400,
 		"GET /public/a" + host + "Host: other.test\n":                           400,
 		"GET /public/a" + host + "X-Big: " + strings.Repeat("a", 70_000) + "\n": 431,

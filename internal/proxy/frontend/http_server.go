@@ -106,13 +106,20 @@ func certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		}
 	}
 	ca := conn.server.Settings().CA
-	if !ca.HasLeaf(host) {
-		if err := conn.server.shareAt(conn).Certificate(hello.Context()); err != nil {
-			conn.server.drop(conn.Conn, conn.claim, err)
-			return nil, err
+	issue := func(kept bool, leaf func(mission.Host) (*tls.Certificate, error)) (*tls.Certificate, error) {
+		if !kept {
+			if err := conn.server.shareAt(conn).Certificate(hello.Context()); err != nil {
+				conn.server.drop(conn.Conn, conn.claim, err)
+				return nil, err
+			}
 		}
+		return leaf(host)
 	}
-	return ca.Leaf(host)
+	leaf, err := issue(ca.HasLeaf(host), ca.Leaf)
+	if err == nil && hello.SupportsCertificate(leaf) != nil {
+		return issue(ca.HasRSALeaf(host), ca.RSALeaf)
+	}
+	return leaf, err
 }
 
 // connQueue is the listener through which entrances feed the server.

@@ -61,7 +61,14 @@ func FuzzRequestHead(f *testing.F) {
 		if err != nil || sent.URL.EscapedPath() != target.Path() || sent.URL.RawQuery != target.Query {
 			t.Fatalf("net/http reads %s as %v, %v", target, sent, err)
 		}
-		if named, err := mission.ParseOrigin(target.Scheme, h.authority); named != target.Origin || (r.URL.Path != "" && sent.URL.Path != r.URL.Path) {
+		asked := r.URL.Path
+		for strings.Contains(asked, "/./") {
+			asked = strings.ReplaceAll(asked, "/./", "/")
+		}
+		if strings.HasSuffix(asked, "/.") {
+			asked = strings.TrimSuffix(asked, ".")
+		}
+		if named, err := mission.ParseOrigin(target.Scheme, h.authority); named != target.Origin || (asked != "" && sent.URL.Path != asked) {
 			t.Fatalf("%s would go to %s with the Host %s, %v", r.URL, sent.URL, h.authority, err)
 		}
 	})

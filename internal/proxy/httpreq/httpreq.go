@@ -47,7 +47,7 @@ type MatchFunc func(method string) (*decide.Coverage, error)
 // Read reads a request whose target is known. A request that no grant covers is refused before
 // its body is asked for. readBody is told whether the body will have to be parsed.
 func Read(r *http.Request, target mission.URL, match MatchFunc, readBody func(ruled bool) (inspect.Body, error)) (input pipeline.Input, head Head, err error) {
-	if head, err = readHead(r, target); err != nil {
+	if head, err = readHead(withoutUpgradeOffer(r), target); err != nil {
 		return input, head, err
 	}
 	coverage, err := match(head.method)

@@ -3,6 +3,7 @@ package httpreq
 import (
 	"encoding/base64"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
@@ -42,6 +43,8 @@ func ReadTarget(r *http.Request, conn Via) (mission.URL, error) {
 		scheme = "https"
 	}
 	switch {
+	case r.Method == "PRI" && r.RequestURI == "*":
+		return mission.URL{}, BadRequest("HTTP/2 without TLS is not supported, so use https or HTTP/1.1")
 	case r.Method == http.MethodConnect && (!conn.Explicit || r.URL.Port() == "" || r.RequestURI != r.URL.Host):
 		return mission.URL{}, BadRequest("CONNECT takes host:port, on the proxy port only")
 	case r.Method == http.MethodConnect:
@@ -59,11 +62,26 @@ func ReadTarget(r *http.Request, conn Via) (mission.URL, error) {
 	if err != nil {
 		return mission.URL{}, BadRequest("%s", err)
 	}
-	target, err := origin.Resolve(rest)
+	target, err := origin.Resolve(dropSingleDots(rest))
 	if err != nil {
 		return mission.URL{Origin: origin}, BadRequest("%s", err)
 	}
 	return target, namesAgree(r, conn, origin)
+}
+
+// dropSingleDots removes the plain "." segments that apt writes for a flat repository. The result
+// is both judged and sent. Every other dot segment stays, for Resolve to refuse.
+func dropSingleDots(target string) string {
+	path, _, _ := strings.Cut(target, "?")
+	if !strings.HasPrefix(path, "/") || !strings.Contains(path, "/.") {
+		return target
+	}
+	segments := strings.Split(path, "/")
+	if last := len(segments) - 1; segments[last] == "." {
+		segments[last] = ""
+	}
+	segments = slices.DeleteFunc(segments, func(segment string) bool { return segment == "." })
+	return strings.Join(segments, "/") + target[len(path):]
 }
 
 func afterAuthority(absolute string) string {

@@ -15,6 +15,24 @@ const (
 	webSocketKeyBytes      = 16
 )
 
+// withoutUpgradeOffer declines an offer to switch to HTTP/2 or TLS, as Java's clients make on
+// http:// URLs. A server may ignore one (RFC 9110, section 7.8), and the client then carries on.
+func withoutUpgradeOffer(r *http.Request) *http.Request {
+	offers := r.Header["Upgrade"]
+	if len(offers) == 0 {
+		return r
+	}
+	for protocol := range strings.SplitSeq(strings.Join(offers, ","), ",") {
+		if name, _, _ := strings.Cut(strings.TrimSpace(protocol), "/"); !strings.EqualFold(name, "h2c") && !strings.EqualFold(name, "TLS") {
+			return r
+		}
+	}
+	plain := *r
+	plain.Header = r.Header.Clone()
+	plain.Header.Del("Upgrade")
+	return &plain
+}
+
 // readHandshake returns the key of a WebSocket handshake. Any other upgrade would
 // turn a judged connection into an opaque one.
 func readHandshake(r *http.Request) (key string, err error) {
