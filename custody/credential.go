@@ -50,6 +50,8 @@ type Credential struct {
 	SecretInBody bool
 	Scopes       []string
 	TokenParams  map[string]string
+	// TokenType is a token_type that the endpoint may give in place of Bearer. DPoP takes none.
+	TokenType string
 	// RefreshToken, if set, replaces the client credentials grant.
 	RefreshToken Source
 

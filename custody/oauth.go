@@ -74,8 +74,9 @@ func (c *oauthClient) mint(ctx context.Context, client *http.Client, wantType st
 	if err != nil {
 		return nil, err
 	}
-	if !strings.EqualFold(answer.Type(), wantType) {
-		return nil, fmt.Errorf("the token endpoint did not give a %s token; check the credential's type and the client's registration", wantType)
+	alias := wantType == "Bearer" && strings.EqualFold(answer.Type(), c.TokenType)
+	if !alias && !strings.EqualFold(answer.Type(), wantType) {
+		return nil, fmt.Errorf("the token endpoint did not give a %s token; check the credential's type and token_type, and the client's registration", wantType)
 	}
 	return newToken(answer.AccessToken, asked, answer.Expiry)
 }

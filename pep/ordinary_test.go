@@ -74,7 +74,7 @@ func TestHTTP2WithoutTLSIsRefusedByName(t *testing.T) {
 
 func TestTheCertificateSuitsTheClient(t *testing.T) {
 	w := newWorld(t)
-	a := w.agent(readsOfA)
+	a := w.agent("grants: [{url: 'https://a.test', methods: [GET]}]")
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(must(os.ReadFile(w.path("state/keys/ca.pem"))))
 	const withRSA, withECDSA = tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256

@@ -31,9 +31,9 @@ var credentialTypes = map[custody.Type]struct {
 }{
 	custody.Bearer:    {[]keyGroup{headerKeys}, needsSecret},
 	custody.Basic:     {[]keyGroup{headerKeys, basicKeys}, finishBasic},
-	custody.OAuth2:    {[]keyGroup{headerKeys, oauthKeys}, finishOAuth},
+	custody.OAuth2:    {[]keyGroup{headerKeys, oauthKeys, tokenTypeKeys}, finishOAuth},
 	custody.DPoP:      {[]keyGroup{oauthKeys}, finishOAuth},
-	custody.MTLS:      {[]keyGroup{headerKeys, oauthKeys, certificateKeys}, finishMTLS},
+	custody.MTLS:      {[]keyGroup{headerKeys, oauthKeys, tokenTypeKeys, certificateKeys}, finishMTLS},
 	custody.GitHubApp: {[]keyGroup{gitHubKeys}, finishGitHub},
 	custody.AWSSigV4:  {[]keyGroup{awsKeys}, finishAWS},
 }
@@ -72,6 +72,10 @@ func oauthKeys(d *credentialDraft) yamlfile.Fields {
 		"token_params":  yamlfile.Into(&d.TokenParams, readTextMap),
 		"refresh_token": yamlfile.Into(&d.RefreshToken, d.config.readSource),
 	}
+}
+
+func tokenTypeKeys(d *credentialDraft) yamlfile.Fields {
+	return yamlfile.Fields{"token_type": yamlfile.Into(&d.TokenType, yamlfile.Node.Text)}
 }
 
 func readTextMap(n yamlfile.Node) (map[string]string, error) {
@@ -125,7 +129,7 @@ func finishMTLS(d *credentialDraft) error {
 		return errors.New("it needs cert_file and key_file; add both")
 	case d.AllowHTTP:
 		return errors.New("a client certificate needs TLS; remove allow_http")
-	case d.TokenURL+d.ClientID+d.clientAuth != "" || d.Scopes != nil || d.TokenParams != nil || d.RefreshToken.IsSet():
+	case d.TokenURL+d.ClientID+d.clientAuth+d.TokenType != "" || d.Scopes != nil || d.TokenParams != nil || d.RefreshToken.IsSet():
 		return finishOAuth(d)
 	case d.Header+d.Format != "":
 		return needsSecret(d)
