@@ -64,7 +64,8 @@ func TestHTTP2WithoutTLSIsRefusedByName(t *testing.T) {
 	w := newWorld(t)
 	conn := w.agent(readsOfA).tunnelTo("a.test:80")
 	must(io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"))
-	response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	must(0, err)
 	defer response.Body.Close()
 	if body, _ := io.ReadAll(response.Body); !strings.Contains(string(body), "HTTP/2 without TLS") {
 		t.Errorf("got %s", body)
@@ -72,17 +73,22 @@ func TestHTTP2WithoutTLSIsRefusedByName(t *testing.T) {
 	w.expect()
 }
 
+// roots trusts the gateway's CA.
+func (w *world) roots() *x509.CertPool {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(must(os.ReadFile(w.path("state/keys/ca.pem"))))
+	return roots
+}
+
 func TestTheCertificateSuitsTheClient(t *testing.T) {
 	w := newWorld(t)
 	a := w.agent("grants: [{url: 'https://a.test', methods: [GET]}]")
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(must(os.ReadFile(w.path("state/keys/ca.pem"))))
 	const withRSA, withECDSA = tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256
 	for _, c := range []struct {
 		suites []uint16
 		want   x509.PublicKeyAlgorithm
 	}{{[]uint16{withRSA}, x509.RSA}, {[]uint16{withRSA, withECDSA}, x509.ECDSA}} {
-		conn := tls.Client(a.tunnelTo("a.test:443"), &tls.Config{ServerName: "a.test", RootCAs: roots, MaxVersion: tls.VersionTLS12, CipherSuites: c.suites})
+		conn := tls.Client(a.tunnelTo("a.test:443"), &tls.Config{ServerName: "a.test", RootCAs: w.roots(), MaxVersion: tls.VersionTLS12, CipherSuites: c.suites})
 		must(0, conn.HandshakeContext(t.Context()))
 		if got := conn.ConnectionState().PeerCertificates[0].PublicKeyAlgorithm; got != c.want {
 			t.Errorf("suites %x: got %s, want %s", c.suites, got, c.want)

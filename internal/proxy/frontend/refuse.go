@@ -12,6 +12,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/inspect/wire"
 	"github.com/egress-pep/egress-pep/internal/proxy/limit"
+	"github.com/egress-pep/egress-pep/internal/proxy/upstream"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -43,7 +44,7 @@ func advice(refusal *mission.Refusal, status int, writeLeft bool) (sentence, nex
 	switch {
 	case writeLeft:
 		return "The write may have taken effect, so find out before you send it again.", "none"
-	case refusal.Constraint == "scrubbing":
+	case refusal.Constraint == "scrubbing", refusal.Constraint == upstream.TLSConstraint:
 		return "The same request will get the same answer.", "none"
 	case status >= http.StatusInternalServerError, refusal.Passing:
 		return "Wait, then try again.", "retry"

@@ -200,5 +200,8 @@ func explainFault(origin mission.Origin, err error) *mission.Refusal {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return mission.Refuse(mission.ChannelFailure, "the certificate of %s cannot be verified; if it has a private CA, add that to upstream.ca_files", origin)
 	}
+	if refusal := explainAlert(origin, err); refusal != nil {
+		return refusal
+	}
 	return mission.Refuse(mission.ChannelFailure, "%s broke off, or gave no valid answer", origin)
 }
