@@ -12,7 +12,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 )
@@ -70,30 +69,7 @@ func unreadable(path string, err error) error {
 }
 
 // Parse returns the file's only document. An empty file gives a null Node.
-func Parse(name string, data []byte) (Node, error) {
-	// The YAML library builds the whole tree before its nodes can be counted.
-	if len(data) <= MaxBytes && countSeparators(data) > maxNodes {
-		return Node{}, &Error{File: name, Problem: fmt.Sprintf("the file has more than %d commas, brackets, keys and list items", maxNodes), Remedy: "shorten it"}
-	}
-	return parse(name, data, MaxBytes)
-}
-
-// countSeparators counts the marks that can begin an entry of a list or a mapping, or a
-// document. It does not parse, so those in comments and quoted text count too.
-func countSeparators(data []byte) (count int) {
-	for i, c := range data {
-		switch c {
-		case ',', '[', '{':
-			count++
-		case '-', ':', '?':
-			// Some of YAML's line breaks are outside ASCII.
-			if i+1 == len(data) || data[i+1] <= ' ' || data[i+1] >= utf8.RuneSelf {
-				count++
-			}
-		}
-	}
-	return count
-}
+func Parse(name string, data []byte) (Node, error) { return parse(name, data, MaxBytes) }
 
 // ParseCompiled is Parse for the grants that profiles gave, which no person types.
 func ParseCompiled(name string, data []byte) (Node, error) {
@@ -103,6 +79,10 @@ func ParseCompiled(name string, data []byte) (Node, error) {
 func parse(name string, data []byte, limit int) (Node, error) {
 	if len(data) > limit {
 		return Node{}, &Error{File: name, Problem: fmt.Sprintf("the file is larger than %d MiB", limit>>20), Remedy: "shorten it"}
+	}
+	// No file has more than two nodes to a byte, so most need no counting.
+	if len(data) > maxNodes/2 && countNodes(data) > maxNodes {
+		return Node{}, &Error{File: name, Problem: fmt.Sprintf("the file has more than %d keys and values", maxNodes), Remedy: "shorten it"}
 	}
 	root := Node{file: name, line: 1, raw: &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag}}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))

@@ -1,0 +1,77 @@
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"gopkg.in/yaml.v3"
+)
+
+func TestTooManyValuesAreRefusedBeforeParsing(t *testing.T) {
+	for start, unit := range map[string]string{
+		"[": "a,", `{"a":[`: `"",`, "{": "a,", "a: [": "[],", "": "- a\n", "a:\n": "-\r", "b:\n": "-\u0085", "#\n": "a:\n", "---\n": "?\n", "\xff\xfe[\x00": "a\x00,\x00",
+	} {
+		// The parser would stop at the last character, with another error.
+		_, err := Parse("f.yaml", []byte(start+strings.Repeat(unit, maxNodes+1)+"@"))
+		if err == nil || !strings.Contains(err.Error(), "more than 500000 keys and values") {
+			t.Errorf("%q: %v", start+unit, err)
+		}
+	}
+}
+
+func TestPunctuationInTextIsNoValue(t *testing.T) {
+	commas := strings.Repeat("a,", maxNodes+1)
+	for _, start := range []string{"goal: ", "goal: see\n  [", "goal: |\n  [", "goal: x # ["} {
+		mustParse(t, start+commas)
+	}
+	mustParse(t, `{"goal": "\"`+commas+`"}`)
+}
+
+// builtNodes is what countNodes predicts, for a file that the library accepts.
+func builtNodes(data []byte) (count int, valid bool) {
+	var below func(*yaml.Node)
+	below = func(node *yaml.Node) {
+		for _, child := range node.Content {
+			count++
+			below(child)
+		}
+	}
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); err != nil {
+			return count, errors.Is(err, io.EOF)
+		}
+		below(document.Content[0])
+	}
+}
+
+func TestTheCountIsTheLibrarys(t *testing.T) {
+	pieces := []string{
+		"a", "b", "a: ", "a:\n", "- ", "- ", "-", "? ", ": ", ":", "\n", "\n", "\n ", "\n  ", "\n   ", "\r\n", "\u2028", " ", "\t", ",", ", ", "[", "]", "{", "}",
+		"[a, b]", "{a: b}", "'", "'a, b'", `"`, `"a: [\""`, `\`, "#", " # ", "|\n ", ">-\n  ", "&x ", "*x", "!t ", "---\n", "...\n", "%",
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 30_000 {
+		var text []byte
+		for range 1 + random.IntN(12) {
+			text = append(text, pieces[random.IntN(len(pieces))]...)
+		}
+		got := countNodes(text)
+		if want, valid := builtNodes(text); valid && got != want {
+			t.Errorf("%q: counted %d, and the library built %d", text, got, want)
+		}
+	}
+}
+
+func FuzzCountingEnds(f *testing.F) {
+	f.Add([]byte("a: &x [b, {c: 'd'}, \"e\\\"\"]\n? f\n: |\n  g\n---\n- !t *x # h"))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if got := countNodes(text); got > 2*len(text) {
+			t.Errorf("counted %d", got)
+		}
+	})
+}
