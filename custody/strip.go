@@ -11,7 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// Names are compared in lower case, without "-" and "_", as lenient servers do.
+// Names are compared by their letters and digits, in lower case, as lenient servers do.
 var (
 	credentialHeaders = []string{"cookie", "cookie2", "dpop", "token", "xtoken", "xauth", "xauthkey", "xauthemail", "xkey", "privatetoken", "jobtoken", "deploytoken"}
 	// credentialSuffixes catch each vendor's own prefix, as in X-Goog-Api-Key.
@@ -28,7 +28,7 @@ var (
 // appendFolded normalizes a name into the caller's buffer, to save an allocation for each header.
 func appendFolded(folded []byte, name string) []byte {
 	for _, r := range name {
-		if r != '-' && r != '_' && r != '.' && r != ' ' {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			folded = utf8.AppendRune(folded, unicode.ToLower(r))
 		}
 	}

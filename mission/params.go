@@ -93,7 +93,18 @@ func (p *Params) MarshalJSON() ([]byte, error) {
 func (p *Params) Check(params []Param) (unnamed []Param, err error) {
 	c := checker{Params: p}
 	seen := map[string]bool{}
-	for _, param := range params {
+	var inQuery map[string]bool
+	for i, param := range params {
+		// Each element of an array must be complete on its own, with the query.
+		if element := param.Value.Element; element == 1 && inQuery == nil {
+			inQuery = maps.Clone(seen)
+		} else if element > 1 && i > 0 && element != params[i-1].Value.Element {
+			if err := c.requireUnder("", seen); err != nil {
+				return nil, err
+			}
+			clear(seen)
+			maps.Copy(seen, inQuery)
+		}
 		if err := c.visit(param.Name, param.Value, nil, seen); err != nil {
 			return nil, err
 		}

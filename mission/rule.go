@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
@@ -56,6 +57,9 @@ func (r *rule) fault(v Value) string {
 		return ""
 	case !v.Scalar():
 		return "is an object or a file, where a single value is expected"
+	case v.Kind == Text && !utf8.ValidString(v.Text):
+		// Servers replace such bytes, drop them, or leave the whole value undecoded.
+		return "is not UTF-8"
 	case r.oneOf != nil && !r.oneOf.matches(v):
 		if r.oneOf.listsText(v.Text) {
 			return "has the right text but the wrong JSON type"

@@ -1,47 +1,93 @@
 package pep_test
 
 import (
+	"fmt"
+	"net/http"
+	"os"
 	"strings"
 	"testing"
 )
 
-const asJSON = "Content-Type: application/json"
+const (
+	asJSON      = "Content-Type: application/json"
+	notifyGrant = `{url: "http://a.test/ruled", methods: POST, legs: [], params: {group: audit-committee,
+    to: {prefix: team/, optional: true}, text: {content: true}, file: {content: true, optional: true}}}`
+	toRuled = "POST http://a.test/ruled "
+)
+
+// clientSamples returns bodies that were recorded from real clients. Each line has a client, a type and a body.
+func clientSamples() (samples []sample) {
+	for line := range strings.Lines(string(must(os.ReadFile("testdata/clients.txt")))) {
+		var client string
+		s := sample{Path: "/ruled"}
+		must(fmt.Sscanf(line, "%s %q %q", &client, &s.Type, &s.Body))
+		samples = append(samples, s)
+	}
+	return samples
+}
+
+func TestWhatRealClientsSendArrivesUnchanged(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent("grants: [" + notifyGrant + "]")
+	for _, s := range clientSamples() {
+		a.gets("parameter_violation", toRuled+strings.Replace(string(s.Body), boundGroup, "everyone-at-all", 1), "Content-Type: "+s.Type)
+		a.gets("ok", toRuled+string(s.Body), "Content-Type: "+s.Type)
+		w.expect("POST a.test /ruled " + strings.TrimSpace(string(s.Body)))
+	}
+}
 
 func TestBodiesWithOneReadingAreJudged(t *testing.T) {
 	w := newWorld(t)
-	a := w.agent(`grants:
-  - {url: "http://a.test/ruled", methods: POST, legs: [], params: {group: audit-committee, text: {content: true}}}
-  - {url: "http://a.test/batch", methods: POST, legs: [], params: {"[].op": add}}
-  - {url: "http://a.test/none", legs: [], params: {}}`)
-	const ruled = "POST http://a.test/ruled "
-	for _, head := range clientHeads {
-		body := string(twoParts(head, "everyone"))
-		a.gets("ok", ruled+body, "Content-Type: "+partsType)
-		w.expect("POST a.test /ruled " + strings.TrimSpace(body))
-	}
-	const dotted = `{"group":"audit-committee","text":{"notes.md":"a&b"}}`
-	a.gets("ok", ruled+dotted, "Content-Type: application/x-amz-json-1.1")
-	a.gets("ok", `POST http://a.test/batch [{"op":"add"}]`, asJSON)
-	a.gets("ok", ruled+`{"group":"audit-committee","text":"&group=everyone"}`, asJSON)
-	w.expect("POST a.test /ruled "+dotted, `POST a.test /batch [{"op":"add"}]`, `POST a.test /ruled {"group":"audit-committee","text":"\u0026group=everyone"}`)
+	a := w.agent("grants: [" + notifyGrant + "]")
+	const notice = `{"group":"audit-committee","text":{"notes.md":"a?b=c&d=e"}}`
+	a.gets("ok", toRuled+notice, "Content-Type: application/x-amz-json-1.1")
+	a.gets("ok", toRuled+"["+notice+","+notice+"]", asJSON)
+	a.gets("ok", `POST http://a.test/ruled?group=audit-committee [{"text":1},{"text":2}]`, asJSON)
+	a.gets("ok", toRuled+`{"group":"audit-committee","text":"&group=everyone"}`, asJSON)
+	w.expect("POST a.test /ruled "+notice, "POST a.test /ruled ["+notice+","+notice+"]", `POST a.test /ruled?group=audit-committee [{"text":1},{"text":2}]`,
+		`POST a.test /ruled {"group":"audit-committee","text":"\u0026group=everyone"}`)
 
-	a.gets("parameter_violation", ruled+string(twoParts("X: "+groupHead+"\r\n"+textHead, "everyone")), "Content-Type: "+partsType)
-	a.gets("parameter_violation", ruled+dotted, "Content-Type: "+formType+"+json")
-	a.gets("parameter_violation", `POST http://a.test/batch [{"op":"add"},{"op":"remove"}]`, asJSON)
-	a.gets("parameter_violation", "GET http://a.test/none {  }", asJSON)
+	for _, other := range []string{`{"group":"everyone","text":1}`, `{"text":1}`, `{}`, `"everyone"`, "[" + notice + "]"} {
+		a.gets("parameter_violation", toRuled+"["+notice+","+other+"]", asJSON)
+		a.gets("parameter_violation", toRuled+"["+other+","+notice+"]", asJSON)
+	}
+	a.gets("parameter_violation", toRuled+"[]", asJSON)
+	a.gets("parameter_violation", toRuled+notice, "Content-Type: "+formType+"+json")
+	a.gets("parameter_violation", toRuled+"group=audit-committee&text=x&to=team%2F%FF")
+	chunked := request(toRuled+notice, asJSON)
+	chunked.ContentLength, chunked.Trailer = -1, http.Header{"X-Note": {"x"}}
+	response := must(a.client.Do(chunked))
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusForbidden {
+		t.Errorf("a request with a trailer got %s", response.Status)
+	}
 	w.expect()
+}
+
+func TestProfilesTakeOnlyTheBodiesOfTheirOperations(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(`grants:
+  - {profile: npm, with: {registry: "http://a.test"}}
+  - {profile: openai, credential: "", with: {base_url: "http://b.test/v1"}}`)
+	a.gets("parameter_violation", "GET http://a.test/left-pad {  }", asJSON)
+	a.gets("parameter_violation", `GET http://b.test/v1/models {"client_version":"1"}`, asJSON)
+	a.gets("parameter_violation", `POST http://b.test/v1/responses [{"model":"m"}]`, asJSON)
+	w.expect()
+	const prompt = `{"model":"m","input":"a&model=b"}`
+	a.gets("ok", "GET http://a.test/left-pad")
+	a.gets("ok", "POST http://b.test/v1/responses "+prompt, asJSON)
+	w.expect("GET a.test /left-pad", "POST b.test /v1/responses "+prompt)
 }
 
 func TestGuardedNamesInOtherSpellings(t *testing.T) {
 	w := newWorld(t)
 	a := w.agent(`grants: [{url: "http://a.test/p", legs: [], params: any, credential: key}]`)
 	const get = "GET http://a.test/p?"
-	refusal := a.send(get + "_method=DELETE")
-	a.gets(refusal, get+"+_method=DELETE")
-	a.gets(refusal, get+"[_method]=DELETE")
-	a.gets(refusal, get, "Forwarded: for=a;Host=b.test")
+	a.gets("policy_denied", get+"+_method=DELETE")
+	a.gets("policy_denied", get+"[_method]=DELETE")
+	a.gets("policy_denied", get, "Forwarded: for=a;Host=b.test")
 	a.gets("parameter_violation", get+"token=page2")
 	w.expect()
-	a.gets("ok", get+"[access_token]=x&access[token=x&token=egress-pep-holds-this-secret&method=a", "Forwarded: for=192.0.2.1")
-	w.expect("GET a.test /p?method=a")
+	a.gets("ok", get+"[access_token]=x&access[token=x&token=egress-pep-holds-this-secret&method=a&auth[token]=b", "Forwarded: for=192.0.2.1")
+	w.expect("GET a.test /p?method=a&auth[token]=b")
 }

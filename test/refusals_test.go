@@ -181,7 +181,7 @@ func TestParametersAreBoundInEveryEncoding(t *testing.T) {
 		{"", `{"group":[],"text":"done"}`, asJSON},
 		{"", `{"group":"audit-committee","text":"done","urgent":"true"}`, asJSON},
 		{"", `{"group":"audit-committee","text":"done"}{"group":"everyone"}`, asJSON},
-		{"", `[{"group":"audit-committee","text":"done"}]`, asJSON},
+		{"", `[{"group":"audit-committee","text":"done"},{"text":"done"}]`, asJSON},
 	} {
 		r := denied(t, a.post(notifyURL+tc.query, tc.body, tc.header), "parameter_violation")
 		if strings.Contains(r.body, "everyone") {

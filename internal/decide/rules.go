@@ -138,6 +138,10 @@ func (a *attempt) check() (err error) {
 	if a.Grant.Params == nil && a.IsWrite() {
 		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", a.Method, safetext.Quote(a.Grant.Name))
 	}
+	// A profile's effect would let such a body pass as a read.
+	if a.Grant.Operation != nil && a.Body.Size > 0 && !slices.ContainsFunc(a.Grant.Methods, func(m string) bool { return !mission.IsReadMethod(m) }) {
+		return mission.Refuse(mission.ParameterViolation, "the grant %s takes no body, so send the %s without one", safetext.Quote(a.Grant.Name), a.Method).At("params")
+	}
 	if err := a.Inspect(); err != nil {
 		return err
 	}

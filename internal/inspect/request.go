@@ -3,6 +3,7 @@ package inspect
 import (
 	"crypto/sha256"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/inspect/params"
@@ -96,15 +97,19 @@ func parse(m *Message, dottedKeys bool, maxBytes int64) ([]mission.Param, error)
 	if err != nil {
 		return nil, err
 	}
-	read := params.ParseForRules
-	if dottedKeys {
-		read = params.ParseWithDottedKeys
-	}
-	parsed, err := read(m.URL.Query, m.Header, body)
+	parsed, err := params.ParseForRules(m.URL.Query, m.Header, body)
 	if err != nil {
-		return nil, mission.Refuse(mission.ParameterViolation, "%s", err).At("params")
+		return nil, violation("%s", err)
+	}
+	// Such a service reads JSON, so a flat "a.b" would satisfy a rule and not be seen.
+	if dottedKeys && slices.ContainsFunc(parsed, func(p mission.Param) bool { return strings.Contains(p.Name, ".") }) {
+		return nil, violation("a name in the query or form has a dot, so it could pass for a nested value")
 	}
 	return parsed, nil
+}
+
+func violation(format string, args ...any) error {
+	return mission.Refuse(mission.ParameterViolation, format, args...).At("params")
 }
 
 // rewriting applies a profile's drop and set.
@@ -121,7 +126,7 @@ func (rewriting) Request(r *Request) error {
 		return nil
 	}
 	if r.Grant.Details().Set != nil && r.Grant.Params.Ruled() && params.IsMultipart(r.Header) {
-		return mission.Refuse(mission.ParameterViolation, "the profile sets parameters, which it cannot do in a multipart body, so send JSON or a form").At("params")
+		return violation("the profile sets parameters, which it cannot do in a multipart body, so send JSON or a form")
 	}
 	body, err := r.Body.Bytes(r.Parser.MaxBytes)
 	if err == nil {
@@ -130,9 +135,6 @@ func (rewriting) Request(r *Request) error {
 	}
 	return err
 }
-
-// maxEmptyBodyBytes leaves room for "{}", or for multipart with no parts. More is padding, which can carry data.
-const maxEmptyBodyBytes = 256
 
 // parameters reads an ordinary request for a grant that has rules.
 type parameters struct{ requestOnly }
@@ -147,21 +149,36 @@ func (parameters) Request(r *Request) (err error) {
 	if r.Params, err = r.Parser.Params(&r.Message, r.Grant.Details().DottedKeys); err != nil {
 		return err
 	}
+	switch {
+	case len(r.Trailer) > 0:
+		return violation("trailers need a chunked body, which some servers take for an empty one, so send them as headers")
+	case r.Grant.Operation != nil && slices.ContainsFunc(r.Params, func(p mission.Param) bool { return p.Value.Element > 0 }):
+		// A profile's quotas, approvals and rewriting are each for one call.
+		return violation("the body is a JSON array, so send each call as a request of its own")
+	case r.Body.Size > 0 && !r.Grant.Details().DottedKeys:
+		if err := escapeFormInJSON(r); err != nil {
+			return err
+		}
+	}
+	// Any server may speak MCP, whether or not its grant comes from that profile.
+	return toolfilter.CheckHeaders(r.Header, r.Params)
+}
+
+// escapeFormInJSON keeps a server that reads any body as a form from finding a parameter in a JSON string.
+func escapeFormInJSON(r *Request) error {
 	body, err := r.Body.Bytes(r.Parser.MaxBytes)
 	if err != nil {
 		return err
 	}
-	if len(r.Params) == 0 && len(body) > 0 && (slices.Contains([]string{"GET", "HEAD"}, r.Method) || len(body) > maxEmptyBodyBytes) {
-		return mission.Refuse(mission.ParameterViolation, "the body holds no parameter for the rules to judge, so send none").At("params")
-	}
-	if escaped := params.EscapeFormInJSON(r.Header, body, r.Grant.Params.Lists); escaped != nil {
-		if !r.Root {
-			return mission.Refuse(mission.ParameterViolation, `a JSON string could be read as a form that sets a parameter, so send & as \u0026 and ; as \u003b`).At("params")
-		}
+	escaped := params.EscapeFormInJSON(r.Header, body, func(name string) bool { return name == "_method" || r.Grant.Params.Lists(name) })
+	switch {
+	case escaped == nil:
+	case r.Root:
 		r.Body = NewBody(escaped)
+	default:
+		return violation(`a JSON string could be read as a form that sets a parameter, so send & as \u0026 and ; as \u003b`)
 	}
-	// Any server may speak MCP, whether or not its grant comes from that profile.
-	return toolfilter.CheckHeaders(r.Header, r.Params)
+	return nil
 }
 
 // wireFormat reads a git push, a GraphQL call, or a REST call with ids, as the profile's wire key says.

@@ -20,17 +20,13 @@ func FuzzFormAgreesWithNetURL(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, query string) {
-		const netURLLimit = 10_000
-		if strings.Count(query, "&") >= netURLLimit {
-			t.Skip()
-		}
 		params, err := Parse(query, nil, nil)
 		want, stockErr := url.ParseQuery(query)
 		got := url.Values{}
 		for _, param := range params {
 			got.Add(param.Name, param.Value.Text)
 		}
-		if (err == nil) != (stockErr == nil) || (err == nil && !reflect.DeepEqual(got, want)) {
+		if err == nil && (stockErr != nil || !reflect.DeepEqual(got, want)) {
 			t.Fatalf("read as %q, %v; net/url has %q, %v", got, err, want, stockErr)
 		}
 	})
@@ -64,7 +60,7 @@ func asDecoded(v mission.Value) any {
 func FuzzJSONAgreesWithEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":[1.10,-0,1e9,{"b.c":"\u00e9\ud83d\ude00"}],"c":null,"d":[[],{}],"e":false}`,
-		`{"a":1,"\u0061":2}`, `{"a":"\ud800"}`, `{"a":1} {}`, `[{}]`, `{"a":[1,]}`,
+		`{"a":1,"\u0061":2}`, `{"a":"\ud800"}`, `{"a":1} {}`, `[{"a":1},{"a":2,"b":[]}]`, `{"a":[1,]}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -75,7 +71,13 @@ func FuzzJSONAgreesWithEncodingJSON(f *testing.F) {
 		}
 		root := mission.Value{Kind: mission.Object, Members: members}
 		if bytes.TrimSpace(body)[0] == '[' {
-			root = members[0].Value
+			root = mission.Value{Kind: mission.List}
+			for _, member := range members {
+				if member.Value.Element > len(root.Items) {
+					root.Items = append(root.Items, mission.Value{Kind: mission.Object})
+				}
+				root.Items[member.Value.Element-1].Members = append(root.Items[member.Value.Element-1].Members, member)
+			}
 		}
 		var want any
 		decoder := json.NewDecoder(bytes.NewReader(body))
@@ -97,9 +99,8 @@ func FuzzMultipartAgreesWithReadForm(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		const readFormParts = 1000
 		params, err := Parse("", typed("multipart/form-data; boundary=B"), body)
-		if err != nil || len(params) == 0 || len(params) > readFormParts {
+		if err != nil || len(params) == 0 {
 			return
 		}
 		form, err := multipart.NewReader(bytes.NewReader(body), "B").ReadForm(1 << 30)

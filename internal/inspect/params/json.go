@@ -20,13 +20,19 @@ var scalarKinds = map[jsontext.Kind]mission.Kind{
 // jsonReader relies on jsontext to refuse duplicate keys and invalid Unicode.
 type jsonReader struct {
 	*jsontext.Decoder
-	values   int
-	forRules bool
+	values int
+	// dottedBelow is the depth below which a key may have a dot.
+	dottedBelow int
 }
 
 func parseJSON(body []byte, forRules bool) ([]mission.Param, error) {
-	r := jsonReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(body)), forRules: forRules}
-	if kind := r.PeekKind(); kind != '{' && (kind != '[' || !forRules) {
+	r := jsonReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(body)), dottedBelow: maxDepth}
+	switch kind := r.PeekKind(); {
+	case forRules && kind == '{':
+		r.dottedBelow = 1
+	case forRules && kind == '[':
+		r.dottedBelow = 2
+	case kind != '{':
 		return nil, errors.New("it is not a JSON object")
 	}
 	root, err := r.value()
@@ -36,10 +42,17 @@ func parseJSON(body []byte, forRules bool) ([]mission.Param, error) {
 	if _, err := r.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("something follows the JSON object")
 	}
-	if root.Kind == mission.List {
-		return []mission.Param{{Name: "[]", Value: root}}, nil
+	params := root.Members
+	for i, element := range root.Items {
+		if len(element.Members) == 0 {
+			return nil, errors.New("rules go by names, so each element of the JSON array must be an object with members")
+		}
+		for _, member := range element.Members {
+			member.Value.Element = i + 1
+			params = append(params, member)
+		}
 	}
-	return root.Members, nil
+	return params, nil
 }
 
 // token hides the decoder's own message, which quotes the input.
@@ -60,7 +73,7 @@ func (r *jsonReader) value() (v mission.Value, err error) {
 		return v, err
 	}
 	if r.values++; r.values > maxValues {
-		return v, errTooMany
+		return v, fmt.Errorf("the request has more than %d values", maxValues)
 	}
 	if r.StackDepth() > maxDepth {
 		return v, fmt.Errorf("the JSON is nested more than %d deep", maxDepth)
@@ -90,7 +103,7 @@ func (r *jsonReader) members() (members []mission.Param, err error) {
 			return nil, err
 		}
 		member := mission.Param{Name: key.String()}
-		if strings.Contains(member.Name, ".") && (!r.forRules || r.StackDepth() == 1) {
+		if strings.Contains(member.Name, ".") && r.StackDepth() <= r.dottedBelow {
 			return nil, fmt.Errorf("the JSON key %s has a dot, so it could pass for a nested value", safetext.Quote(safetext.Name(member.Name)))
 		}
 		if member.Value, err = r.value(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"mime"
 	"net/textproto"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
@@ -15,40 +16,77 @@ const (
 )
 
 var (
-	jsonMediaType = lazy.Regexp(`^application/(?:json|x-amz-json-1\.[01]|[a-z0-9][a-z0-9._+-]*\+json)$`)
-	// Parsers disagree on backslashes, on commas, and on which of key= and key*= wins.
-	plainMediaType = lazy.Regexp(`^[\w.+/-]+(?: *; *[\w.-]+=(?:[\w.+'*~-]+|"[^"\\,;]*"))* *;?$`)
+	// Parsers disagree on backslashes, on separators inside quotes, and on which of key= and key*= wins.
+	plainMediaType = lazy.Regexp(`^[\w.+/-]+(?: *;[ \t]*[\w.-]+=(?:[\w.+'*~-]+|"[^"\\,;]*"))* *;?$`)
+	jsonMediaType  = lazy.Regexp(`^application/(?:json|x-amz-json-1\.[01]|[a-z0-9][a-z0-9._+-]*\+json)$`)
 	// Servers pick a parser by a prefix of the header, or by finding one of these anywhere in it.
-	otherParser = lazy.Regexp(`(?i)urlencoded|multipart|form-data|octet-stream|boundary`)
+	otherFormat = lazy.Regexp(`(?i)urlencoded|multipart|octet-stream|boundary`)
+	// Some servers know a form's type and boundary in lower case only.
+	formHeader = lazy.Regexp(`^(?:` + formMediaType + `|` + multipartMediaType + charsetAttribute +
+		`; *boundary="?[\w'()+./:=?*~-]{1,128}"?)` + charsetAttribute + `;?$`)
+	soughtAttribute = lazy.Regexp(`(?i)(charset|boundary)=`)
 )
 
-func isJSON(kind string) bool { return jsonMediaType().MatchString(kind) }
+const charsetAttribute = `(?:; *(?i:charset)="?[\w-]+"?)?`
 
-func isUTF8(charset string) bool { return onlyValue([]string{charset}, "utf-8", "utf8", "us-ascii") }
+// mediaType is a parsed Content-Type.
+type mediaType struct{ kind, charset, boundary string }
+
+func (m mediaType) isJSON() bool { return jsonMediaType().MatchString(m.kind) }
 
 // IsMultipart reports whether Parse would read the body as multipart.
 func IsMultipart(header textproto.MIMEHeader) bool {
-	kind, _, _ := mediaType(header)
-	return kind == multipartMediaType
+	media, _ := bodyType(header)
+	return media.kind == multipartMediaType
 }
 
-// mediaType parses the Content-Type, provided that it names only one format.
-func mediaType(header textproto.MIMEHeader) (string, map[string]string, error) {
+// bodyType parses a request's Content-Type, provided that it names only one format.
+func bodyType(header textproto.MIMEHeader) (mediaType, error) {
 	if len(header["Content-Type"]) != 1 {
-		return "", nil, errors.New("it needs exactly one Content-Type")
+		return mediaType{}, errors.New("it needs exactly one Content-Type")
 	}
 	text := header["Content-Type"][0]
+	media, err := parseMediaType(text)
+	switch {
+	case err != nil:
+		return mediaType{}, err
+	case media.isJSON() && otherFormat().MatchString(text):
+		return mediaType{}, errors.New("its Content-Type could be taken for another format, so send application/json")
+	case (media.kind == formMediaType || media.kind == multipartMediaType) && !formHeader().MatchString(text):
+		return mediaType{}, errors.New("its Content-Type must be in lower case, with a plain boundary for multipart, and at most a charset besides")
+	}
+	return media, nil
+}
+
+func parseMediaType(text string) (mediaType, error) {
+	errMalformed := errors.New("a Content-Type is malformed or ambiguous")
 	kind, attributes, err := mime.ParseMediaType(text)
 	if err != nil || !plainMediaType().MatchString(text) {
-		return "", nil, errors.New("its Content-Type is malformed or ambiguous")
+		return mediaType{}, errMalformed
 	}
-	charset, stated := attributes["charset"]
-	if stated && !isUTF8(charset) {
-		return "", nil, errors.New("its charset is not UTF-8")
+	media := mediaType{kind: kind, charset: attributes["charset"], boundary: attributes["boundary"]}
+	// Some parsers search the header for an attribute, and would find one inside another.
+	for _, found := range soughtAttribute().FindAllStringSubmatch(text, -1) {
+		name := strings.ToLower(found[1])
+		if attributes[name] == "" {
+			return mediaType{}, errMalformed
+		}
+		delete(attributes, name)
 	}
-	_, rest, _ := strings.Cut(text, ";")
-	if isJSON(kind) && otherParser().MatchString(text) || kind == formMediaType && len(attributes) > 0 && (!stated || strings.Count(rest, "=") > 1) {
-		return "", nil, errors.New("its Content-Type could be taken for another format, so send a plain type with at most a charset")
+	return media, nil
+}
+
+// checkCharset refuses text that one server would decode as UTF-8, and another by its label. Apache
+// HttpClient labels text as ISO-8859-1. Such text is ASCII, or else is not valid UTF-8, and
+// then passes only under a rule that does not look at it.
+func checkCharset(charset, text string) error {
+	switch strings.ToLower(charset) {
+	case "", "utf-8", "utf8":
+		return nil
+	case "us-ascii", "iso-8859-1":
+		if !utf8.ValidString(text) || utf8.RuneCountInString(text) == len(text) {
+			return nil
+		}
 	}
-	return kind, attributes, nil
+	return errors.New("its charset is not UTF-8")
 }

@@ -2,6 +2,7 @@ package params
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/textproto"
@@ -17,41 +18,35 @@ import (
 const maxHeadBytes = 4 << 10
 
 const (
-	boundaryText = `[A-Za-z0-9'()+_./:=?*~-]{1,128}`
-	charsetText  = `(?:; ?(?i:charset)=(?:[\w-]+|"[\w-]+"))?`
-	// Some parsers split at a semicolon inside quotes, so no "=" may follow one.
-	quotedFilename = `"[^"\\;\x00-\x1f]*(?:;[^"\\=\x00-\x1f]*)?"`
+	tokenPattern = "[\\w.!#$%&*+^`|~-]"
+	// A plain value needs no parser to understand quotes. A colon before the name hides it from Rack.
+	plainFilename = `(` + tokenPattern + `+|"[^"\\;=:]*")`
+	anyFilename   = `(` + tokenPattern + `(?:'|` + tokenPattern + `)*|"(?:[^"\\]|\\.)*")`
 )
 
 var (
 	errMultipart = errors.New("the multipart framing is broken or ambiguous")
 
-	multipartHeader   = lazy.Regexp(`^multipart/form-data` + charsetText + `; ?boundary=(?:` + boundaryText + `|"` + boundaryText + `")` + charsetText + `$`)
-	boundaryAttribute = lazy.Regexp(`(?i)boundary=`)
-	// Each pattern starts after the header's colon.
-	partDisposition = lazy.Regexp(`^ form-data; ?name=([\w.-]+|"[^"\\;=:\x00-\x1f]+")` +
-		`(?:; ?filename=([\w.!#$%&'+^~-]+|` + quotedFilename + `)(?:; ?filename\*=(?i:utf-8)''[\w.!#$%&+^~-]+)?)?$`)
-	partType = lazy.Regexp(`^ ([\w.+-]+/[\w.+-]+)(?:; ?(?i:charset)=([\w-]+|"[\w-]+")|; ?(?:codecs|format|header|method|version)=(?:[\w.,-]+|"[\w., -]+"))?$`)
+	headLine        = lazy.Regexp(`^([A-Za-z-]+): *([^\x00-\x1f]*)$`)
+	partDisposition = lazy.Regexp(`^form-data(?:; ?filename=` + plainFilename + `)?; ?name=([\w.-]+|"[^"\\;=]+")` +
+		`(?:; ?filename=` + anyFilename + `)?(?:; ?filename\*=(?i:utf-8)''(` + tokenPattern + `+))?$`)
 )
 
 // parseMultipart accepts only the form that client libraries write. A preamble, an epilogue and a
 // delimiter inside content are all places for a part that only some parsers see.
-func parseMultipart(body []byte, contentType, boundary string) ([]mission.Param, error) {
-	if !multipartHeader().MatchString(contentType) || len(boundaryAttribute().FindAllStringIndex(contentType, 2)) != 1 {
-		return nil, errors.New("its Content-Type must be multipart/form-data with one plain boundary, and at most a charset besides")
-	}
+func parseMultipart(body []byte, media mediaType) ([]mission.Param, error) {
 	var params []mission.Param
-	delimiter := []byte("--" + boundary)
+	delimiter := []byte("--" + media.boundary)
 	rest, opened := bytes.CutPrefix(body, delimiter)
 	for opened {
 		part, after, found := bytes.Cut(rest, delimiter)
 		if !found {
 			break
 		}
-		if len(params) == maxValues {
-			return nil, errTooMany
+		if len(params) == fieldsAlwaysRead {
+			return nil, fmt.Errorf("it has more than %d parts, which servers cut short", fieldsAlwaysRead)
 		}
-		param, err := readPart(part)
+		param, err := readPart(part, media.charset)
 		if err != nil {
 			return nil, err
 		}
@@ -64,56 +59,64 @@ func parseMultipart(body []byte, contentType, boundary string) ([]mission.Param,
 }
 
 // readPart reads all that lies between two delimiters.
-func readPart(part []byte) (param mission.Param, err error) {
+func readPart(part []byte, charset string) (param mission.Param, err error) {
 	part, opens := bytes.CutPrefix(part, []byte("\r\n"))
 	part, closes := bytes.CutSuffix(part, []byte("\r\n"))
 	lines, content, hasHead := bytes.Cut(part, []byte("\r\n\r\n"))
 	if !opens || !closes || !hasHead {
 		return param, errMultipart
 	}
-	if len(lines) > maxHeadBytes || !utf8.Valid(lines) {
-		return param, fmt.Errorf("a part's headers are not UTF-8, or are longer than %d bytes", maxHeadBytes)
-	}
-	head, err := readPartHead(string(lines), len(content))
+	head, err := readPartHead(lines, len(content))
 	if err != nil {
 		return param, err
 	}
-	disposition := partDisposition().FindStringSubmatch(head["Content-Disposition"])
-	if disposition == nil {
-		return param, errors.New(`a part's Content-Disposition must be form-data; name="NAME", with at most a plain filename after it`)
+	name, isFile, err := readDisposition(head["Content-Disposition"])
+	if err = cmp.Or(err, checkCharset(charset, name)); err != nil {
+		return param, err
 	}
-	name, filename := strings.Trim(disposition[1], `"`), disposition[2]
-	// Browsers send an empty file name when no file is chosen. Some parsers take that part for text.
-	if filename == `""` && len(content) > 0 {
-		return param, errors.New("a part has content but an empty filename")
+	contentType, typed := head["Content-Type"]
+	if kind := strings.ToLower(contentType); strings.Contains(kind, "multipart/") || strings.Contains(kind, formMediaType) || couldHoldName(kind) {
+		return param, errors.New("a part's Content-Type makes it a form, or could be read as giving it a name")
 	}
-	param = mission.Param{Name: name, Value: mission.Value{Kind: mission.File, Size: len(content)}}
-	if filename == "" {
-		param.Value = scalar(mission.Text, string(content))
+	if isFile {
+		// Servers differ on whether filename="" or a lone filename* makes a file. That does no harm,
+		// since a rule that allows a file allows any text of its size.
+		return mission.Param{Name: name, Value: mission.Value{Kind: mission.File, Size: len(content)}}, nil
 	}
-	if contentType, stated := head["Content-Type"]; stated {
-		err = checkPartType(contentType, param.Value.Text)
+	if typed {
+		media, err := parseMediaType(contentType)
+		if err != nil {
+			return param, err
+		}
+		charset = cmp.Or(media.charset, charset)
 	}
-	return param, err
+	param = mission.Param{Name: name, Value: scalar(mission.Text, string(content))}
+	return param, checkCharset(charset, param.Value.Text)
 }
 
-// readPartHead allows no other header, since some parsers search the whole head for a name.
-func readPartHead(lines string, size int) (map[string]string, error) {
+// readPartHead allows only the headers that clients write, since some parsers search the whole head for a name.
+func readPartHead(lines []byte, size int) (map[string]string, error) {
+	if len(lines) > maxHeadBytes || !utf8.Valid(lines) {
+		return nil, fmt.Errorf("a part's headers, with its file name, must be UTF-8 and at most %d bytes", maxHeadBytes)
+	}
 	head := map[string]string{}
-	for line := range strings.SplitSeq(lines, "\r\n") {
-		name, value, _ := strings.Cut(line, ":")
-		name = textproto.CanonicalMIMEHeaderKey(name)
+	for line := range strings.SplitSeq(string(lines), "\r\n") {
+		match := headLine().FindStringSubmatch(line)
+		if match == nil {
+			return nil, errors.New("a part has a header that is malformed or folded")
+		}
+		name, value := textproto.CanonicalMIMEHeaderKey(match[1]), match[2]
 		if _, repeated := head[name]; repeated {
 			return nil, errors.New("a part repeats a header")
 		}
 		switch head[name] = value; name {
 		case "Content-Disposition", "Content-Type":
 		case "Content-Length":
-			if value != " "+strconv.Itoa(size) {
+			if value != strconv.Itoa(size) {
 				return nil, errors.New("a part's Content-Length is not its length")
 			}
 		case "Content-Transfer-Encoding":
-			if !onlyValue([]string{value}, " binary", " 8bit", " 7bit") {
+			if !onlyValue([]string{value}, "binary", "8bit", "7bit") {
 				return nil, errors.New("a part has a Content-Transfer-Encoding other than binary, 8bit or 7bit")
 			}
 		default:
@@ -123,20 +126,19 @@ func readPartHead(lines string, size int) (map[string]string, error) {
 	return head, nil
 }
 
-// checkPartType takes the part's text, which is empty for a file.
-func checkPartType(contentType, text string) error {
-	match := partType().FindStringSubmatch(contentType)
+func readDisposition(text string) (name string, isFile bool, err error) {
+	match := partDisposition().FindStringSubmatch(text)
 	if match == nil {
-		return errors.New("a part's Content-Type is malformed or has an unknown attribute")
+		return "", false, errors.New(`a part's Content-Disposition must be form-data with one plain name, and at most a file name besides`)
 	}
-	kind, charset := strings.ToLower(match[1]), strings.Trim(match[2], `"`)
-	if strings.HasPrefix(kind, "multipart/") || strings.HasPrefix(kind, formMediaType) {
-		return errors.New("a part is itself multipart or a form")
+	before, after, extended := match[1], match[3], match[4]
+	if before != "" && after != "" || couldHoldName(after) {
+		return "", false, errors.New("a part has two file names, or one that could be read as the part's name")
 	}
-	// Apache HttpClient labels text as ISO-8859-1, which agrees with UTF-8 on ASCII.
-	plainLatin := strings.EqualFold(charset, "iso-8859-1") && !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
-	if text != "" && charset != "" && !isUTF8(charset) && !plainLatin {
-		return errors.New("a part's charset is not UTF-8")
-	}
-	return nil
+	return strings.Trim(match[2], `"`), before+after+extended != "", nil
+}
+
+// couldHoldName reports text in which a parser that mistakes its quotes or escapes could find a name attribute.
+func couldHoldName(text string) bool {
+	return strings.ContainsAny(text, ";=") && strings.Contains(strings.ToLower(text), "name")
 }

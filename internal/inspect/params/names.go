@@ -4,12 +4,14 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
 var (
-	percentEscape = lazy.Regexp(`%[0-9A-Fa-f]{2}|\+`)
+	// IIS also decodes %u.
+	percentEscape = lazy.Regexp(`%(?:[uU]00)?[0-9A-Fa-f]{2}|\+`)
 	phpUnderscore = strings.NewReplacer(".", "_", " ", "_", "[", "_")
 )
 
@@ -20,20 +22,28 @@ func PairName(pair string) string {
 		return decoded
 	}
 	return percentEscape().ReplaceAllStringFunc(name, func(escape string) string {
+		if escape != "+" {
+			escape = "%" + escape[len(escape)-2:]
+		}
 		decoded, _ := url.QueryUnescape(escape) // the pattern matches only sound escapes
 		return decoded
 	})
 }
 
 // Readings returns the top-level names, in lower case, that lenient servers make of a name in a
-// query or form. Rack and qs skip brackets around it. PHP skips leading spaces, stops at a NUL,
-// and reads a dot, a space or an unclosed bracket as an underscore. ASP.NET ignores case.
+// query or form. Between them, they ignore case, skip whatever cannot start a name, and stop at a
+// bracket or a NUL. PHP reads a dot, a space or an unclosed bracket as an underscore.
 func Readings(name string) []string {
-	name, _, _ = strings.Cut(strings.ToLower(strings.ToUpper(name)), "\x00")
-	name = strings.TrimLeft(name, "[] \t\r\n")
+	name = strings.TrimLeftFunc(strings.ToLower(strings.ToUpper(name)), func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '.'
+	})
+	name, _, _ = strings.Cut(name, "\x00")
 	base := name
 	if end := strings.IndexAny(name, "[]"); end >= 0 {
 		base = name[:end]
+	}
+	if strings.Contains(name[len(base):], "]") {
+		name = base
 	}
 	return []string{phpUnderscore.Replace(strings.TrimSpace(base)), phpUnderscore.Replace(name)}
 }

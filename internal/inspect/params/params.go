@@ -4,11 +4,11 @@
 package params
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/textproto"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
@@ -18,9 +18,11 @@ import (
 const (
 	maxValues = 250_000
 	maxDepth  = 64
+	// PHP, qs and Node read the first 1,000 fields of a query or form, and drop the rest in silence.
+	fieldsAlwaysRead = 1000
+	// Past maxFields, Go reads none at all.
+	maxFields = 10_000
 )
-
-var errTooMany = fmt.Errorf("the request has more than %d values", maxValues)
 
 // Parse returns the parameters of the query, then those of the body.
 func Parse(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
@@ -29,19 +31,9 @@ func Parse(query string, header textproto.MIMEHeader, body []byte) ([]mission.Pa
 
 // ParseForRules is Parse for a caller that passes the result to mission.Params.Check. It allows a dot
 // in JSON keys below the top level, which Check refuses in any object that a rule looks into.
-// A JSON array is the one parameter "[]", so it passes only where a rule expects a batch.
+// It also reads a JSON array of objects, as the members of each in turn.
 func ParseForRules(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
 	return parse(query, header, body, true)
-}
-
-// ParseWithDottedKeys is ParseForRules for a service that reads only JSON.
-func ParseWithDottedKeys(query string, header textproto.MIMEHeader, body []byte) ([]mission.Param, error) {
-	params, err := parse(query, header, body, true)
-	// Such a service reads JSON, so a flat "a.b" would satisfy a rule and not be seen.
-	if slices.ContainsFunc(params, func(p mission.Param) bool { return strings.Contains(p.Name, ".") }) {
-		return nil, errors.New("a name in the query or form has a dot, so it could pass for a nested value")
-	}
-	return params, err
 }
 
 func isEncoded(header textproto.MIMEHeader) bool {
@@ -49,7 +41,7 @@ func isEncoded(header textproto.MIMEHeader) bool {
 }
 
 func parse(query string, header textproto.MIMEHeader, body []byte, forRules bool) ([]mission.Param, error) {
-	params, err := parseForm(query)
+	params, err := parseForm(query, "")
 	if err != nil {
 		return nil, fmt.Errorf("the query does not parse: %w", err)
 	}
@@ -67,20 +59,25 @@ func parseBody(header textproto.MIMEHeader, body []byte, forRules bool) ([]missi
 	if isEncoded(header) {
 		return nil, errors.New("it is compressed, and rules apply to plain bodies only")
 	}
-	kind, attributes, err := mediaType(header)
+	media, err := bodyType(header)
 	switch {
 	case err != nil:
 		return nil, err
-	case isJSON(kind):
+	case media.isJSON():
+		if media.charset != "" {
+			if err := checkCharset(media.charset, string(body)); err != nil {
+				return nil, err
+			}
+		}
 		return parseJSON(body, forRules)
-	case kind == formMediaType && body[0] == '{':
+	case media.kind == formMediaType && body[0] == '{':
 		return nil, errors.New("it looks like JSON but is labelled as a form, so send Content-Type: application/json")
-	case kind == formMediaType:
-		return parseForm(string(body))
-	case kind == multipartMediaType:
-		return parseMultipart(body, header.Get("Content-Type"), attributes["boundary"])
+	case media.kind == formMediaType:
+		return parseForm(string(body), media.charset)
+	case media.kind == multipartMediaType:
+		return parseMultipart(body, media)
 	}
-	return nil, fmt.Errorf("its Content-Type is %s, and rules apply to JSON, forms and multipart only", safetext.Quote(kind))
+	return nil, fmt.Errorf("its Content-Type is %s, and rules apply to JSON, forms and multipart only", safetext.Quote(media.kind))
 }
 
 // onlyValue reports a header that is absent, or has one of the allowed values.
@@ -93,27 +90,49 @@ func onlyValue(values []string, allowed ...string) bool {
 	return len(values) == 0
 }
 
-func parseForm(text string) ([]mission.Param, error) {
+func parseForm(text, charset string) ([]mission.Param, error) {
+	if text == "" {
+		return nil, nil
+	}
 	if strings.Contains(text, ";") {
 		return nil, errors.New("some servers split at a bare semicolon, so send it as %3B")
 	}
+	if strings.Count(text, "&") >= maxFields {
+		return nil, fmt.Errorf("it has more than %d fields", maxFields)
+	}
 	var params []mission.Param
-	for pair := range strings.SplitSeq(text, "&") {
+	early := map[string]bool{}
+	// An empty field counts towards a server's limit too.
+	for i, pair := range strings.Split(text, "&") {
 		if pair == "" {
 			continue
 		}
-		if len(params) == maxValues {
-			return nil, errTooMany
+		param, err := parsePair(pair, charset)
+		switch {
+		case err != nil:
+			return nil, err
+		case i < fieldsAlwaysRead:
+			early[param.Name] = true
+		case !early[param.Name]:
+			return nil, fmt.Errorf("some servers read only %d fields, so send %s before the long list", fieldsAlwaysRead, safetext.Quote(safetext.Name(param.Name)))
 		}
-		rawName, rawValue, _ := strings.Cut(pair, "=")
-		name, nameErr := url.QueryUnescape(rawName)
-		value, valueErr := url.QueryUnescape(rawValue)
-		if nameErr != nil || valueErr != nil {
-			return nil, errors.New("a percent-escape is broken, so send a bare % as %25")
-		}
-		params = append(params, mission.Param{Name: name, Value: scalar(mission.Text, value)})
+		params = append(params, param)
 	}
 	return params, nil
+}
+
+func parsePair(pair, charset string) (mission.Param, error) {
+	rawName, rawValue, _ := strings.Cut(pair, "=")
+	name, nameErr := url.QueryUnescape(rawName)
+	value, valueErr := url.QueryUnescape(rawValue)
+	if nameErr != nil || valueErr != nil {
+		return mission.Param{}, errors.New("a percent-escape is broken, so send a bare % as %25")
+	}
+	// qs ends the name at the first "]=", wherever that is. Its later versions decode brackets first.
+	if !strings.HasSuffix(rawName, "]") && (strings.Contains(rawValue, "]=") || strings.Contains(rawValue, "%5D=") || strings.Contains(rawValue, "%5d=")) {
+		return mission.Param{}, errors.New(`some servers take a value up to "]=" for part of its name, so send that = as %3D`)
+	}
+	return mission.Param{Name: name, Value: scalar(mission.Text, value)}, cmp.Or(checkCharset(charset, name), checkCharset(charset, value))
 }
 
 func scalar(kind mission.Kind, text string) mission.Value {

@@ -63,6 +63,10 @@ func TestParse(t *testing.T) {
 		{"", multipartType, onePart(named, "x\r\n\r\ny\n"), "a=<x\r\n\r\ny\n>"},
 		{"", multipartType, onePart(named, ""), "a=<>"},
 		{"", multipartType, onePart(named+`; filename="é.txt"; filename*=utf-8''%C3%A9.txt`, "abc"), "a=file/3"},
+		{"", multipartType, onePart(`Content-Disposition:form-data; filename="name.txt"; name=":a"`, "abc"), ":a=file/3"},
+		{"", multipartType, onePart(named+`; filename="C:\a;b=c"`+"\r\nContent-Type: video/webm;codecs=vp8,opus", "abc"), "a=file/3"},
+		{"a[b]=c[d]=e", "application/json; odata=verbose; charset=ISO-8859-1", `{"a":1}`, "a[b]=<c[d]=e> a=1"},
+		{"a=1" + strings.Repeat("&", fieldsAlwaysRead) + "a=2", "", "", "a=<1> a=<2>"},
 		{"", `multipart/form-data; charset=utf-8; boundary="BB"`, "--BB--\r\n", ""},
 	} {
 		if got, err := Parse(c.query, typed(c.contentType), []byte(c.body)); err != nil || show(got) != c.want {
@@ -92,13 +96,21 @@ func TestDoubtIsAnErrorThatRepeatsNoValue(t *testing.T) {
 			`{"a":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + "}",
 			`{"a":[` + strings.Repeat("1,", maxValues) + "1]}",
 		},
-		formType: {"a=secret;b=2", "a=secret%", "%zz=1", strings.Repeat("a&", maxValues+1)},
+		formType: {"a=secret;b=2", "a=secret%", "%zz=1", strings.Repeat("a&", maxFields), strings.Repeat("&", fieldsAlwaysRead) + "a=secret", "a=secret]=", "a=secret%5d="},
 		multipartType: {
 			"preamble\r\n" + good, good + "epilogue", good + good, good[:len(good)-4], strings.ReplaceAll(good, "\r\n", "\n"),
 			onePart(named, "x\n--BB\n"+named+"\n\nsecret"),
 			onePart(named+"\n\nContent-Disposition: form-data; name=b", "secret"),
 			onePart(named+"\r\n ; filename=b", "secret"),
 			onePart(named+"\r\n"+named, "secret"),
+			onePart("X: "+named+"\r\n"+named, "secret"),
+			onePart(named+"; filename="+strings.Repeat("x", maxHeadBytes), "secret"),
+			onePart(named+"; filename=\"\xe9\"", "secret"),
+			onePart(named+"\r\nContent-Length: 1", "secret"),
+			onePart(named+"; filename=b\r\nContent-Type: text/plain; name=b", "secret"),
+			onePart(named+"\r\nContent-Type: text/plain; charset=iso-8859-1", "secret é"),
+			onePart(`Content-Disposition: form-data; filename="b:"; name=a`, "secret"),
+			strings.Repeat("--BB\r\n"+named+"\r\n\r\n\r\n", fieldsAlwaysRead) + good,
 			onePart(named+"; name*=utf-8''b", "secret"),
 			onePart(named+`; filename="x; name=b"`, "secret"),
 			onePart(`Content-Disposition: form-data; name="\a"`, "secret"),
@@ -112,6 +124,10 @@ func TestDoubtIsAnErrorThatRepeatsNoValue(t *testing.T) {
 		"multipart/form-data":                              {good},
 		jsonType + "; charset=utf-7":                       {"{}"},
 		jsonType + ", " + formType:                         {"{}"},
+		jsonType + "; xcharset=utf-7":                      {"{}"},
+		jsonType + "; charset=iso-8859-1":                  {`{"a":"é"}`},
+		formType + "+json":                                 {"{}"},
+		strings.ToUpper(formType):                          {"a=1"},
 		"text/plain":                                       {"{}"},
 		"":                                                 {"{}"},
 	} {
@@ -124,6 +140,17 @@ func TestDoubtIsAnErrorThatRepeatsNoValue(t *testing.T) {
 	for _, header := range []textproto.MIMEHeader{nil, {"Content-Type": {jsonType, formType}}, {"Content-Type": {jsonType}, "Content-Encoding": {"gzip"}}} {
 		if _, err := Parse("", header, []byte("{}")); err == nil {
 			t.Errorf("%v passed", header)
+		}
+	}
+}
+
+func TestReadsAs(t *testing.T) {
+	for pair, want := range map[string]bool{
+		"_method=x": true, "+_METHOD": true, "%00[.method]x": true, "?_method[a]": true, "%u005fmethod": true, "%5fmethod%00%zz": true,
+		"method": false, "+method": false, "a[_method]": false, "_methods": false, "payment_method": false, "a=_method": false,
+	} {
+		if ReadsAs(PairName(pair), "_method") != want {
+			t.Errorf("%s: want %v", pair, want)
 		}
 	}
 }

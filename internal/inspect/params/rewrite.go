@@ -29,11 +29,11 @@ func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []stri
 	if len(body) == 0 {
 		return rewriteForm(query, removedFromForm, set), body
 	}
-	switch kind, _, _ := mediaType(header); {
+	switch media, _ := bodyType(header); {
 	case isEncoded(header):
-	case isJSON(kind):
+	case media.isJSON():
 		body = rewriteJSON(body, removed, set)
-	case kind == formMediaType && body[0] != '{':
+	case media.kind == formMediaType && body[0] != '{':
 		body = []byte(rewriteForm(string(body), removedFromForm, set))
 	}
 	return rewriteForm(query, removedFromForm, nil), body
@@ -43,7 +43,7 @@ func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []stri
 // a guarded name inside a string of this valid JSON, it returns the same JSON with the form's
 // separators escaped. Otherwise it returns nil.
 func EscapeFormInJSON(header textproto.MIMEHeader, body []byte, guarded func(name string) bool) []byte {
-	if kind, _, _ := mediaType(header); !isJSON(kind) {
+	if media, _ := bodyType(header); !media.isJSON() {
 		return nil
 	}
 	const longestName = 1024
