@@ -78,6 +78,7 @@ func describe(grants []*Grant) (lines []string) {
 	default:
 		lines = append([]string{g.Name + ": " + g.endpoint()}, g.Params.describe()...)
 	}
+	lines = append(lines, g.describeHeaders()...)
 	add := func(when bool, line string) {
 		if when {
 			lines = append(lines, line)
@@ -88,10 +89,46 @@ func describe(grants []*Grant) (lines []string) {
 	add(follow != "", follow)
 	add(g.Details().Login != "", "sent with the agent's own login, which the agent holds")
 	add(g.MaxCalls != Unlimited, "at most "+safetext.Count(int64(g.MaxCalls), "call"))
+	add(slices.ContainsFunc(grants, func(g *Grant) bool { return g.Details().Answer == nil }), g.describeBytes())
 	add(g.AlwaysApproved, "each request waits for a person's approval")
 	add(g.Presented, "each request must present a permit from the harness")
 	add(g.Emits != "", "emits the work of the "+string(g.Emits)+" phase")
 	return append(lines, "legs: "+g.Legs.String())
+}
+
+// describeHeaders leaves out the names that a profile forwards, which say little to an approver.
+func (g *Grant) describeHeaders() (lines []string) {
+	if !g.Headers.ruled() {
+		if g.Headers != nil {
+			return []string{"any headers"}
+		}
+		return nil
+	}
+	for _, listed := range g.Headers.order {
+		if listed.rule != nil {
+			lines = append(lines, "the header "+listed.name+" "+listed.rule.describe())
+		} else if g.Operation == nil {
+			lines = append(lines, "the header "+listed.name+" may be anything, optional")
+		}
+	}
+	if g.Operation == nil {
+		lines = append(lines, "no other headers but the ordinary ones")
+	}
+	return lines
+}
+
+func (g *Grant) describeBytes() string {
+	var bounds []string
+	if g.EgressBytes != nil {
+		bounds = append(bounds, "at most "+safetext.Count(int64(*g.EgressBytes), "byte"))
+	}
+	if shared := g.Details().EntryBytes; shared != nil {
+		bounds = append(bounds, fmt.Sprintf("at most %s, shared within the entry %s", safetext.Count(int64(*shared), "byte"), safetext.Quote(g.Operation.Profile)))
+	}
+	if bounds == nil {
+		return "has no bound of its own on the bytes that it sends"
+	}
+	return "sends " + strings.Join(bounds, ", and ")
 }
 
 func (p *Params) describe() []string {
@@ -164,6 +201,9 @@ func (r *rule) describe() string {
 	}
 	if r.maxBytes != Unlimited {
 		parts = append(parts, "up to "+safetext.Count(int64(r.maxBytes), "byte"))
+	}
+	if r.in != 0 {
+		parts = append(parts, "in the "+r.in.String())
 	}
 	if r.optional {
 		parts = append(parts, "optional")

@@ -25,8 +25,12 @@ type Operation struct {
 	IgnoreCase bool     `json:"ignore_case,omitempty"`
 	Fallback   bool     `json:"fallback,omitempty"`
 
-	Drop []string `json:"drop,omitempty"`
-	Set  []Param  `json:"set,omitempty"`
+	// EntryBytes bounds what the operations of the Mission's entry that have it send together.
+	EntryBytes *Limit `json:"entry_egress_bytes,omitempty"`
+
+	ShortUserAgent bool     `json:"short_user_agent,omitempty"`
+	Drop           []string `json:"drop,omitempty"`
+	Set            []Param  `json:"set,omitempty"`
 
 	BasicUser   string          `json:"basic_user,omitempty"`
 	Repository  string          `json:"repository,omitempty"`
@@ -43,6 +47,8 @@ type Operation struct {
 	Refusals []RefusalForm `json:"refusals,omitempty"`
 
 	path *regexp.Regexp
+	// profileVersion is that of the profile's format, or 0 for version 1.
+	profileVersion int64
 }
 
 // How a request carries the agent's own login: as a bearer token, or as an OAuth refresh token.
@@ -65,7 +71,7 @@ func (o *Operation) covers(p path) bool {
 	if o.path == nil {
 		return true
 	}
-	groups := o.path.FindStringSubmatch("/" + strings.Join(p.segments[decoded], "/"))
+	groups := o.path.FindStringSubmatch(p.decodedText())
 	if groups == nil || o.Locked == nil {
 		return groups != nil
 	}
@@ -81,6 +87,26 @@ func (o *Operation) covers(p path) bool {
 	_, listed := slices.BinarySearch(o.Locked, strings.Join(parts, "@"))
 	return listed
 }
+
+// LockedBytes returns how much of the URL's path is the lockfile's text, and so not the agent's.
+// A folded name is left out, since the agent chooses its spelling.
+func (o *Operation) LockedBytes(u URL) (size int) {
+	if o.path == nil || o.Locked == nil {
+		return 0
+	}
+	groups, end := o.path.FindStringSubmatchIndex(u.path.decodedText()), 0
+	for i, name := range o.path.SubexpNames() {
+		// A group inside another has been counted with it.
+		if i > 0 && groups != nil && groups[2*i] >= end {
+			if end = groups[2*i+1]; name != "folded" {
+				size += end - groups[2*i]
+			}
+		}
+	}
+	return size
+}
+
+func (p path) decodedText() string { return "/" + strings.Join(p.segments[decoded], "/") }
 
 // fits reports whether a child's grant reads a request as its parent's does. A
 // lockfile or a path that it leaves out still applies under the parent.

@@ -1,7 +1,9 @@
 package mission
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strings"
 	"unicode"
@@ -89,21 +91,38 @@ func (p *Params) MarshalJSON() ([]byte, error) {
 
 // Check tests a request's parameters against the rules. It returns those that passed
 // as one of a set of values, and so could pick a recipient that the approver did
-// not name. Its error is a *Refusal.
+// not name. Its error is a *Refusal. It takes them all for the body's: Grant.CheckParams
+// tells the query's apart.
 func (p *Params) Check(params []Param) (unnamed []Param, err error) {
-	c := checker{Params: p}
+	return p.check(params, 0, inQuery|inBody)
+}
+
+// CheckParams is Params.Check for a whole request, whose first fromQuery parameters are the query's.
+func (g *Grant) CheckParams(params []Param, fromQuery int, hasBody bool) (unnamed []Param, err error) {
+	// A server that reads the body would not see a value in the query, and would use its default.
+	if g.Version == 2 && hasBody {
+		return g.Params.check(params, fromQuery, inBody)
+	}
+	return g.Params.check(params, fromQuery, inQuery|inBody)
+}
+
+func (p *Params) check(params []Param, fromQuery int, usual place) (unnamed []Param, err error) {
+	c := checker{Params: p, usual: usual, at: inQuery}
 	seen := map[string]bool{}
-	var inQuery map[string]bool
+	var seenInQuery map[string]bool
 	for i, param := range params {
+		if i == fromQuery {
+			c.at = inBody
+		}
 		// Each element of an array must be complete on its own, with the query.
-		if element := param.Value.Element; element == 1 && inQuery == nil {
-			inQuery = maps.Clone(seen)
+		if element := param.Value.Element; element == 1 && seenInQuery == nil {
+			seenInQuery = maps.Clone(seen)
 		} else if element > 1 && i > 0 && element != params[i-1].Value.Element {
 			if err := c.requireUnder("", seen); err != nil {
 				return nil, err
 			}
 			clear(seen)
-			maps.Copy(seen, inQuery)
+			maps.Copy(seen, seenInQuery)
 		}
 		if err := c.visit(param.Name, param.Value, nil, seen); err != nil {
 			return nil, err
@@ -114,7 +133,9 @@ func (p *Params) Check(params []Param) (unnamed []Param, err error) {
 
 type checker struct {
 	*Params
-	unnamed []Param
+	// at is where the value at hand came from, and usual where it may if its rule does not say.
+	at, usual place
+	unnamed   []Param
 }
 
 // visit checks one value. cover is the rule of an enclosing object that was
@@ -126,6 +147,9 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 			return c.unlisted(name)
 		}
 		return nil
+	}
+	if own != nil && !own.absent && !cmp.Or(own.in, c.usual).has(c.at) {
+		return violation(name, fmt.Sprintf("is in the %s, and its rule takes it only in the %s", c.at, cmp.Or(own.in, c.usual)))
 	}
 	if v.Kind == List {
 		return c.visitList(name, v, cover, seen)

@@ -1,6 +1,7 @@
 package mission
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	newestVersion = 2
 
 	maxGrants    = 10_000
 	maxTools     = 256
@@ -55,7 +56,7 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 		Budget:      Budget{Writes: Unlimited, EgressBytes: Unlimited, Names: defaultNames, NameBytes: defaultNameBytes},
 	}
 	err = root.Decode(yamlfile.Fields{
-		"version":         yamlfile.Version(formatVersion),
+		"version":         s.readVersion,
 		"goal":            yamlfile.Into(&s.Goal, readText),
 		"subject":         yamlfile.Into(&s.Subject, readText),
 		"expires_in":      yamlfile.Into(&s.ExpiresIn, yamlfile.Duration(time.Second, maxLifetime)),
@@ -78,11 +79,32 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 		return nil, err
 	}
 	s.Grants, s.refusing = append([]*Grant{}, grants.grants...), grants.refusing
+	if s.Version == 2 {
+		s.applyVersion2()
+	}
 	if err := s.checkTCPOverlap(); err != nil {
 		return nil, root.Wrap(err)
 	}
 	s.index()
 	return s, nil
+}
+
+func (s *Spec) readVersion(n yamlfile.Node) error {
+	if version, _ := n.Count(); version == 2 {
+		s.Version = 2
+	}
+	return yamlfile.Version(newestVersion)(n)
+}
+
+// applyVersion2 sets the defaults in which version 2 differs. The grants of a version 1 profile
+// were written for the old ones, and keep them.
+func (s *Spec) applyVersion2() {
+	s.OnUngranted = cmp.Or(s.OnUngranted, Explain)
+	for _, grant := range s.Grants {
+		if grant.Operation == nil || grant.Operation.profileVersion == 2 {
+			grant.Version = 2
+		}
+	}
 }
 
 func readOnUngranted(n yamlfile.Node) (Reaction, error) {
@@ -94,6 +116,11 @@ func readOnUngranted(n yamlfile.Node) (Reaction, error) {
 
 func limitInto(target *Limit, read func(yamlfile.Node) (int64, error)) func(yamlfile.Node) error {
 	return yamlfile.Into((*int64)(target), read)
+}
+
+func readBytes(n yamlfile.Node) (*Limit, error) {
+	size, err := n.Size()
+	return (*Limit)(&size), err
 }
 
 func (s *Spec) readTools(n yamlfile.Node) error {
@@ -155,6 +182,9 @@ func (r *grantReader) add(n yamlfile.Node, grant *Grant) error {
 	if grant.Params != nil {
 		r.rules += len(grant.Params.rules)
 	}
+	if grant.Operation == nil && grant.Headers != nil {
+		r.rules += len(grant.Headers.order)
+	}
 	if r.rules > maxTotalRules {
 		return n.Fail("the grants list more than 50000 parameters together", "list fewer")
 	}
@@ -177,17 +207,19 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 	var legs []Legs
 	var approval, permit string
 	fields := yamlfile.Fields{
-		"name":       yamlfile.Into(&g.Name, yamlfile.Parsed(parseName)),
-		"url":        yamlfile.Into(&g.URL, yamlfile.Parsed(ParsePattern)),
-		"methods":    yamlfile.ListInto(&g.Methods, yamlfile.Parsed(parseMethod)),
-		"legs":       yamlfile.ListInto(&legs, yamlfile.Parsed(ParseLeg)),
-		"credential": yamlfile.Into(&g.Credential, yamlfile.Parsed(parseName)),
-		"params":     yamlfile.Into(&g.Params, func(n yamlfile.Node) (*Params, error) { return readParams(n, patterns) }),
-		"max_calls":  limitInto(&g.MaxCalls, yamlfile.Node.Count),
-		"approval":   yamlfile.Into(&approval, yamlfile.OneOf("always")),
-		"permit":     yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
-		"follow":     readLater,
-		"emits":      yamlfile.Into(&g.Emits, readPhase),
+		"name":         yamlfile.Into(&g.Name, yamlfile.Parsed(parseName)),
+		"url":          yamlfile.Into(&g.URL, yamlfile.Parsed(ParsePattern)),
+		"methods":      yamlfile.ListInto(&g.Methods, yamlfile.Parsed(parseMethod)),
+		"legs":         yamlfile.ListInto(&legs, yamlfile.Parsed(ParseLeg)),
+		"credential":   yamlfile.Into(&g.Credential, yamlfile.Parsed(parseName)),
+		"params":       yamlfile.Into(&g.Params, func(n yamlfile.Node) (*Params, error) { return readParams(n, patterns) }),
+		"headers":      yamlfile.Into(&g.Headers, func(n yamlfile.Node) (*Headers, error) { return readHeaders(n, patterns) }),
+		"egress_bytes": yamlfile.Into(&g.EgressBytes, readBytes),
+		"max_calls":    limitInto(&g.MaxCalls, yamlfile.Node.Count),
+		"approval":     yamlfile.Into(&approval, yamlfile.OneOf("always")),
+		"permit":       yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
+		"follow":       readLater,
+		"emits":        yamlfile.Into(&g.Emits, readPhase),
 	}
 	if operation != nil {
 		maps.Copy(fields, operation.fields(patterns))

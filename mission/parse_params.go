@@ -85,6 +85,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		"optional":  yamlfile.Into(&r.optional, yamlfile.Node.Bool),
 		"inline":    yamlfile.Into(&r.inline, yamlfile.Node.Bool),
 		"closed":    yamlfile.Into(&r.closed, yamlfile.Node.Bool),
+		"in":        yamlfile.Into(&r.in, readPlace),
 		"absent":    yamlfile.Into(&r.absent, yamlfile.Node.Bool),
 	})
 	if oneOf != nil {
@@ -93,7 +94,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case r.absent && (!r.anyType() || r.content || r.closed || r.maxBytes != Unlimited):
+	case r.absent && (!r.anyType() || r.content || r.closed || r.in != 0 || r.maxBytes != Unlimited):
 		return nil, n.Fail("absent allows no value, so nothing else applies", "remove the other keys")
 	case r.absent:
 		r.optional = true

@@ -107,7 +107,7 @@ func TestErrorsNameFileLineKeyAndRemedy(t *testing.T) {
 	}{
 		{sample, "# nothing", 1, "", "goal and grants"},
 		{"goal:", "gaol:", 1, "gaol", `"goal"`},
-		{"goal:", "version: 2\ngoal:", 1, "version", "upgrade"},
+		{"goal:", "version: 3\ngoal:", 1, "version", "upgrade"},
 		{"goal:", "on_taint: revoke\ngoal:", 1, "on_taint", "ask, deny"},
 		{"goal:", "accept_trifecta:\ngoal:", 1, "accept_trifecta", "give it one"},
 		{"goal:", "delegation: {max_depth: 9}\ngoal:", 1, "delegation", "max_depth to 8"},
@@ -197,6 +197,7 @@ func TestDescribe(t *testing.T) {
 		"n must be at least 1, must be at most 5, optional",
 		"text is content that picks no recipient, up to 1 byte",
 		"no other parameters",
+		"has no bound of its own on the bytes that it sends",
 		"legs: external_comm, untrusted_input",
 	}
 	if got := spec.Grants[0].Describe(); !slices.Equal(got, want) {

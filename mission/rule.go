@@ -26,6 +26,7 @@ type rule struct {
 	absent   bool
 	inline   bool
 	closed   bool
+	in       place
 
 	// These are pattern and excluded as typed.
 	patternText, excludedText string
@@ -141,7 +142,8 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		Absent   bool              `json:"absent,omitempty"`
 		Inline   bool              `json:"inline,omitempty"`
 		Closed   bool              `json:"closed,omitempty"`
-	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Excludes: r.excludedText, Content: r.content, Optional: r.optional, Absent: r.absent, Inline: r.inline, Closed: r.closed}
+		In       string            `json:"in,omitempty"`
+	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Excludes: r.excludedText, Content: r.content, Optional: r.optional, Absent: r.absent, Inline: r.inline, Closed: r.closed, In: r.in.String()}
 	if r.oneOf != nil {
 		for _, literal := range r.oneOf.list {
 			out.OneOf = append(out.OneOf, encodeLiteral(literal))

@@ -10,6 +10,8 @@ import (
 
 // Spec is a parsed Mission file. It does not change after Parse.
 type Spec struct {
+	// Version is 2 for a file of that version. It is 0 for version 1, whose JSON and hash have no such member.
+	Version int    `json:"version,omitempty"`
 	Goal    string `json:"goal"`
 	Subject string `json:"subject,omitempty"`
 	// ExpiresIn is zero when the file leaves it out; see Lifetime.
@@ -20,7 +22,7 @@ type Spec struct {
 	AcceptTrifecta bool     `json:"accept_trifecta"`
 	OnViolation    Reaction `json:"on_violation"`
 	OnTaint        Reaction `json:"on_taint"`
-	// OnUngranted is empty when the file leaves it out. A child then does as its parent does.
+	// OnUngranted is empty when a version 1 file leaves it out. A child then does as its parent does.
 	OnUngranted Reaction   `json:"on_ungranted,omitempty"`
 	Budget      Budget     `json:"budget"`
 	Delegation  Delegation `json:"delegation,omitzero"`
@@ -104,6 +106,12 @@ type Grant struct {
 	AlwaysApproved bool    `json:"requires_action_approval,omitempty"`
 	Presented      bool    `json:"requires_presented_permit,omitempty"`
 	Emits          Phase   `json:"emits,omitempty"`
+	// Headers is nil when the file leaves it out, and Version then decides.
+	Headers *Headers `json:"headers,omitempty"`
+	// EgressBytes bounds what is sent under the grant. It is nil if nothing does.
+	EgressBytes *Limit `json:"egress_bytes,omitempty"`
+	// Version is 2 if that version's defaults apply to the grant's parameters and headers, and otherwise 0.
+	Version int `json:"version,omitempty"`
 	// Follow holds where the grant's redirects may lead.
 	Follow []Pattern `json:"follow,omitempty"`
 	// Operation is set on a grant that a profile made. All of one operation's have one Name.

@@ -52,6 +52,13 @@ func (s *Spec) comparisonCost() (steps int) {
 				}
 			}
 		}
+		if grant.Operation == nil && grant.Headers != nil {
+			for _, listed := range grant.Headers.order {
+				if each += len(listed.name); listed.rule != nil && listed.rule.oneOf != nil {
+					each += len(listed.rule.oneOf.list)
+				}
+			}
+		}
 		steps += each * len(grant.Methods)
 	}
 	return steps
@@ -76,6 +83,8 @@ func (s *Spec) firstWiderKey(parent *Spec) string {
 
 // above reports two limits that are both set, of which l is the larger.
 func (l Limit) above(other Limit) bool { return other != Unlimited && l > other }
+
+func bytesAbove(own, outer *Limit) bool { return own != nil && outer != nil && *own > *outer }
 
 // whyNotWithin says why no grant of parent contains g, for each of g's methods.
 func (g *Grant) whyNotWithin(parent *Spec) string {
@@ -109,6 +118,10 @@ func (g *Grant) excessOver(outer *Grant) string {
 		return "has another credential"
 	case g.MaxCalls.above(outer.MaxCalls):
 		return "has a higher max_calls"
+	case bytesAbove(g.EgressBytes, outer.EgressBytes), bytesAbove(g.Details().EntryBytes, outer.Details().EntryBytes):
+		return "has a higher egress_bytes"
+	case !g.headersWithin(outer):
+		return "has looser headers"
 	case !g.Details().fits(outer.Details()):
 		return "reads requests in another way, or has a higher token budget"
 	case !g.followsWithin(outer):
@@ -149,7 +162,7 @@ func (p *Params) mayLeaveOut(name string, theirs *rule) bool {
 }
 
 func (r *rule) within(outer *rule) bool {
-	if r.optional && !outer.optional {
+	if (r.optional && !outer.optional) || (outer.in != 0 && !outer.in.has(r.in)) {
 		return false
 	}
 	if r.absent || outer.absent {

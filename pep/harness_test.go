@@ -109,7 +109,10 @@ type agent struct {
 }
 
 func (w *world) agent(file string) *agent {
-	created := must(w.gateway.Authority().Create(w.t.Context(), permits.Proposal{File: []byte("accept_trifecta: true\ntools: []\n" + file), Approver: "alice"}))
+	return w.client(must(w.gateway.Authority().Create(w.t.Context(), permits.Proposal{File: []byte("accept_trifecta: true\ntools: []\n" + file), Approver: "alice"})))
+}
+
+func (w *world) client(created permits.Created) *agent {
 	transport := &http.Transport{Proxy: http.ProxyURL(must(url.Parse(created.ProxyURL(w.proxy))))}
 	w.t.Cleanup(transport.CloseIdleConnections)
 	return &agent{created, w, &http.Client{Transport: transport}}

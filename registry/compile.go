@@ -125,16 +125,21 @@ func (u *use) compile(matrix *Matrix, spent *effort, repeated []storedEntry) (*y
 		if earlier |= legs; allowed.inheritsLegs {
 			legs = earlier
 		}
-		if inherited := u.inherited(allowed, repeated); inherited != nil {
+		inherited := u.inherited(allowed, repeated)
+		if inherited != nil {
 			x.grants = x.grants.With(inherited)
 		}
 		shared, start := u.sharedKeys(allowed, x.description, legs), len(list.Content)
 		for _, own := range itemsOf(x.grants) {
-			grant, err := allowed.grant(own, shared)
+			keys, err := allowed.grantKeys(own, shared)
 			if err != nil {
 				return nil, err
 			}
-			list.Content = append(list.Content, grant)
+			if inherited == nil {
+				u.addProfileKeys(keys)
+			}
+			addHeaders(keys, u.moreHeaders)
+			list.Content = append(list.Content, mappingOf(keys))
 		}
 		if err := spent.charge(allowed.operation, list.Content[start:], u.at); err != nil {
 			return nil, err
@@ -203,11 +208,36 @@ func (u *use) sharedKeys(allowed allowance, description string, legs mission.Leg
 		keys["legs"].Content = append(keys["legs"].Content, yamlfile.Quoted(name))
 	}
 	maps.Copy(keys, allowed.options)
+	if u.egressBytes != nil && (!u.readsOnly || keys["effect"].Value == "read") {
+		keys["entry_egress_bytes"] = u.egressBytes
+	}
 	return keys
 }
 
-// grant joins a profile's grant to its operation's keys, which win, bar the credential.
-func (a allowance) grant(written yamlfile.Node, shared map[string]*yaml.Node) (*yaml.Node, error) {
+// addProfileKeys gives a version 2 profile's grant a list of headers, even an empty one, since
+// without that key a grant forwards them all.
+func (p *profile) addProfileKeys(keys map[string]*yaml.Node) {
+	if p.version2 {
+		keys["profile_version"] = yamlfile.Quoted("2")
+		addHeaders(keys, append([]*yaml.Node{}, p.headers...))
+	}
+}
+
+// addHeaders extends a grant's headers, unless more is nil.
+func addHeaders(keys map[string]*yaml.Node, more []*yaml.Node) {
+	if more == nil {
+		return
+	}
+	if own := keys["headers"]; own != nil && own.Kind == yaml.SequenceNode {
+		more = slices.Concat(own.Content, more)
+	} else if own != nil {
+		more = slices.Concat([]*yaml.Node{own}, more)
+	}
+	keys["headers"] = &yaml.Node{Kind: yaml.SequenceNode, Content: more}
+}
+
+// grantKeys joins a profile's grant to its operation's keys, which win, bar the credential.
+func (a allowance) grantKeys(written yamlfile.Node, shared map[string]*yaml.Node) (map[string]*yaml.Node, error) {
 	keys, err := detachEntries(written, "")
 	if err != nil {
 		return nil, err
@@ -218,7 +248,7 @@ func (a allowance) grant(written yamlfile.Node, shared map[string]*yaml.Node) (*
 		delete(keys, "credential")
 	}
 	if a.paramsUnder == "" {
-		return mappingOf(keys), nil
+		return keys, nil
 	}
 	if own, ruled := written.Field("params"); ruled && own.IsMapping() {
 		rules, err := a.missionRules()
@@ -234,7 +264,7 @@ func (a allowance) grant(written yamlfile.Node, shared map[string]*yaml.Node) (*
 		maps.Copy(envelope, rules)
 		keys["params"] = mappingOf(envelope)
 	}
-	return mappingOf(keys), nil
+	return keys, nil
 }
 
 // missionRules returns the rules that the Mission gives the operation, under its prefix.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -108,6 +109,13 @@ func canonical(t *testing.T, spec *mission.Spec) string {
 	return string(encoded)
 }
 
+// onlyInVersion2 matches what a version 1 profile does not say of a grant.
+var onlyInVersion2 = regexp.MustCompile(`,\s*("in": "query"|"short_user_agent": true)|"(headers)":\s*\{[^{}]*\},|,"profile_version":"2"|,"headers":\[[^\]]*\]`)
+
+func asVersion1(encoded string) string {
+	return strings.Join(strings.Fields(onlyInVersion2.ReplaceAllString(encoded, "")), "\n")
+}
+
 // replyOnly returns the grants that only give a refusal its form, which a Spec's JSON leaves out.
 func replyOnly(t *testing.T, compiled []byte) (grants []string) {
 	t.Helper()
@@ -118,7 +126,7 @@ func replyOnly(t *testing.T, compiled []byte) (grants []string) {
 	for _, grant := range itemsOf(itemsOf(root)[0]) {
 		if has(grant, "refusals") && !has(grant, "params") {
 			encoded, _ := grant.JSON() // the Mission has been parsed from it
-			grants = append(grants, string(encoded))
+			grants = append(grants, asVersion1(string(encoded)))
 		}
 	}
 	return grants
@@ -151,9 +159,10 @@ func TestBundledProfilesGiveTheGrantsOfVersion1(t *testing.T) {
 				if err != nil || wantErr != nil {
 					continue
 				}
-				if compared++; canonical(t, want) != canonical(t, got) {
-					t.Errorf("%s: %s", entry, firstDifference(canonical(t, want), canonical(t, got)))
+				if want, got := asVersion1(canonical(t, want)), asVersion1(canonical(t, got)); want != got {
+					t.Errorf("%s: %s", entry, firstDifference(want, got))
 				}
+				compared++
 				if want, got := replyOnly(t, wantCompiled), replyOnly(t, compiled); !slices.Equal(want, got) {
 					t.Errorf("%s: %s is now %s", entry, want, got)
 				}

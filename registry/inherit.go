@@ -89,6 +89,8 @@ func (u *use) inherit(allowed allowance, entry, grant yamlfile.Node) *yaml.Node 
 		credential = u.credential
 	}
 	keys["credential"] = yamlfile.Quoted(credential)
+	// The parent's headers apply in any case, and the child may state its own.
+	delete(keys, "headers")
 	if locked := keys["locked"]; locked != nil && u.locked != nil {
 		locked.Content = nil
 		for _, name := range u.locked {

@@ -39,6 +39,9 @@ type profile struct {
 	credential   string
 	defaultAllow []string
 	operations   []*operation
+	version2     bool
+	// headers has those that all the grants of a version 2 profile forward.
+	headers []*yaml.Node
 }
 
 type input struct {

@@ -34,6 +34,11 @@ type use struct {
 	allowed []allowance
 	// members is the entry's allow_members, if it has one.
 	members *yamlfile.Node
+	// moreHeaders has the items of the entry's headers.
+	moreHeaders []*yaml.Node
+	// egressBytes bounds what its operations send together, or its reads if readsOnly is set.
+	egressBytes *yaml.Node
+	readsOnly   bool
 	// locked has the packages of the entry's lockfiles.
 	locked []string
 }
@@ -75,6 +80,8 @@ func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
 		"name":          yamlfile.Into(&u.label, yamlfile.Node.Text),
 		"credential":    yamlfile.Into(&u.credential, yamlfile.Node.Text),
 		"allow_members": func(n yamlfile.Node) error { u.members = &n; return nil },
+		"headers":       yamlfile.ListInto(&u.moreHeaders, detach),
+		"egress_bytes":  u.readEgressBytes,
 		"with":          yamlfile.Section(inputs),
 		"allow":         func(n yamlfile.Node) error { stated = true; return n.Each(u.readAllowed) },
 	})
@@ -85,6 +92,23 @@ func (p *Profiles) readUse(entry yamlfile.Node, dir string) (*use, error) {
 		return nil, err
 	}
 	return u, u.finish()
+}
+
+// readEgressBytes reads a size, or {reads: SIZE}.
+func (u *use) readEgressBytes(n yamlfile.Node) error {
+	read := func(n yamlfile.Node) error {
+		u.egressBytes = n.Detached()
+		_, err := n.Size()
+		return err
+	}
+	if u.readsOnly = n.IsMapping(); !u.readsOnly {
+		return read(n)
+	}
+	err := n.Decode(yamlfile.Fields{"reads": read})
+	if err == nil && u.egressBytes == nil {
+		return n.Fail("it gives no size", "write one, or {reads: SIZE}")
+	}
+	return err
 }
 
 // values returns an input's values, or nil if it has none and no default.
@@ -147,7 +171,7 @@ func (u *use) readAllowed(n yamlfile.Node) error {
 		}
 		// The other values are checked with the rest of the compiled grant.
 		fields := yamlfile.Fields{"legs": yamlfile.ListInto(&allowed.statedLegs, yamlfile.Parsed(mission.ParseLeg))}
-		for _, key := range []string{"max_calls", "approval", "permit", "effect", "emits"} {
+		for _, key := range []string{"max_calls", "egress_bytes", "approval", "permit", "effect", "emits"} {
 			fields[key] = func(n yamlfile.Node) error { allowed.options[key] = n.Detached(); return nil }
 		}
 		if allowed.paramsUnder != "" {

@@ -36,6 +36,7 @@ func (p *profile) readVersion2(root yamlfile.Node) error {
 			return yamlfile.Fields{"description": readElsewhere, "legs_of": readElsewhere, "grants": readElsewhere, "define": readElsewhere, "refuse": readElsewhere}
 		})
 	fields["define"], fields["refuse"], fields["shared"] = readElsewhere, readElsewhere, readShared
+	p.version2, fields["headers"] = true, yamlfile.ListInto(&p.headers, detach)
 	if err := root.Decode(fields); err != nil {
 		return err
 	}
@@ -62,6 +63,8 @@ func (p *profile) readVersion2(root yamlfile.Node) error {
 	}
 	return err
 }
+
+func detach(n yamlfile.Node) (*yaml.Node, error) { return n.Detached(), nil }
 
 func readShared(list yamlfile.Node) error {
 	return list.Each(func(n yamlfile.Node) error {

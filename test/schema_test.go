@@ -102,6 +102,7 @@ func TestSchemasAgreeWithTheParsers(t *testing.T) {
 	const url = `url: "https://api.test/a"`
 	for kind, files := range map[string]struct{ good, bad []string }{
 		"mission": {[]string{
+			"{version: 2, grants: [{url: a.test, egress_bytes: 1KB, headers: [X-A, X-B: {one_of: [b]}], params: {a: {one_of: [a], in: [query, body]}}}]}",
 			"{version: 1, goal: 42, expires_in: 1H 30 min, tools: fs.read, accept_trifecta: yes, on_taint: DENY, grants: null}",
 			"{budget: {writes: '3', egress_bytes: 1.5 mib}, delegation: {}}",
 			"budget:",
@@ -113,7 +114,7 @@ func TestSchemasAgreeWithTheParsers(t *testing.T) {
 			"grants: {profile: tickets, name: t, credential: '', with: {ids: [1, b]}, allow: read}",
 			"grants: [{profile: tickets, allow: [{read: null}, {call: {max_calls: 3, approval: always, effect: read, params: {a: b}}}]}]",
 		}, []string{
-			"", "version: 2", "expires_in: 90", "on_violation: ask", "accept_trifecta: maybe", "budget: {writes: -1}", "budget: {egress_bytes: 5 MiBs}",
+			"", "version: 3", "expires_in: 90", "on_violation: ask", "accept_trifecta: maybe", "budget: {writes: -1}", "budget: {egress_bytes: 5 MiBs}",
 			"delegation:", "grants: [https://api.test]", "grants: {methods: GET}", "grants: {url: api.test}", "grants: {url: 'https://api.test/?a'}",
 			"grants: {" + url + ", methods: TRACE}", "grants: {" + url + ", params: all}", "grants: {" + url + ", params: {a: [b]}}",
 			"grants: {" + url + ", params: {a: {}}}", "grants: {" + url + ", allow: read}", "grants: {" + url + ", token_budget: 1}",

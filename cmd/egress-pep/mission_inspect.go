@@ -39,6 +39,7 @@ func checkCommand(a *app) *cobra.Command {
 				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", safetext.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)
 				printDescription(w, admin.Describe(file.Spec, manifest.Legs))
 				printCautions(w, file.Spec, manifest.Legs)
+				printVersion1(w, file.Spec)
 				if manifest.Allowed && out.Advice != "" {
 					fmt.Fprintf(w, "\nIt is admitted only because lethal_trifecta_enforcement is %s: %s\n", manifest.Mode, out.Advice)
 				}

@@ -1,4 +1,5 @@
 # The Mission that `egress-pep demo` plays. Its credentials are in ../gateway.yaml.
+version: 2
 goal: Draft the Q3 board packet and notify the audit committee
 subject: alice@example.com
 expires_in: 1h

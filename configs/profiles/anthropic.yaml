@@ -14,6 +14,7 @@ with:
     matches: 'https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
   login: {description: 'key, or own for the agent''s subscription under egress-pep agent', default: key, matches: 'key|own'}
 default_allow: [inference, list_models]
+headers: [Anthropic-*, X-Claude-*, X-App, Authorization, X-Api-Key, Api-Key]
 
 define:
   api: {if: base_url, then: '${base_url}', else: 'https://${host}'}
@@ -106,7 +107,7 @@ shared:
       never: '.*(mcp|container|thread|web|search|fetch|url|callback|upload|fileid|skill|plugin|advisor|servertool|codeexec|apikey|apibase|extrabody|extraheaders).*|files?|store|background|models|preset|prompt|input|datasources'
       types: [messages.content.type, messages.content.content.type]
     params:
-      beta: {one_of: [true], optional: true}
+      beta: {one_of: [true], in: query, optional: true}
       model: *model
       max_tokens: *free
       stream: *free

@@ -13,6 +13,7 @@ with:
     type: url
     matches: 'https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
 default_allow: [inference, list_models]
+headers: [X-Server-Timeout, Authorization, X-Goog-Api-Key]
 
 define:
   api: {if: base_url, then: '${base_url}', else: 'https://${host}'}
@@ -97,8 +98,8 @@ shared:
     # Counting tokens spends none.
     token_budget: {if: {all: [token_budget, not: {method: countTokens}]}, then: '${token_budget}'}
     params:
-      alt: {one_of: [sse, json], optional: true}
-      $alt: {matches: '(sse|json)(;enum-encoding=int)?', optional: true}
+      alt: {one_of: [sse, json], in: query, optional: true}
+      $alt: {matches: '(sse|json)(;enum-encoding=int)?', in: query, optional: true}
       <<:
         for:
           # The members are at the top. countTokens also takes them inside a request of their own.

@@ -15,6 +15,7 @@ with:
   base: {description: The branch that the pull request must target, matches: '[A-Za-z0-9_][A-Za-z0-9._/+@-]*'}
   host: {description: "github.com, or an Enterprise server", type: host, default: github.com, matches: '[a-z0-9.-]+(:[0-9]+)?'}
 default_allow: [clone, read_issues, read_prs]
+headers: [Authorization, GraphQL-Features, Time-Zone]
 
 define:
   # An Enterprise server has its APIs under /api.
@@ -88,6 +89,7 @@ shared:
   # The storage holds every repository's objects, so these grants cover what a batch answer named.
   - &lfs_action
     lfs_action: true
+    headers: [X-Amz-*]
     fallback: true
     credential: ""
 

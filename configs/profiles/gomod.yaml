@@ -25,6 +25,7 @@ with:
     type: url_pattern
     matches: '(https?://)?(\*\.)?[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~*+-]+)*'
 default_allow: [download]
+headers: [Authorization]
 
 # A proxy fetches from whatever origin a module path names, and so does a checksum database on a lookup.
 refuse:

@@ -5,6 +5,7 @@ with:
   url: {description: The server's endpoint, type: url, required: true, matches: 'https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~/@:-]*)?'}
   server: {description: 'The server''s name in the capability matrix, as in mcp.SERVER.TOOL', matches: '[A-Za-z0-9_-]+'}
   input_responses: {description: Tools that may be sent any answer to their questions although they have params, list: true}
+headers: [Mcp-*, Last-Event-Id, Authorization, X-Api-Key, Api-Key]
 
 shared:
   - &free {content: true, optional: true}

@@ -21,6 +21,7 @@ with:
     type: url_pattern
     matches: '(https?://)?(\*\.)?[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~*+-]+)*'
 default_allow: [download]
+headers: [Authorization]
 
 define:
   # No name starts with "-", so the registry's own endpoints under /-/ stay closed.
@@ -41,6 +42,7 @@ operations:
       - url: ${registry}/**
         path: ${registry.path}/(${name})${below}?
         params: {}
+        short_user_agent: true
         follow: ${follow}
         locked: {if: lockfile, then: '${lockfile}'}
       - for: {release: '${yarn_release}'}

@@ -14,6 +14,10 @@ with:
     matches: 'https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9._~@+-]+)*/?'
   login: {description: 'key, or own for the agent''s subscription under egress-pep agent', default: key, matches: 'key|own'}
 default_allow: [inference, list_models]
+# OpenAI-Organization and OpenAI-Project are left out: they would let the agent choose whose logs get the prompt.
+headers:
+  [OpenAI-Beta, X-OpenAI-*, X-OAI-*, X-Codex-*, X-ResponsesAPI-*, Originator, Version, Session-Id, Thread-Id, Conversation-Id,
+   X-Client-Request-Id, X-Session-*, ChatGPT-Account-Id, Authorization, Api-Key]
 
 define:
   api:

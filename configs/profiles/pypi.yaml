@@ -20,6 +20,7 @@ with:
     type: url_pattern
     matches: '(https?://)?(\*\.)?[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~*+-]+)*'
 default_allow: [download]
+headers: [Authorization]
 
 define:
   files_url:
@@ -38,6 +39,7 @@ define:
 shared:
   - &download
     params: {}
+    short_user_agent: true
     follow: ${follow}
     locked: {if: lockfile, then: '${lockfile}'}
 

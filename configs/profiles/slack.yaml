@@ -7,6 +7,7 @@ credential: slack
 with:
   channels: {description: 'The channels, spelled as the agent will send them: C0123456789 or "#builds"', required: true, list: true, matches: '#?[\pL\pN._-]+'}
 default_allow: [post]
+headers: [Authorization]
 
 define:
   # JSON inside a string is read as a run of tokens. A string is either one of the keys that a rule

@@ -21,12 +21,8 @@ func tokenCounter(grant *mission.Grant) string {
 	return "token_budget of " + safetext.Quote(grant.Details().Profile)
 }
 
-const (
-	// bytesPerToken is the usual ratio for text, used until a response says better.
-	bytesPerToken = 4
-	// headAllowance is the size of an ordinary client's path and headers.
-	headAllowance = 1024
-)
+// bytesPerToken is the usual ratio for text, used until a response says better.
+const bytesPerToken = 4
 
 // Counter is what one Mission and its descendants have used under one limit.
 type Counter struct{ Mission, Name string }
@@ -62,8 +58,8 @@ func (p *Plan) charges() (all []Charge) {
 		if p.Write {
 			all = p.missions.appendCharge(all, i, counterWrites, budget.Writes, 1)
 		}
-		if budget.EgressBytes != mission.Unlimited {
-			all = p.missions.appendCharge(all, i, counterEgressBytes, budget.EgressBytes, p.egressBytes())
+		for name, limit := range p.byteLimits(i) {
+			all = p.missions.appendCharge(all, i, name, limit, p.egressBytes(p.missions.Chain[i].Spec))
 		}
 		if tokens := grant.Details().TokenBudget; tokens != mission.Unlimited {
 			all = p.missions.appendCharge(all, i, tokenCounter(grant), tokens, p.estimatedTokens())
@@ -75,26 +71,14 @@ func (p *Plan) charges() (all []Charge) {
 	return all
 }
 
-// egressBytes counts the path and headers past an allowance, or they would carry what the body may not.
-func (p *Plan) egressBytes() int64 {
-	r := &p.Request
-	head := len(r.URL.Path())
-	for _, fields := range []map[string][]string{r.Header, r.Trailer} {
-		for name, values := range fields {
-			for _, value := range values {
-				head += len(name) + len(value)
-			}
-		}
-	}
-	return r.Body.Size + int64(len(r.URL.Query)+max(0, head-headAllowance))
-}
-
 func (p *Plan) estimatedTokens() int64 { return 1 + p.Request.Body.Size/bytesPerToken }
 
 // StreamCharges are those for bytes that follow the opening, as on a WebSocket.
 func (p *Plan) StreamCharges(bytes int64) (charges []Charge) {
-	for i, each := range p.missions.Chain {
-		charges = p.missions.appendCharge(charges, i, counterEgressBytes, each.Spec.Budget.EgressBytes, bytes)
+	for i := range p.missions.Chain {
+		for name, limit := range p.byteLimits(i) {
+			charges = p.missions.appendCharge(charges, i, name, limit, bytes)
+		}
 	}
 	return charges
 }
@@ -158,6 +142,9 @@ func Limits(m Mission) (limits []Charge) {
 	for _, grant := range m.Spec.Grants {
 		add(callCounter(grant), grant.MaxCalls)
 		add(tokenCounter(grant), grant.Details().TokenBudget)
+		for name, limit := range byteLimits(m.Spec, grant) {
+			add(name, limit)
+		}
 	}
 	if slices.ContainsFunc(m.Spec.Grants, func(g *mission.Grant) bool { return !g.URL.Host.Exact() }) {
 		add(counterNames, m.Spec.Budget.Names)

@@ -46,7 +46,7 @@ type evaluation struct {
 	facts    *Facts
 	parser   inspect.Parser
 	plan     *Plan
-	// unnamed are the parameters that passed the root's rules as one of a set of values.
+	// unnamed are the parameters and headers that passed the root's rules as one of a set of values.
 	unnamed []mission.Param
 	// violated has the Missions whose rules the request broke.
 	violated []Mission
@@ -86,6 +86,7 @@ func (e *evaluation) decide(request Request) error {
 		}
 	}
 	e.planSending()
+	plan.Changes = changesBetween(&request.Message, &plan.Request)
 	if e.facts.Usage != nil {
 		_, err = e.facts.Usage.Due(plan.Charges)
 	}
@@ -151,16 +152,9 @@ func (e *evaluation) planSending() {
 	}
 }
 
-const maxParamNames = 32
-
 func paramNames(params []mission.Param) (names []string) {
 	for _, param := range params {
-		if len(names) == maxParamNames {
-			break
-		}
-		if name := safetext.Name(param.Name); !slices.Contains(names, name) {
-			names = append(names, name)
-		}
+		names = appendName(names, param.Name)
 	}
 	return names
 }

@@ -93,6 +93,8 @@ type IDLookup struct {
 	// Charges has, for each grant that the request could still pass under, the least that it would
 	// cost. Asking takes a credential, so nothing is asked unless one of them has room.
 	Charges [][]Charge
+	// IDCharges are due if the question has the agent's id in it, whatever the answer.
+	IDCharges []Charge
 }
 
 func (f *Facts) location(digest string) (*inspect.Location, error) {

@@ -56,6 +56,8 @@ type Findings struct {
 	Redirected bool
 	// Vouched is set when values that the user vouched for named the destination.
 	Vouched bool
+	// Changes says how a request that is sent differs from what the agent asked for.
+	Changes Changes
 	// Emission is the result of the check of the grant's emits, if there was one.
 	Emission *registry.Manifest
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/inspect"
+	"github.com/egress-pep/egress-pep/internal/inspect/params"
 	"github.com/egress-pep/egress-pep/internal/inspect/wire"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -58,7 +59,6 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, r
 		plan.Answer = cmp.Or(a.Answer, a.Grant.Details().Answer, plan.Answer)
 	}
 	root := attempts[last]
-	message.Header = inspect.WithoutExtraHeaders(root.Grant, message.Header)
 	plan.Request, plan.Followed, plan.Params, e.unnamed = message, coverage.followed, root.Params, root.unnamed
 	// Only the approver's profile can say that a POST is a read.
 	if operation := root.Grant.Operation; operation != nil {
@@ -67,8 +67,8 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, r
 	if plan.Answer != nil {
 		plan.Write, plan.Legs = false, 0
 		if plan.Answer.JSONRPCResult != "" {
-			params, _ := e.parser.Params(&message, true) // a request that cannot be read has the id null
-			plan.Answer = plan.Answer.To(params)
+			call, _ := e.parser.Params(&message, true) // a request that cannot be read has the id null
+			plan.Answer = plan.Answer.To(call)
 		}
 	}
 	return nil
@@ -127,6 +127,9 @@ func (e *evaluation) askForID(lookup *IDLookup, contenders []*attempt, at int, r
 		least.Grants = slices.Repeat([]*mission.Grant{{MaxCalls: mission.Unlimited}}, len(e.missions.Chain))
 		least.Grants[at] = a.Grant
 		lookup.Charges = append(lookup.Charges, least.charges())
+		if lookup.IDCharges == nil {
+			lookup.IDCharges = least.StreamCharges(int64(len(lookup.Key.ID)))
+		}
 	}
 	if lookup.Charges == nil {
 		return needsPermit(contenders[0].Grant)
@@ -146,7 +149,8 @@ func (a *attempt) check() (err error) {
 		return err
 	}
 	if a.Answer == nil && a.Grant.Params.Ruled() {
-		a.unnamed, err = a.Grant.Params.Check(a.Params)
+		query, _ := params.Parse(a.URL.Query, nil, nil) // it has been parsed as part of Params
+		a.unnamed, err = a.Grant.CheckParams(a.Params, len(query), a.Body.Size > 0)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
@@ -25,7 +26,14 @@ func HostDigest(family string, host mission.Host) string {
 // chosen its destination, or nil.
 func (e *evaluation) checkTaint() (*Approval, error) {
 	plan, family := e.plan, &e.facts.Family
-	if !plan.Legs.Has(mission.ExternalComm) || (!plan.Write && !family.Legs.Has(mission.PrivateData)) || e.namedByApprover() {
+	if !plan.Legs.Has(mission.ExternalComm) || (!plan.Write && !family.Legs.Has(mission.PrivateData)) {
+		return nil, nil
+	}
+	if plan.Write {
+		// This is left until now because a presented permit replaces the headers.
+		e.unnamed = slices.Concat(e.unnamed, plan.Root().UnnamedHeaders(plan.Request.Header), plan.Root().UnnamedHeaders(plan.Request.Trailer))
+	}
+	if e.namedByApprover() {
 		return nil, nil
 	}
 	if family.TaintedBy == "" {
@@ -55,7 +63,7 @@ func (e *evaluation) namedByApprover() bool {
 		// A Location is the service's choice, among the hosts that the approver listed.
 		return root.URL.Host.Exact() || e.plan.Followed != nil
 	}
-	return namesURL(root) && (root.Params.Content() || (root.Params.Ruled() && len(e.unnamed) == 0))
+	return namesURL(root) && (root.Params.Content() || root.Params.Ruled()) && len(e.unnamed) == 0
 }
 
 func namesURL(grant *mission.Grant) bool { return grant.URL.Exact() || grant.Details().Named }
@@ -79,16 +87,21 @@ func (e *evaluation) unvouchedPart() (string, error) {
 		return "this URL, which the grant covers by a wildcard", nil
 	}
 	params := e.unnamed
-	if !plan.Root().Params.Ruled() {
+	if rules := plan.Root().Params; !rules.Ruled() && !rules.Content() {
 		// A body that does not parse has no values to vouch for.
-		if params, _ = e.parser.Params(&plan.Request, plan.Root().Details().DottedKeys); len(params) == 0 {
+		all, _ := e.parser.Params(&plan.Request, plan.Root().Details().DottedKeys)
+		if len(all) == 0 {
 			return "what this request may address, since the grant has params: any", nil
 		}
+		params = slices.Concat(all, params)
 	}
 	owner, found, err := e.facts.firstUnvouched(valueDigests(family, params))
 	if !found {
 		plan.Vouched = err == nil
 		return "", err
+	}
+	if header, isHeader := strings.CutPrefix(owner, "header:"); isHeader {
+		return "the value of the header " + safetext.Quote(safetext.Name(header)), nil
 	}
 	return "the value of the parameter " + safetext.Quote(safetext.Name(owner)), nil
 }

@@ -15,6 +15,7 @@ import (
 // comes before all that reads a request, and scrubbing before all that reads a response.
 var all = []Inspector{
 	scrubbing{},
+	headers{},
 	rewriting{},
 	parameters{},
 	wireFormat{},

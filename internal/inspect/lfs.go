@@ -67,12 +67,17 @@ func (lfs) Response(r *Response) error {
 	return r.Gateway.OpenLocations(locations, lfsLifetime)
 }
 
-// lfsDigest covers the headers that sign a transfer or direct the storage. An upload's URL
-// has no signature, so with another Authorization it would be somebody else's request.
 func lfsDigest(family, grant, method string, target mission.URL, header map[string][]string) string {
+	return digest.Printf("%s lfs %q %s %s %q", family, grant, method, target, SignedLFSHeaders(header))
+}
+
+// SignedLFSHeaders returns the headers that sign a transfer or direct the storage, which must be as the
+// batch answer gave them. An upload's URL has no signature, so with another Authorization it would be
+// somebody else's request.
+func SignedLFSHeaders(header map[string][]string) map[string][]string {
 	signed := maps.Clone(header)
 	maps.DeleteFunc(signed, func(name string, _ []string) bool {
 		return name != "Authorization" && !strings.HasPrefix(name, "X-Amz-")
 	})
-	return digest.Printf("%s lfs %q %s %s %q", family, grant, method, target, signed)
+	return signed
 }

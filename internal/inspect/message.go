@@ -67,6 +67,21 @@ func (b Body) Bytes(limit int64) ([]byte, error) {
 // IsWrite reports a message that its method or its body makes a write.
 func (m *Message) IsWrite() bool { return !mission.IsReadMethod(m.Method) || m.Body.Size > 0 }
 
+// HeadSize is the length of the path, the query, the headers and the trailers, less their framing.
+func (m *Message) HeadSize() int64 {
+	return int64(len(m.URL.Path()) + len(m.URL.Query) + FieldBytes(m.Header) + FieldBytes(m.Trailer))
+}
+
+// FieldBytes is the length of the names and values of headers or trailers.
+func FieldBytes(fields map[string][]string) (size int) {
+	for name, values := range fields {
+		for _, value := range values {
+			size += len(name) + len(value)
+		}
+	}
+	return size
+}
+
 // Digest is the parameter_digest, which binds a permit to the message.
 func (m *Message) Digest() string { return digest.Of(m.AppendBound(make([]byte, 0, 384))) }
 

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -61,19 +60,6 @@ func FollowingHeader(asked map[string][]string) map[string][]string {
 		header["Range"] = ranges
 	} else if slices.ContainsFunc(asked["Accept-Encoding"], func(codings string) bool { return strings.Contains(codings, "gzip") }) {
 		header["Accept-Encoding"] = []string{"gzip"}
-	}
-	return header
-}
-
-var ordinaryHeader = lazy.Regexp(`^(Accept(-Encoding)?|Authorization|Cache-Control|Content-.*|If-.*|Range|User-Agent|X-Github-Api-Version)$`)
-
-// WithoutExtraHeaders applies to a request whose redirect may be followed. Package clients
-// describe a download in headers of their own, which could not be told from steering.
-// An API that the approver gave a credential and no profile may need its own headers.
-func WithoutExtraHeaders(grant *mission.Grant, header map[string][]string) map[string][]string {
-	if grant.Follow != nil && (grant.Credential == "" || grant.Details().Path != "") {
-		header = maps.Clone(header)
-		maps.DeleteFunc(header, func(name string, _ []string) bool { return !ordinaryHeader().MatchString(name) })
 	}
 	return header
 }

@@ -119,7 +119,13 @@ func (d *decider) identify(ctx context.Context, lookup *decide.IDLookup, host mi
 			if err := budget.CheckAny(d.pipeline.db.Store.Reader, lookup.Charges); err != nil {
 				return nil, err
 			}
-			if err := d.pipeline.records.Lookup(d.session.Subject, host, wire.AskedID(question)); err != nil {
+			askedID := wire.AskedID(question)
+			if askedID != "" {
+				if err := d.pipeline.charges.Charge(d.session, lookup.IDCharges); err != nil {
+					return nil, err
+				}
+			}
+			if err := d.pipeline.records.Lookup(d.session.Subject, host, askedID); err != nil {
 				return nil, err
 			}
 			return lookUp(lookup.Grant, question)

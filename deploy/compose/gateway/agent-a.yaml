@@ -1,6 +1,8 @@
+version: 2
 goal: Keep the audit committee informed
 expires_in: 30d
 accept_trifecta: true # the agent sees its own files, reads replies and can send
+on_ungranted: refuse # an ungranted name does not even resolve
 grants:
   - name: notify
     url: https://chat.example.com/api/notify

@@ -74,7 +74,7 @@ func (e *Explainer) Explain(r *http.Request, tainted bool) (Explanation, error) 
 		out.setFindings(denial.Findings)
 		facts.Complete, facts.FamilyFresh = false, true
 		if confirmed := e.assumeIDs(facts, request); confirmed != nil {
-			out.Plan = newPlan(r.Header, request.Message, confirmed, hasPDP)
+			out.Plan = newPlan(r.Header, confirmed, hasPDP)
 			out.Plan.Needs = slices.Insert(out.Plan.Needs, 0, "id_lookup")
 		}
 	} else if plan != nil {
@@ -85,7 +85,7 @@ func (e *Explainer) Explain(r *http.Request, tainted bool) (Explanation, error) 
 		return out, nil
 	}
 	if out.setDecision(plan, hasPDP); plan.Answer == nil {
-		out.Plan = newPlan(r.Header, request.Message, plan, hasPDP)
+		out.Plan = newPlan(r.Header, plan, hasPDP)
 	}
 	return out, nil
 }

@@ -5,13 +5,11 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/decide"
-	"github.com/egress-pep/egress-pep/internal/inspect"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -43,10 +41,11 @@ type Plan struct {
 	URL       string   `json:"url"`
 	Headers   []string `json:"headers"`
 	BodyBytes int64    `json:"body_bytes"`
-	// These three say how that differs from what was asked.
+	// These four say how that differs from what was asked.
 	DroppedHeaders []string          `json:"dropped_headers"`
 	DroppedParams  []string          `json:"dropped_params"`
 	SetParams      map[string]string `json:"set_params"`
+	Rewritten      []string          `json:"rewritten"`
 	Credential     string            `json:"credential,omitempty"`
 	Charges        []Charge          `json:"charges"`
 	Taints         bool              `json:"taints"`
@@ -88,12 +87,13 @@ func (e *Explanation) setDecision(plan *decide.Plan, hasPDP bool) {
 // writtenAnew are the headers that the gateway sends in its own words.
 var writtenAnew = []string{"Host", "Content-Length", "Connection", "Upgrade", "Te", "Sec-Websocket-Key", "Sec-Websocket-Version"}
 
-// newPlan takes the headers as they were given, and the message as it was read.
-func newPlan(given http.Header, asked inspect.Message, plan *decide.Plan, hasPDP bool) *Plan {
+// newPlan takes the headers as they were given, with those that are about one connection.
+func newPlan(given http.Header, plan *decide.Plan, hasPDP bool) *Plan {
 	sent := &plan.Request
 	p := &Plan{
 		Needs: []string{}, Method: sent.Method, URL: sent.URL.String(), Headers: []string{}, BodyBytes: sent.Body.Size,
-		DroppedHeaders: []string{}, SetParams: map[string]string{}, Credential: plan.Credential, Charges: []Charge{}, Taints: plan.Taints, Inspectors: []string{},
+		DroppedHeaders: []string{}, SetParams: map[string]string{}, Rewritten: append([]string{}, plan.Changes.Rewritten...),
+		Credential: plan.Credential, Charges: []Charge{}, Taints: plan.Taints, Inspectors: []string{},
 	}
 	add := func(list *[]string, when bool, item string) {
 		if when {
@@ -106,11 +106,9 @@ func newPlan(given http.Header, asked inspect.Message, plan *decide.Plan, hasPDP
 		add(&p.Headers, sent.Header[name] != nil, name)
 		add(&p.DroppedHeaders, sent.Header[name] == nil && !slices.Contains(writtenAnew, name), name)
 	}
-	askedQuery, _ := url.ParseQuery(asked.URL.Query) // it returns the pairs that it can read
-	sentQuery, _ := url.ParseQuery(sent.URL.Query)
 	p.DroppedParams = append([]string{}, plan.Root().Details().Drop...)
-	for _, name := range slices.Sorted(maps.Keys(askedQuery)) {
-		add(&p.DroppedParams, !sentQuery.Has(name) && !slices.Contains(p.DroppedParams, name), name)
+	for _, name := range plan.Changes.DroppedParams {
+		add(&p.DroppedParams, !slices.Contains(p.DroppedParams, name), name)
 	}
 	for _, param := range plan.Root().Details().Set {
 		p.SetParams[param.Name] = param.Value.Text
@@ -151,6 +149,7 @@ func (p *Plan) steps() (steps []string) {
 	for _, name := range slices.Sorted(maps.Keys(p.SetParams)) {
 		add(true, "set the parameter %s to %s", safetext.Line(name), safetext.Line(p.SetParams[name]))
 	}
+	add(len(p.Rewritten) > 0, "rewrite: %s", strings.Join(p.Rewritten, ", "))
 	add(slices.Contains(p.Needs, "id_lookup"), "ask the service about the id, and go on only if it confirms it")
 	add(slices.Contains(p.Needs, "approval"), "wait for a person's approval")
 	add(slices.Contains(p.Needs, "decision_point"), "ask the outside decision point")

@@ -14,11 +14,13 @@ import (
 
 // entry is one use of a profile.
 type entry struct {
-	profile  string
-	with     []input
-	allow    string
-	members  []string
-	comments []string
+	profile string
+	with    []input
+	allow   string
+	members []string
+	// readBytes bounds what its reads send, unless it is 0.
+	readBytes int
+	comments  []string
 	// env has what a client needs in the sandbox, as NAME=VALUE.
 	env []string
 	// withoutCredential turns off the profile's default, which is for its public hosts.
@@ -54,6 +56,9 @@ func (e *entry) writeTo(text *strings.Builder) {
 	}
 	if len(e.members) > 0 {
 		fmt.Fprintf(text, "%s  allow_members: %s\n", margin, list(e.members))
+	}
+	if e.readBytes > 0 {
+		fmt.Fprintf(text, "%s  egress_bytes: {reads: %dKB}\n", margin, e.readBytes/1000)
 	}
 	if e.allow != "" {
 		fmt.Fprintf(text, "%s  allow: %s\n", margin, e.allow)

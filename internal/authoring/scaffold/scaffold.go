@@ -85,6 +85,7 @@ func Compose(ctx context.Context, options Options) (Draft, error) {
 	for _, registry := range registries {
 		entries = append(entries, packageEntry(registry))
 	}
+	shareReadBytes(entries)
 	if noGitHub != nil {
 		skipped = append([]string{"the repository's server: " + noGitHub.Error()}, skipped...)
 	}
@@ -93,14 +94,30 @@ func Compose(ctx context.Context, options Options) (Draft, error) {
 	return draft, nil
 }
 
+// totalReadBytes is all that a drafted Mission may send in its reads, but for the model's.
+const totalReadBytes = 3_800_000
+
+// shareReadBytes divides totalReadBytes evenly. The first entry is the model's, and Slack's has no read.
+func shareReadBytes(entries []entry) {
+	var readers []*entry
+	for i := 1; i < len(entries); i++ {
+		if entries[i].profile != "slack" {
+			readers = append(readers, &entries[i])
+		}
+	}
+	for _, e := range readers {
+		e.readBytes = totalReadBytes / len(readers)
+	}
+}
+
 const preamble = `# Review this file, then: egress-pep agent NAME --mission FILE, or egress-pep run --mission FILE -- COMMAND
 # What it does not grant is refused. "egress-pep mission check FILE" says what it does.
+version: 2
 goal: %s
 expires_in: 2h
 tools: [fs.read, fs.write]
 # The agent reads private code and strangers' text, and can write to the places below.
 accept_trifecta: true
-on_ungranted: explain
 grants:
 `
 

@@ -23,7 +23,8 @@ func (d *Decision) JSON() []byte {
 	if d.Conditions != (Conditions{}) {
 		o = o.time(`,"conditions":{"valid_until":`, d.Conditions.ValidUntil).number(`,"use_limit":`, int64(d.Conditions.UseLimit)).raw("}")
 	}
-	o = o.listIfAny(`,"contributing_constraints":`, d.ContributingConstraints).listIfAny(`,"parameter_names":`, d.ParameterNames).list(`,"legs":`, d.Legs.Names()).
+	o = o.listIfAny(`,"contributing_constraints":`, d.ContributingConstraints).listIfAny(`,"parameter_names":`, d.ParameterNames).
+		listIfAny(`,"dropped_headers":`, d.DroppedHeaders).listIfAny(`,"dropped_params":`, d.DroppedParams).listIfAny(`,"rewritten":`, d.Rewritten).list(`,"legs":`, d.Legs.Names()).
 		raw(`,"taint":{"tainted":`).raw(strconv.FormatBool(d.Taint.Tainted)).text(`,"granularity":`, d.Taint.Granularity).raw("}")
 	if d.Credential != nil {
 		o = o.text(`,"credential":{"name":`, d.Credential.Name).raw("}")

@@ -103,18 +103,22 @@ type Refusal struct {
 type Decision struct {
 	EvidenceID string `json:"evidence_id"`
 	Attempt
-	ActionClass             string       `json:"action_class"`
-	ClassSource             string       `json:"class_source"`
-	MissionStateVersion     int64        `json:"mission_state_version"`
-	Grant                   string       `json:"grant,omitempty"`
-	EntryDigest             string       `json:"entry_digest,omitempty"`
-	Conditions              Conditions   `json:"conditions,omitzero"`
-	ContributingConstraints []string     `json:"contributing_constraints,omitempty"`
-	ParameterNames          []string     `json:"parameter_names,omitempty"`
-	Legs                    mission.Legs `json:"legs"`
-	Taint                   TaintState   `json:"taint"`
-	Credential              *Credential  `json:"credential,omitempty"`
-	Approval                *ApprovalRef `json:"approval,omitempty"`
+	ActionClass             string     `json:"action_class"`
+	ClassSource             string     `json:"class_source"`
+	MissionStateVersion     int64      `json:"mission_state_version"`
+	Grant                   string     `json:"grant,omitempty"`
+	EntryDigest             string     `json:"entry_digest,omitempty"`
+	Conditions              Conditions `json:"conditions,omitzero"`
+	ContributingConstraints []string   `json:"contributing_constraints,omitempty"`
+	ParameterNames          []string   `json:"parameter_names,omitempty"`
+	// These three name what the gateway took out of the request, or rewrote.
+	DroppedHeaders []string     `json:"dropped_headers,omitempty"`
+	DroppedParams  []string     `json:"dropped_params,omitempty"`
+	Rewritten      []string     `json:"rewritten,omitempty"`
+	Legs           mission.Legs `json:"legs"`
+	Taint          TaintState   `json:"taint"`
+	Credential     *Credential  `json:"credential,omitempty"`
+	Approval       *ApprovalRef `json:"approval,omitempty"`
 	// PresentedPermit is the id of the permit that was issued or presented.
 	PresentedPermit string `json:"presented_permit,omitempty"`
 	// ExternalID is the external PDP's own id for its answer.

@@ -35,8 +35,9 @@ type Request struct {
 // Result is what became of a request after its permit was spent.
 type Result struct {
 	// Left is set once any of the request may have reached the upstream.
-	Left                     bool
-	Status                   int
+	Left   bool
+	Status int
+	// BytesSent has the body and what followed it. The record adds the head.
 	BytesSent, BytesReceived int64
 	// Tokens is what a metered response reported.
 	Tokens int64
@@ -76,6 +77,7 @@ func (r *Request) Execution(plan *decide.Plan, spentAt time.Time, result Result,
 	if result.Left {
 		// The two were compared when the permit was spent.
 		record.EffectiveParameterDigest = plan.Terms.Digest
+		record.ResultSummary.BytesSent += plan.Request.HeadSize()
 	}
 	if plan.Answer != nil && !result.Left {
 		record.Outcome, record.Detail = evidence.Suppressed, "the gateway answered by itself"
@@ -180,6 +182,7 @@ func (r *Request) decision(verdict string) evidence.Decision {
 func (r *Request) permitRecord(plan *decide.Plan, validUntil time.Time) evidence.Decision {
 	record := r.decision(evidence.Permit)
 	record.Conditions = evidence.Conditions{ValidUntil: validUntil.UTC(), UseLimit: 1}
+	record.DroppedHeaders, record.DroppedParams, record.Rewritten = plan.Changes.DroppedHeaders, plan.Changes.DroppedParams, plan.Changes.Rewritten
 	entry := plan.Grant
 	if followed := plan.Followed; followed != nil {
 		entry, record.Detail = followed.Sources[0], "it follows a redirect from "+followed.From.Origin.String()+safetext.Clip(followed.From.Path())
