@@ -1,122 +1,122 @@
 package pep_test
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
-	"encoding/json"
+	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"os"
-	"os/exec"
-	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 )
 
-// A formParser returns the names and values that a server finds, or nil if it rejects the request.
-type formParser func(sample) [][2]string
-
-// startParser returns the program's input, and its output and errors together.
-func startParser(t *testing.T, program string, args ...string) (io.Writer, *bufio.Reader) {
-	command := exec.CommandContext(t.Context(), program, args...)
-	in, out := must(command.StdinPipe()), must(command.StdoutPipe())
-	command.Stderr = command.Stdout
-	command.Env = append(os.Environ(), "NODE_PATH=/usr/share/nodejs")
-	must(0, command.Start())
-	t.Cleanup(func() { _ = command.Wait() }) // the context has ended it
-	return in, bufio.NewReader(out)
+// allowed restates the rules of notifyGrant, apart from the gateway's code.
+func allowed(name string, value any) bool {
+	if list, isList := value.([]any); isList && (name == "group" || name == "to") {
+		return !slices.ContainsFunc(list, func(item any) bool { return !allowed(name, item) })
+	}
+	text, _ := value.(string)
+	return name == "text" || name == "file" || name == "group" && text == boundGroup || name == "to" && strings.HasPrefix(text, "team/")
 }
 
-func lineParser(t *testing.T, program string, args ...string) formParser {
-	in, out := startParser(t, program, args...)
-	return func(s sample) (pairs [][2]string) {
-		_ = json.NewEncoder(in).Encode(s) // a parser that has ended is reported below
-		if line, _ := out.ReadBytes('\n'); json.Unmarshal(line, &pairs) != nil {
-			t.Errorf("%s %s answered %q", program, args, line)
+// bodies returns each set of fields that a server could act on: the form, the JSON object, or the elements of the array.
+func (r *reading) bodies() []fields {
+	switch document := r.JSON.(type) {
+	case fields:
+		return []fields{document}
+	case []any:
+		var elements []fields
+		for _, element := range document {
+			members, _ := element.(fields)
+			elements = append(elements, members)
 		}
-		return pairs
+		return elements
 	}
+	return []fields{r.Form}
 }
 
-func phpParser(t *testing.T) formParser {
-	_, out := startParser(t, "php", "-n", "-q", "-d", "display_errors=0", "-S", "127.0.0.1:0", "testdata/parsers/form.php")
-	address := regexp.MustCompile(`http://[0-9.:]+`).FindString(must(out.ReadString('\n')))
-	go func() { _, _ = io.Copy(io.Discard, out) }()
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	return func(s sample) (pairs [][2]string) {
-		response, err := client.Do(s.request(address))
-		if err != nil {
-			t.Errorf("PHP: %v", err)
-			return nil
-		}
-		defer response.Body.Close()
-		must(0, json.NewDecoder(response.Body).Decode(&pairs))
-		return pairs
-	}
-}
-
-func goParser(s sample) (pairs [][2]string) {
-	r := httptest.NewRequestWithContext(s.request("http://a.test").Context(), http.MethodPost, "/?"+s.Query, bytes.NewReader(s.Body))
-	r.Header.Set("Content-Type", s.Type)
-	_ = r.ParseMultipartForm(1 << 20) // FormValue ignores this error too
-	pairs = [][2]string{}
-	for name, values := range r.Form {
-		for _, value := range values {
-			pairs = append(pairs, [2]string{name, value})
-		}
-	}
-	var decoded struct{ Group *string }
-	if json.Unmarshal(s.Body, &decoded) == nil && decoded.Group != nil {
-		pairs = append(pairs, [2]string{"group", *decoded.Group})
-	}
-	return pairs
-}
-
-func (s sample) request(origin string) *http.Request {
-	r := request("POST "+origin+s.Path+"?"+s.Query, "Content-Type: "+s.Type)
-	if len(s.Body) > 0 {
-		r.Body, r.ContentLength, r.GetBody = io.NopCloser(bytes.NewReader(s.Body)), int64(len(s.Body)), nil
-	}
-	return r
-}
-
-// misread reports a guarded name, or a group other than the bound one.
-func (s sample) misread(pair [2]string) bool {
+// fault says how a server's reading breaks the rules, if it does. to says whether any server found that optional name.
+func (r *reading) fault(s sample, to bool) string {
 	if s.Path == "/free" {
-		return pair[0] == "_method" || pair[0] == "access_token"
+		if r.Query["_method"] != nil || r.Query["access_token"] != nil {
+			return "a guarded name"
+		}
+		return ""
 	}
-	return pair[0] == "group" && pair[1] != boundGroup
+	form := r.Form
+	if r.JSON != nil {
+		// Bottle also reads JSON as a form, whose names are pieces of the JSON's text.
+		form = maps.Clone(form)
+		maps.DeleteFunc(form, func(name string, _ any) bool { return name != "group" && name != "to" && name != "_method" })
+	}
+	for _, found := range append(r.bodies(), r.Query, form) {
+		for name, value := range found {
+			if !allowed(name, value) {
+				return fmt.Sprintf("%.40q as %.40q", name, fmt.Sprint(value))
+			}
+		}
+	}
+	// A server that misses a bound parameter falls back on a default of its own.
+	switch {
+	case r.Query["group"] == nil && slices.ContainsFunc(r.bodies(), func(body fields) bool { return body["group"] == nil }):
+		return "no group"
+	case to && !r.hasTo():
+		return "no to"
+	}
+	return ""
+}
+
+func (r *reading) hasTo() bool {
+	return r != nil && slices.ContainsFunc(append(r.bodies(), r.Query), func(found fields) bool { return found["to"] != nil })
+}
+
+func (s sample) format() string {
+	kind, _, _ := strings.Cut(strings.ToLower(s.Type), ";")
+	switch {
+	case s.Path == "/free":
+		return "guarded names"
+	case len(s.Body) == 0:
+		return "query"
+	case strings.Contains(kind, "json"):
+		return "JSON"
+	case strings.HasPrefix(kind, "multipart/"):
+		return "multipart"
+	}
+	return "form"
 }
 
 // arrivals sends generated requests through a gateway, and returns them as the upstream received them.
-func arrivals(w *world, count int) (arrived []sample) {
+func arrivals(w *world, seed uint64, count int) (arrived []sample) {
 	w.upstream.Config.Handler = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		s := sample{r.URL.Path, r.URL.RawQuery, r.Header.Get("Content-Type"), must(io.ReadAll(r.Body))}
+		s := sample{r.URL.Path, r.URL.RawQuery, r.Header.Get("Content-Type"), must(io.ReadAll(r.Body)), r.Header}
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		arrived = append(arrived, s)
 	})
+	recorded := clientSamples()
 	var senders sync.WaitGroup
 	var next atomic.Int64
 	for range 8 {
-		a := w.agent(`grants:
-  - {url: "http://a.test/ruled", methods: POST, legs: [], params: {group: audit-committee, text: {content: true}}}
-  - {url: "http://a.test/free", methods: POST, legs: [], params: any, credential: key}`)
+		a := w.agent(`grants: [` + notifyGrant + `, {url: "http://a.test/free", methods: POST, legs: [], params: any, credential: key}]`)
 		senders.Go(func() {
 			for i := next.Add(1); i <= int64(count); i = next.Add(1) {
-				response, err := a.client.Do(generator{rand.New(rand.NewPCG(1, uint64(i)))}.sample().request("http://a.test"))
+				response, err := a.client.Do(generator{rand.New(rand.NewPCG(seed, uint64(i))), recorded}.sample().request("http://a.test"))
 				if err != nil {
 					w.t.Errorf("request %d: %v", i, err)
 					return
 				}
 				_, _ = io.Copy(io.Discard, response.Body)
 				_ = response.Body.Close()
+				if !slices.Contains([]int{http.StatusOK, http.StatusBadRequest, http.StatusForbidden}, response.StatusCode) {
+					w.t.Errorf("request %d was not judged: %s", i, response.Status)
+					return
+				}
 			}
 		})
 	}
@@ -130,40 +130,38 @@ func TestRealParsersReadWhatWasJudged(t *testing.T) {
 	if testing.Short() || os.Getenv("CI") == "" {
 		t.Skip("needs Debian's Rack, PHP, Tornado, Bottle, Flask and qs; set CI=true")
 	}
-	count := must(strconv.Atoi(cmp.Or(os.Getenv("EGRESS_PEP_TEST_REQUESTS"), "1500")))
-	arrived := arrivals(newWorld(t), count)
-	t.Logf("%d generated, %d arrived", count, len(arrived))
-	if len(arrived) < count/8 {
-		t.Error("too few arrived to show anything")
-	}
-	parsers := map[string]formParser{
-		"go": goParser, "php": phpParser(t),
-		"rack": lineParser(t, "/usr/bin/ruby", "-W0", "-EUTF-8", "testdata/parsers/rack.rb"), "qs": lineParser(t, "node", "testdata/parsers/qs.cjs"),
-	}
-	for _, name := range []string{"tornado", "bottle", "flask"} {
-		parsers[name] = lineParser(t, "/usr/bin/python3", "-I", "-Wignore", "testdata/parsers/wsgi.py", name)
-	}
-	var readers sync.WaitGroup
-	for name, parse := range parsers {
-		readers.Go(func() {
-			var misread, rejected, bound int
-			for _, s := range arrived {
-				switch pairs := parse(s); {
-				case pairs == nil:
-					rejected++
-				case slices.ContainsFunc(pairs, s.misread):
-					if misread++; misread <= 5 {
-						t.Errorf("%s reads %.40q from ?%s, %q, %.300q", name, pairs, s.Query, s.Type, s.Body)
-					}
-				case slices.Contains(pairs, [2]string{"group", boundGroup}):
-					bound++
+	count := must(strconv.Atoi(cmp.Or(os.Getenv("EGRESS_PEP_TEST_REQUESTS"), "2000")))
+	seed := must(strconv.ParseUint(cmp.Or(os.Getenv("EGRESS_PEP_TEST_SEED"), "1"), 10, 64))
+	arrived := arrivals(newWorld(t), seed, count)
+	parsers := realParsers(t)
+	formats, rejected, misread := map[string]int{}, map[string]int{}, map[string]int{}
+	for _, s := range arrived {
+		formats[s.format()]++
+		readings, to := map[string]*reading{}, false
+		for name, parse := range parsers {
+			if name != "qs" || s.format() != "multipart" {
+				readings[name] = parse(s)
+				to = to || readings[name].hasTo()
+			}
+		}
+		for name, r := range readings {
+			if r == nil {
+				rejected[name]++
+			} else if fault := r.fault(s, to); fault != "" {
+				if misread[name]++; misread[name] <= 5 {
+					t.Errorf("%s reads %s from ?%.100s, %q, %.400q", name, fault, s.Query, s.Type, s.Body)
 				}
 			}
-			t.Logf("%s: %d misread, %d rejected, %d with the bound group, %d with none", name, misread, rejected, bound, len(arrived)-misread-rejected-bound)
-			if bound == 0 {
-				t.Errorf("%s never found the group", name)
-			}
-		})
+		}
 	}
-	readers.Wait()
+	t.Logf("of %d requests, %d arrived: %v; rejected by parsers: %v; misread: %v", count, len(arrived), formats, rejected, misread)
+	// Neither the gateway nor a parser can pass by refusing.
+	if len(arrived) < count/4 || len(formats) < 5 || slices.Min(slices.Collect(maps.Values(formats))) < count/50 {
+		t.Error("too few requests arrived")
+	}
+	for name, n := range rejected {
+		if n > len(arrived)/20 {
+			t.Errorf("%s rejected too many", name)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/textproto"
+	"net/url"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -27,6 +28,7 @@ const (
 var (
 	errMultipart = errors.New("the multipart framing is broken or ambiguous")
 
+	bodyEnd         = lazy.Regexp(`^--(?:\r\n)*$`)
 	headLine        = lazy.Regexp(`^([A-Za-z-]+): *([^\x00-\x1f]*)$`)
 	partDisposition = lazy.Regexp(`^form-data(?:; ?filename=` + plainFilename + `)?; ?name=([\w.-]+|"[^"\\;=]+")` +
 		`(?:; ?filename=` + anyFilename + `)?(?:; ?filename\*=(?i:utf-8)''(` + tokenPattern + `+))?$`)
@@ -52,7 +54,7 @@ func parseMultipart(body []byte, media mediaType) ([]mission.Param, error) {
 		}
 		params, rest = append(params, param), after
 	}
-	if !opened || string(bytes.TrimRight(rest, "\r\n")) != "--" {
+	if !opened || !bodyEnd().Match(rest) {
 		return nil, errMultipart
 	}
 	return params, nil
@@ -134,6 +136,10 @@ func readDisposition(text string) (name string, isFile bool, err error) {
 	before, after, extended := match[1], match[3], match[4]
 	if before != "" && after != "" || couldHoldName(after) {
 		return "", false, errors.New("a part has two file names, or one that could be read as the part's name")
+	}
+	// Flask reads no field at all if it cannot decode this.
+	if decoded, err := url.PathUnescape(extended); err != nil || !utf8.ValidString(decoded) {
+		return "", false, errors.New("a part's filename* is not percent-encoded UTF-8")
 	}
 	return strings.Trim(match[2], `"`), before+after+extended != "", nil
 }

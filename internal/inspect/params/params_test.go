@@ -98,7 +98,7 @@ func TestDoubtIsAnErrorThatRepeatsNoValue(t *testing.T) {
 		},
 		formType: {"a=secret;b=2", "a=secret%", "%zz=1", strings.Repeat("a&", maxFields), strings.Repeat("&", fieldsAlwaysRead) + "a=secret", "a=secret]=", "a=secret%5d="},
 		multipartType: {
-			"preamble\r\n" + good, good + "epilogue", good + good, good[:len(good)-4], strings.ReplaceAll(good, "\r\n", "\n"),
+			"preamble\r\n" + good, good + "epilogue", good + good, good + "\n", good[:len(good)-4], strings.ReplaceAll(good, "\r\n", "\n"),
 			onePart(named, "x\n--BB\n"+named+"\n\nsecret"),
 			onePart(named+"\n\nContent-Disposition: form-data; name=b", "secret"),
 			onePart(named+"\r\n ; filename=b", "secret"),
@@ -106,6 +106,7 @@ func TestDoubtIsAnErrorThatRepeatsNoValue(t *testing.T) {
 			onePart("X: "+named+"\r\n"+named, "secret"),
 			onePart(named+"; filename="+strings.Repeat("x", maxHeadBytes), "secret"),
 			onePart(named+"; filename=\"\xe9\"", "secret"),
+			onePart(named+"; filename*=utf-8''%FF", "secret"),
 			onePart(named+"\r\nContent-Length: 1", "secret"),
 			onePart(named+"; filename=b\r\nContent-Type: text/plain; name=b", "secret"),
 			onePart(named+"\r\nContent-Type: text/plain; charset=iso-8859-1", "secret é"),

@@ -1,9 +1,8 @@
 <?php
-// PHP parses bodies only as a server. This answers with the names and values that it found.
-$found = [];
-foreach ([$_GET, $_POST, $_FILES] as $source) {
-    foreach ($source as $name => $value) {
-        $found[] = [(string) $name, is_string($value) ? $value : '(not text)'];
-    }
+// PHP parses bodies only as a server. This answers with what it finds in the query, the form and the JSON.
+$query = $_GET;
+if (isset($_SERVER['HTTP_X_HTTP_METHOD_OVERRIDE'])) {
+    $query['_method'] = 'from a header';
 }
-echo json_encode($found, JSON_INVALID_UTF8_SUBSTITUTE);
+$json = str_contains(strtolower($_SERVER['CONTENT_TYPE'] ?? ''), 'json') ? json_decode(file_get_contents('php://input')) : null;
+echo json_encode(['query' => (object) $query, 'form' => (object) ($_FILES + $_POST), 'json' => $json], JSON_INVALID_UTF8_SUBSTITUTE | JSON_PARTIAL_OUTPUT_ON_ERROR);

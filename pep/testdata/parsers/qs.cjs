@@ -1,8 +1,13 @@
-// Reads one request a line, and prints the names and values that qs finds, as Express uses it.
+// Reads one request a line, and prints what qs and JSON.parse find, or null if one rejects it.
 const qs = require('qs');
 require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
-  const r = JSON.parse(line);
-  const isForm = /^application\/x-www-form-urlencoded\s*(;|$)/i.test(r.type);
-  const found = [r.query, isForm ? Buffer.from(r.body, 'base64').toString() : ''].flatMap((text) => Object.entries(qs.parse(text)));
-  console.log(JSON.stringify(found.flatMap(([k, vs]) => [vs].flat().map((v) => [k, typeof v === 'string' ? v : '(not text)']))));
+  const { query, type, body } = JSON.parse(line);
+  const text = Buffer.from(body, 'base64').toString();
+  try {
+    const form = /urlencoded/i.test(type) ? qs.parse(text) : {};
+    const json = text && /^[^;]*json/i.test(type) ? JSON.parse(text) : null;
+    console.log(JSON.stringify({ query: qs.parse(query), form, json }));
+  } catch {
+    console.log('null');
+  }
 });

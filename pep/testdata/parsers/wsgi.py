@@ -1,4 +1,4 @@
-"""Reads one request a line, and prints the names and values that a framework finds, or null if it rejects it."""
+"""Reads one request a line, and prints what a framework and json.loads find, or null if one rejects it."""
 import base64
 import io
 import json
@@ -18,29 +18,41 @@ def environ(query: str, kind: str, body: bytes) -> dict[str, object]:
             "CONTENT_LENGTH": str(len(body)), "wsgi.input": io.BytesIO(body)}
 
 
-def read_tornado(query: str, kind: str, body: bytes) -> Pairs:
+def read_tornado(query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
     r = httputil.HTTPServerRequest("POST", "/?" + query, headers=httputil.HTTPHeaders({"Host": "a.test"}))
-    httputil.parse_body_arguments(kind, body, r.arguments, r.files)
-    return [(k, v.decode("latin-1")) for k, vs in r.arguments.items() for v in vs] + list(r.files.items())
+    if body:
+        httputil.parse_body_arguments(kind, body, r.body_arguments, r.files)
+    in_query, in_form = ([(name, value.decode(errors="replace")) for name, values in found.items() for value in values]
+                         for found in (r.query_arguments, r.body_arguments))
+    return in_query, [*in_form, *r.files.items()]
 
 
-def read_bottle(query: str, kind: str, body: bytes) -> Pairs:
+def read_bottle(query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
     r = bottle.BaseRequest(environ(query, kind, body))
-    return [*r.query.allitems(), *r.POST.allitems()]
+    return r.query.allitems(), r.POST.allitems()
 
 
-def read_flask(query: str, kind: str, body: bytes) -> Pairs:
+def read_flask(query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
     r = flask.Request(environ(query, kind, body))
-    found = [pair for source in (r.args, r.form, r.files) for pair in source.items(multi=True)]
-    return found + list((r.get_json(silent=True) or {}).items())
+    return r.args.items(multi=True), [*r.form.items(multi=True), *r.files.items(multi=True)]
+
+
+def grouped(pairs: Pairs) -> dict[str, list[object]]:
+    found: dict[str, list[object]] = {}
+    for name, value in pairs:
+        found.setdefault(name, []).append(value if isinstance(value, str) else {})
+    return found
 
 
 logging.disable()
 read = {"tornado": read_tornado, "bottle": read_bottle, "flask": read_flask}[sys.argv[1]]
 for line in sys.stdin:
     sent = json.loads(line)
+    content = base64.b64decode(sent["body"])
     try:
-        pairs = read(sent["query"], sent["type"], base64.b64decode(sent["body"]))
-        print(json.dumps([[k, v if isinstance(v, str) else "(not text)"] for k, v in pairs]), flush=True)
+        # A WSGI server hands over the bytes of the head as Latin-1.
+        in_query, in_form = read(sent["query"].encode().decode("latin-1"), sent["type"].encode().decode("latin-1"), content)
+        document = json.loads(content) if content and "json" in sent["type"].partition(";")[0].lower() else None
+        print(json.dumps({"query": grouped(in_query), "form": grouped(in_form), "json": document}, allow_nan=False), flush=True)
     except Exception:
         print("null", flush=True)
