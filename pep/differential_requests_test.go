@@ -18,18 +18,19 @@ const (
 	groupHead  = `Content-Disposition: form-data; name="group"`
 )
 
-// sample is a POST to /ruled, where group is bound, or to /free, where only the guarded names matter.
+// sample is a request to /ruled, where group is bound, or to /free, where only the guarded names matter.
 type sample struct {
-	Path  string `json:"path"`
-	Query string `json:"query"`
-	Type  string `json:"type"`
-	Body  []byte `json:"body"`
+	Method string `json:"method"`
+	Path   string `json:"path"`
+	Query  string `json:"query"`
+	Type   string `json:"type"`
+	Body   []byte `json:"body"`
 	// Headers are the others.
 	Headers http.Header `json:"-"`
 }
 
 func (s sample) request(origin string) *http.Request {
-	r := request("POST " + origin + s.Path)
+	r := request(s.Method + " " + origin + s.Path)
 	r.URL.RawQuery = s.Query
 	for name, values := range s.Headers {
 		r.Header[name] = values
@@ -56,6 +57,12 @@ var fragments = []string{
 type generator struct {
 	*rand.Rand
 	recorded []sample
+	version  int
+}
+
+// generate returns the request that has this number, which is the same on every run.
+func generate(seed uint64, number, version int, recorded []sample) sample {
+	return generator{rand.New(rand.NewPCG(seed, uint64(number*2+version))), recorded, version}.sample()
 }
 
 func (g generator) pick(options ...string) string { return options[g.IntN(len(options))] }
@@ -104,6 +111,9 @@ func (g generator) fields() []field {
 	}
 	if g.IntN(6) == 0 {
 		list = append(list, field{g.pick("group", g.respell("group"), g.respell("to"), g.respell("_method")), g.pick(boundGroup, "everyone")})
+	}
+	if g.version == 2 && g.IntN(10) == 0 {
+		list = append(list, field{"mode", "draft"})
 	}
 	g.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
 	if g.IntN(50) == 0 {
@@ -171,7 +181,7 @@ func (g generator) multipart(list []field) (contentType, body string) {
 
 // guarded returns a request that tries to override the method, or to bring a credential.
 func (g generator) guarded() sample {
-	s := sample{Path: "/free", Query: g.pick("", "a=1&", "a=1;", "a=1;+") + g.escape(g.respell(g.pick("_method", "access_token", "method"))) + g.usually(8, "", "[%zz]") + "=x"}
+	s := sample{Method: http.MethodPost, Path: "/free", Query: g.pick("", "a=1&", "a=1;", "a=1;+") + g.escape(g.respell(g.pick("_method", "access_token", "method"))) + g.usually(8, "", "[%zz]") + "=x"}
 	if g.IntN(6) == 0 {
 		s.Query, s.Headers = "a=1", http.Header{"X" + g.pick("-", "_", ".") + "HTTP-Method" + g.pick("-", "_", ".", "") + "Override": {"DELETE"}}
 	}
@@ -179,7 +189,7 @@ func (g generator) guarded() sample {
 }
 
 func (g generator) valid() sample {
-	s, list, body := sample{Path: "/ruled"}, g.fields(), ""
+	s, list, body := sample{Method: g.usually(20, http.MethodPost, http.MethodGet), Path: "/ruled"}, g.fields(), ""
 	if g.IntN(6) == 0 {
 		// Some fields move to the query, or are in both places.
 		at := 1 + g.IntN(len(list))
@@ -209,6 +219,9 @@ func (g generator) valid() sample {
 // sample returns a request that is more or less valid, with up to three mutations.
 func (g generator) sample() sample {
 	s := g.valid()
+	if g.version == 2 && g.IntN(10) > 0 {
+		s.Query = g.pick("mode=draft&"+s.Query, s.Query+"&mode=draft")
+	}
 	// Go's client sends no control character in a head.
 	printable := func(text string) string {
 		return strings.Map(func(r rune) rune {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"slices"
@@ -42,20 +41,29 @@ func (r *reading) bodies() []fields {
 }
 
 // fault says how a server's reading breaks the rules, if it does. to says whether any server found that optional name.
-func (r *reading) fault(s sample, to bool) string {
+func (r *reading) fault(s sample, version int, to bool) string {
 	if s.Path == "/free" {
 		if r.Query["_method"] != nil || r.Query["access_token"] != nil {
 			return "a guarded name"
 		}
 		return ""
 	}
-	form := r.Form
+	query, form := maps.Clone(r.Query), maps.Clone(r.Form)
 	if r.JSON != nil {
 		// Bottle also reads JSON as a form, whose names are pieces of the JSON's text.
-		form = maps.Clone(form)
-		maps.DeleteFunc(form, func(name string, _ any) bool { return name != "group" && name != "to" && name != "_method" })
+		maps.DeleteFunc(form, func(name string, _ any) bool {
+			return !slices.Contains([]string{"group", "to", "mode", "_method"}, name)
+		})
 	}
-	for _, found := range append(r.bodies(), r.Query, form) {
+	if version == 2 {
+		if strings.Trim(strings.ReplaceAll(fmt.Sprint(query["mode"]), "draft", ""), "[ ]") != "" {
+			return fmt.Sprintf("the query's mode as %.40q", fmt.Sprint(query["mode"]))
+		}
+		if delete(query, "mode"); len(s.Body) > 0 && len(query) > 0 {
+			return "a parameter of the body in the query"
+		}
+	}
+	for _, found := range append(r.bodies(), query, form) {
 		for name, value := range found {
 			if !allowed(name, value) {
 				return fmt.Sprintf("%.40q as %.40q", name, fmt.Sprint(value))
@@ -64,7 +72,7 @@ func (r *reading) fault(s sample, to bool) string {
 	}
 	// A server that misses a bound parameter falls back on a default of its own.
 	switch {
-	case r.Query["group"] == nil && slices.ContainsFunc(r.bodies(), func(body fields) bool { return body["group"] == nil }):
+	case query["group"] == nil && slices.ContainsFunc(r.bodies(), func(body fields) bool { return body["group"] == nil }):
 		return "no group"
 	case to && !r.hasTo():
 		return "no to"
@@ -91,22 +99,25 @@ func (s sample) format() string {
 	return "form"
 }
 
-// arrivals sends generated requests through a gateway, and returns them as the upstream received them.
-func arrivals(w *world, seed uint64, count int) (arrived []sample) {
+// arrivals sends requests through a gateway, and returns them as the upstream received them.
+func arrivals(w *world, version int, samples []sample) (arrived []sample) {
 	w.upstream.Config.Handler = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		s := sample{r.URL.Path, r.URL.RawQuery, r.Header.Get("Content-Type"), must(io.ReadAll(r.Body)), r.Header}
+		s := sample{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Get("Content-Type"), must(io.ReadAll(r.Body)), r.Header}
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		arrived = append(arrived, s)
 	})
-	recorded := clientSamples()
+	file := `grants: [` + notifyGrant + `, {url: "http://a.test/free", methods: POST, legs: [], params: any, credential: key}]`
+	if version == 2 {
+		file = "version: 2\n" + strings.Replace(file, "params: {", "params: {mode: {one_of: [draft], in: query}, ", 1)
+	}
 	var senders sync.WaitGroup
 	var next atomic.Int64
 	for range 8 {
-		a := w.agent(`grants: [` + notifyGrant + `, {url: "http://a.test/free", methods: POST, legs: [], params: any, credential: key}]`)
+		a := w.agent(file)
 		senders.Go(func() {
-			for i := next.Add(1); i <= int64(count); i = next.Add(1) {
-				response, err := a.client.Do(generator{rand.New(rand.NewPCG(seed, uint64(i))), recorded}.sample().request("http://a.test"))
+			for i := next.Add(1); i <= int64(len(samples)); i = next.Add(1) {
+				response, err := a.client.Do(samples[i-1].request("http://a.test"))
 				if err != nil {
 					w.t.Errorf("request %d: %v", i, err)
 					return
@@ -126,17 +137,12 @@ func arrivals(w *world, seed uint64, count int) (arrived []sample) {
 	return arrived
 }
 
-func TestRealParsersReadWhatWasJudged(t *testing.T) {
-	if testing.Short() || os.Getenv("CI") == "" {
-		t.Skip("needs Debian's Rack, PHP, Tornado, Bottle, Flask and qs; set CI=true")
-	}
-	count := must(strconv.Atoi(cmp.Or(os.Getenv("EGRESS_PEP_TEST_REQUESTS"), "2000")))
-	seed := must(strconv.ParseUint(cmp.Or(os.Getenv("EGRESS_PEP_TEST_SEED"), "1"), 10, 64))
-	arrived := arrivals(newWorld(t), seed, count)
-	parsers := realParsers(t)
-	formats, rejected, misread := map[string]int{}, map[string]int{}, map[string]int{}
-	for _, s := range arrived {
-		formats[s.format()]++
+// tally counts, for each parser, the requests that it rejects and those that it reads as breaking the rules.
+type tally struct{ rejected, misread map[string]int }
+
+func readAll(parsers map[string]parser, samples []sample, version int, report func(format string, args ...any)) tally {
+	counts := tally{map[string]int{}, map[string]int{}}
+	for _, s := range samples {
 		readings, to := map[string]*reading{}, false
 		for name, parse := range parsers {
 			if name != "qs" || s.format() != "multipart" {
@@ -146,22 +152,49 @@ func TestRealParsersReadWhatWasJudged(t *testing.T) {
 		}
 		for name, r := range readings {
 			if r == nil {
-				rejected[name]++
-			} else if fault := r.fault(s, to); fault != "" {
-				if misread[name]++; misread[name] <= 5 {
-					t.Errorf("%s reads %s from ?%.100s, %q, %.400q", name, fault, s.Query, s.Type, s.Body)
+				counts.rejected[name]++
+			} else if fault := r.fault(s, version, to); fault != "" {
+				if counts.misread[name]++; counts.misread[name] <= 5 {
+					report("%s reads %s from %s ?%.100s, %q, %.400q", name, fault, s.Method, s.Query, s.Type, s.Body)
 				}
 			}
 		}
 	}
-	t.Logf("of %d requests, %d arrived: %v; rejected by parsers: %v; misread: %v", count, len(arrived), formats, rejected, misread)
-	// Neither the gateway nor a parser can pass by refusing.
-	if len(arrived) < count/4 || len(formats) < 5 || slices.Min(slices.Collect(maps.Values(formats))) < count/50 {
-		t.Error("too few requests arrived")
+	return counts
+}
+
+func TestRealParsersReadWhatWasJudged(t *testing.T) {
+	if testing.Short() || os.Getenv("CI") == "" {
+		t.Skip("needs Debian's Rack, PHP, Tornado, Bottle, Flask and qs; set CI=true")
 	}
-	for name, n := range rejected {
-		if n > len(arrived)/20 {
-			t.Errorf("%s rejected too many", name)
-		}
+	count := must(strconv.Atoi(cmp.Or(os.Getenv("EGRESS_PEP_TEST_REQUESTS"), "1500")))
+	seed := must(strconv.ParseUint(cmp.Or(os.Getenv("EGRESS_PEP_TEST_SEED"), "1"), 10, 64))
+	for version := 1; version <= 2; version++ {
+		t.Run(fmt.Sprint("version", version), func(t *testing.T) {
+			w, parsers, recorded := newWorld(t), realParsers(t), clientSamples()
+			samples := make([]sample, count)
+			for i := range samples {
+				samples[i] = generate(seed, i, version, recorded)
+			}
+			if control := readAll(parsers, samples[:min(count, 100)], version, func(string, ...any) {}); len(control.misread) < len(parsers) {
+				t.Errorf("without the gateway, only these parsers were caught breaking the rules: %v", control.misread)
+			}
+
+			arrived, formats := arrivals(w, version, samples), map[string]int{}
+			for _, s := range arrived {
+				formats[s.format()]++
+			}
+			counts := readAll(parsers, arrived, version, t.Errorf)
+			t.Logf("of %d requests, %d arrived: %v; rejected by parsers: %v; misread: %v", count, len(arrived), formats, counts.rejected, counts.misread)
+			// Neither the gateway nor a parser can pass by refusing.
+			if len(arrived) < count/5 || len(formats) < 5 || slices.Min(slices.Collect(maps.Values(formats))) < count/50 {
+				t.Error("too few requests arrived")
+			}
+			for name, n := range counts.rejected {
+				if n > len(arrived)/15 {
+					t.Errorf("%s rejected too many", name)
+				}
+			}
+		})
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 const (
 	asJSON      = "Content-Type: application/json"
-	notifyGrant = `{url: "http://a.test/ruled", methods: POST, legs: [], params: {group: audit-committee,
+	notifyGrant = `{url: "http://a.test/ruled", methods: [GET, POST], legs: [], params: {group: audit-committee,
     to: {prefix: team/, optional: true}, text: {content: true}, file: {content: true, optional: true}}}`
 	toRuled = "POST http://a.test/ruled "
 )
@@ -19,7 +19,7 @@ const (
 func clientSamples() (samples []sample) {
 	for line := range strings.Lines(string(must(os.ReadFile("testdata/clients.txt")))) {
 		var client string
-		s := sample{Path: "/ruled"}
+		s := sample{Method: http.MethodPost, Path: "/ruled"}
 		must(fmt.Sscanf(line, "%s %q %q", &client, &s.Type, &s.Body))
 		samples = append(samples, s)
 	}
@@ -54,6 +54,7 @@ func TestBodiesWithOneReadingAreJudged(t *testing.T) {
 	a.gets("parameter_violation", toRuled+"[]", asJSON)
 	a.gets("parameter_violation", toRuled+notice, "Content-Type: "+formType+"+json")
 	a.gets("parameter_violation", toRuled+"group=audit-committee&text=x&to=team%2F%FF")
+	a.gets("parameter_violation", "GET http://a.test/ruled group=audit-committee&text=x")
 	chunked := request(toRuled+notice, asJSON)
 	chunked.ContentLength, chunked.Trailer = -1, http.Header{"X-Note": {"x"}}
 	response := must(a.client.Do(chunked))
@@ -62,6 +63,24 @@ func TestBodiesWithOneReadingAreJudged(t *testing.T) {
 		t.Errorf("a request with a trailer got %s", response.Status)
 	}
 	w.expect()
+}
+
+func TestAnArrayIsNoWayAroundMaxCalls(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(`grants: [{url: "http://a.test/ruled", methods: POST, legs: [], max_calls: 1, params: {n: 1}}]`)
+	a.gets("parameter_violation", toRuled+`[{"n":1},{"n":1}]`, asJSON)
+	a.gets("ok", toRuled+`[{"n":1}]`, asJSON)
+	w.expect(`POST a.test /ruled [{"n":1}]`)
+}
+
+func TestADottedKeyPassesOnlyWhereNoRuleLooks(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(`grants: [{url: "http://a.test/ruled", methods: POST, legs: [], params: {files: {content: true},
+    meta: {content: true, optional: true}, meta.owner.name: {one_of: [bob], optional: true}}}]`)
+	a.gets("parameter_violation", toRuled+`{"files":{},"meta":{"owner.name":"bob"}}`, asJSON)
+	a.gets("parameter_violation", toRuled+`{"files":{},"meta.owner.name":"bob"}`, asJSON)
+	a.gets("ok", toRuled+`{"files":{"notes.md":"hi"}}`, asJSON)
+	w.expect(`POST a.test /ruled {"files":{"notes.md":"hi"}}`)
 }
 
 func TestProfilesTakeOnlyTheBodiesOfTheirOperations(t *testing.T) {
@@ -85,6 +104,8 @@ func TestGuardedNamesInOtherSpellings(t *testing.T) {
 	const get = "GET http://a.test/p?"
 	a.gets("policy_denied", get+"+_method=DELETE")
 	a.gets("policy_denied", get+"[_method]=DELETE")
+	a.gets("policy_denied", get+"_HttpMethod=DELETE")
+	a.gets("policy_denied", get, "X_Forwarded_Prefix: /admin")
 	a.gets("policy_denied", get, "Forwarded: for=a;Host=b.test")
 	a.gets("parameter_violation", get+"token=page2")
 	w.expect()

@@ -149,11 +149,17 @@ func (parameters) Request(r *Request) (err error) {
 	if r.Params, err = r.Parser.Params(&r.Message, r.Grant.Details().DottedKeys); err != nil {
 		return err
 	}
+	elements := 0
+	if len(r.Params) > 0 {
+		elements = r.Params[len(r.Params)-1].Value.Element
+	}
 	switch {
 	case len(r.Trailer) > 0:
 		return violation("trailers need a chunked body, which some servers take for an empty one, so send them as headers")
-	case r.Grant.Operation != nil && slices.ContainsFunc(r.Params, func(p mission.Param) bool { return p.Value.Element > 0 }):
-		// A profile's quotas, approvals and rewriting are each for one call.
+	case r.Body.Size > 0 && mission.IsReadMethod(r.Method) && !params.IsJSON(r.Header):
+		return violation("most servers ignore a form in a %s, so send its parameters in the query", r.Method)
+	case elements > 0 && r.Grant.Operation != nil, elements > 1 && r.Grant.MaxCalls != mission.Unlimited:
+		// A server may take each element for a call. Quotas, and a profile's approvals and rewriting, are for one.
 		return violation("the body is a JSON array, so send each call as a request of its own")
 	case r.Body.Size > 0 && !r.Grant.Details().DottedKeys:
 		if err := escapeFormInJSON(r); err != nil {
@@ -170,7 +176,7 @@ func escapeFormInJSON(r *Request) error {
 	if err != nil {
 		return err
 	}
-	escaped := params.EscapeFormInJSON(r.Header, body, func(name string) bool { return name == "_method" || r.Grant.Params.Lists(name) })
+	escaped := params.EscapeFormInJSON(r.Header, body, func(name string) bool { return params.OverridesMethod(name) || r.Grant.Params.Lists(name) })
 	switch {
 	case escaped == nil:
 	case r.Root:

@@ -32,6 +32,8 @@ func parseJSON(body []byte, forRules bool) ([]mission.Param, error) {
 		r.dottedBelow = 1
 	case forRules && kind == '[':
 		r.dottedBelow = 2
+	case forRules:
+		return nil, errors.New("rules go by names, so send a JSON object, or an array of objects")
 	case kind != '{':
 		return nil, errors.New("it is not a JSON object")
 	}
@@ -40,7 +42,7 @@ func parseJSON(body []byte, forRules bool) ([]mission.Param, error) {
 		return nil, err
 	}
 	if _, err := r.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("something follows the JSON object")
+		return nil, errors.New("something follows the JSON value, so send only one")
 	}
 	params := root.Members
 	for i, element := range root.Items {

@@ -34,6 +34,12 @@ type mediaType struct{ kind, charset, boundary string }
 
 func (m mediaType) isJSON() bool { return jsonMediaType().MatchString(m.kind) }
 
+// IsJSON reports whether Parse would read the body as JSON.
+func IsJSON(header textproto.MIMEHeader) bool {
+	media, _ := bodyType(header)
+	return media.isJSON()
+}
+
 // IsMultipart reports whether Parse would read the body as multipart.
 func IsMultipart(header textproto.MIMEHeader) bool {
 	media, _ := bodyType(header)
@@ -59,7 +65,7 @@ func bodyType(header textproto.MIMEHeader) (mediaType, error) {
 }
 
 func parseMediaType(text string) (mediaType, error) {
-	errMalformed := errors.New("a Content-Type is malformed or ambiguous")
+	errMalformed := errors.New("a Content-Type is malformed or ambiguous, so send one type, with no attribute but its charset or boundary")
 	kind, attributes, err := mime.ParseMediaType(text)
 	if err != nil || !plainMediaType().MatchString(text) {
 		return mediaType{}, errMalformed
@@ -88,5 +94,5 @@ func checkCharset(charset, text string) error {
 			return nil
 		}
 	}
-	return errors.New("its charset is not UTF-8")
+	return errors.New("servers differ on text in another charset, so send UTF-8 and label it so")
 }

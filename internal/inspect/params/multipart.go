@@ -26,7 +26,7 @@ const (
 )
 
 var (
-	errMultipart = errors.New("the multipart framing is broken or ambiguous")
+	errMultipart = errors.New("the multipart framing is broken or ambiguous, so end its lines with CRLF, and send the boundary only between parts, with nothing before or after them")
 
 	bodyEnd         = lazy.Regexp(`^--(?:\r\n)*$`)
 	headLine        = lazy.Regexp(`^([A-Za-z-]+): *([^\x00-\x1f]*)$`)
@@ -46,7 +46,7 @@ func parseMultipart(body []byte, media mediaType) ([]mission.Param, error) {
 			break
 		}
 		if len(params) == fieldsAlwaysRead {
-			return nil, fmt.Errorf("it has more than %d parts, which servers cut short", fieldsAlwaysRead)
+			return nil, fmt.Errorf("some servers read only %d parts, so send fewer", fieldsAlwaysRead)
 		}
 		param, err := readPart(part, media.charset)
 		if err != nil {
@@ -78,7 +78,7 @@ func readPart(part []byte, charset string) (param mission.Param, err error) {
 	}
 	contentType, typed := head["Content-Type"]
 	if kind := strings.ToLower(contentType); strings.Contains(kind, "multipart/") || strings.Contains(kind, formMediaType) || couldHoldName(kind) {
-		return param, errors.New("a part's Content-Type makes it a form, or could be read as giving it a name")
+		return param, errors.New("a part's Content-Type makes it a form, or could be read as giving it a name, so leave it out")
 	}
 	if isFile {
 		// Servers differ on whether filename="" or a lone filename* makes a file. That does no harm,
@@ -105,24 +105,24 @@ func readPartHead(lines []byte, size int) (map[string]string, error) {
 	for line := range strings.SplitSeq(string(lines), "\r\n") {
 		match := headLine().FindStringSubmatch(line)
 		if match == nil {
-			return nil, errors.New("a part has a header that is malformed or folded")
+			return nil, errors.New("a part has a header that is malformed or folded, so write each on one line, with no control character")
 		}
 		name, value := textproto.CanonicalMIMEHeaderKey(match[1]), match[2]
 		if _, repeated := head[name]; repeated {
-			return nil, errors.New("a part repeats a header")
+			return nil, errors.New("a part repeats a header, so send each once")
 		}
 		switch head[name] = value; name {
 		case "Content-Disposition", "Content-Type":
 		case "Content-Length":
 			if value != strconv.Itoa(size) {
-				return nil, errors.New("a part's Content-Length is not its length")
+				return nil, errors.New("a part's Content-Length is not its length, so correct it or leave it out")
 			}
 		case "Content-Transfer-Encoding":
 			if !onlyValue([]string{value}, "binary", "8bit", "7bit") {
-				return nil, errors.New("a part has a Content-Transfer-Encoding other than binary, 8bit or 7bit")
+				return nil, errors.New("only some servers undo a part's Content-Transfer-Encoding, so send its bytes as they are")
 			}
 		default:
-			return nil, errors.New("a part has a header other than Content-Disposition, Content-Type, Content-Length and Content-Transfer-Encoding")
+			return nil, errors.New("some servers search a part's other headers for a name, so send only Content-Disposition, Content-Type, Content-Length and Content-Transfer-Encoding")
 		}
 	}
 	return head, nil
@@ -131,15 +131,15 @@ func readPartHead(lines []byte, size int) (map[string]string, error) {
 func readDisposition(text string) (name string, isFile bool, err error) {
 	match := partDisposition().FindStringSubmatch(text)
 	if match == nil {
-		return "", false, errors.New(`a part's Content-Disposition must be form-data with one plain name, and at most a file name besides`)
+		return "", false, errors.New(`servers differ on a part's Content-Disposition, so write it as form-data; name="NAME", with at most ; filename="FILE" after that`)
 	}
 	before, after, extended := match[1], match[3], match[4]
 	if before != "" && after != "" || couldHoldName(after) {
-		return "", false, errors.New("a part has two file names, or one that could be read as the part's name")
+		return "", false, errors.New("a part has two file names, or one that could be read as the part's name, so send one, without ; or =")
 	}
 	// Flask reads no field at all if it cannot decode this.
 	if decoded, err := url.PathUnescape(extended); err != nil || !utf8.ValidString(decoded) {
-		return "", false, errors.New("a part's filename* is not percent-encoded UTF-8")
+		return "", false, errors.New("a part's filename* must be percent-encoded UTF-8")
 	}
 	return strings.Trim(match[2], `"`), before+after+extended != "", nil
 }

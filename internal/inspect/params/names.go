@@ -52,3 +52,10 @@ func Readings(name string) []string {
 func ReadsAs(name, guarded string) bool {
 	return name == guarded || slices.Contains(Readings(name), phpUnderscore.Replace(strings.ToLower(guarded)))
 }
+
+// OverridesMethod reports a name by which a query or form chooses another method than the request's own.
+func OverridesMethod(name string) bool {
+	return slices.ContainsFunc(Readings(name), func(reading string) bool {
+		return reading == "_method" || reading == "_httpmethod" || reading == "x-http-method-override"
+	})
+}

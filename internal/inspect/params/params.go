@@ -57,7 +57,7 @@ func parse(query string, header textproto.MIMEHeader, body []byte, forRules bool
 
 func parseBody(header textproto.MIMEHeader, body []byte, forRules bool) ([]mission.Param, error) {
 	if isEncoded(header) {
-		return nil, errors.New("it is compressed, and rules apply to plain bodies only")
+		return nil, errors.New("rules apply to plain bodies only, so send it without a Content-Encoding")
 	}
 	media, err := bodyType(header)
 	switch {
@@ -77,7 +77,7 @@ func parseBody(header textproto.MIMEHeader, body []byte, forRules bool) ([]missi
 	case media.kind == multipartMediaType:
 		return parseMultipart(body, media)
 	}
-	return nil, fmt.Errorf("its Content-Type is %s, and rules apply to JSON, forms and multipart only", safetext.Quote(media.kind))
+	return nil, fmt.Errorf("its Content-Type is %s, and rules apply only to application/json, %s and %s, so send one of those", safetext.Quote(media.kind), formMediaType, multipartMediaType)
 }
 
 // onlyValue reports a header that is absent, or has one of the allowed values.

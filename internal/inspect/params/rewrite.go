@@ -43,7 +43,7 @@ func Rewrite(query string, header textproto.MIMEHeader, body []byte, drop []stri
 // a guarded name inside a string of this valid JSON, it returns the same JSON with the form's
 // separators escaped. Otherwise it returns nil.
 func EscapeFormInJSON(header textproto.MIMEHeader, body []byte, guarded func(name string) bool) []byte {
-	if media, _ := bodyType(header); !media.isJSON() {
+	if !IsJSON(header) {
 		return nil
 	}
 	const longestName = 1024

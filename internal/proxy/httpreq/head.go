@@ -31,8 +31,11 @@ func readHead(r *http.Request, target mission.URL) (h Head, err error) {
 	if err := checkFields(r.Header, len(r.RequestURI)); err != nil {
 		return h, err
 	}
-	if !utf8.ValidString(target.Query) || overridesMethod(target.Query) {
-		return h, BadRequest("the query is not UTF-8, or overrides the method with _method")
+	if !utf8.ValidString(target.Query) {
+		return h, BadRequest("the query is not UTF-8; percent-encode it")
+	}
+	if overridesMethod(target.Query) {
+		return h, BadRequest("the query overrides the method, with _method or the like; leave that out, and use the method itself")
 	}
 	if len(r.Header[PermitHeader]) > 1 || r.Method == mission.MethodWebSocket {
 		return h, BadRequest("the request has two permits, or WEBSOCKET as its method")
@@ -69,8 +72,8 @@ func readTrailer(r *http.Request) (http.Header, error) {
 // that was judged.
 var overrides = []string{
 	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Method", "X-Forwarded-Method",
-	"X-Original-Url", "X-Original-Uri", "X-Rewrite-Url", "X-Forwarded-Uri",
-	"X-Forwarded-Host", "X-Original-Host", "X-Http-Host-Override",
+	"X-Original-Url", "X-Original-Uri", "X-Rewrite-Url", "X-Forwarded-Uri", "X-Forwarded-Path", "X-Forwarded-Prefix", "X-Envoy-Original-Path",
+	"X-Forwarded-Host", "X-Forwarded-Server", "X-Original-Host", "X-Http-Host-Override", "X-Host",
 }
 
 func checkFields(fields http.Header, size int) error {
@@ -82,7 +85,7 @@ func checkFields(fields http.Header, size int) error {
 		}
 		forwardsHost := alias == "Forwarded" && strings.Contains(strings.ToLower(strings.Join(values, ",")), "host")
 		if forwardsHost || slices.Contains(overrides, alias) || (alias != name && strings.HasPrefix(alias, "Content-")) {
-			return BadRequest("the header %s could make the upstream read another request than the one that is judged", safetext.Quote(name))
+			return BadRequest("the header %s could make the upstream read another request than the one that is judged; leave it out", safetext.Quote(name))
 		}
 		for _, value := range values {
 			if size += len(name) + len(value) + len(": \r\n"); !utf8.ValidString(value) {
@@ -98,7 +101,7 @@ func checkFields(fields http.Header, size int) error {
 
 func overridesMethod(query string) bool {
 	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
-		if params.ReadsAs(params.PairName(pair), "_method") {
+		if params.OverridesMethod(params.PairName(pair)) {
 			return true
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/decide"
 	"github.com/egress-pep/egress-pep/internal/run/gitssh"
 	"github.com/egress-pep/egress-pep/internal/run/local"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
@@ -16,7 +17,7 @@ import (
 
 // placeholder stands in a variable that custody reads, for clients that will not
 // start without one.
-const placeholder = "egress-pep-holds-this-secret"
+const placeholder = decide.Placeholder
 
 // confinement is one command in its sandbox.
 type confinement struct {

@@ -16,7 +16,7 @@ $stdout.sync = true
 $stdin.each_line do |line|
   sent = JSON.parse(line)
   body = sent['body'].unpack1('m')
-  request = Rack::Request.new('REQUEST_METHOD' => 'POST', 'QUERY_STRING' => sent['query'].b, 'CONTENT_TYPE' => sent['type'].b,
+  request = Rack::Request.new('REQUEST_METHOD' => sent['method'], 'QUERY_STRING' => sent['query'].b, 'CONTENT_TYPE' => sent['type'].b,
                               'CONTENT_LENGTH' => body.bytesize.to_s, 'rack.input' => StringIO.new(body),
                               'rack.multipart.tempfile_factory' => ->(*) { StringIO.new })
   query, form = [request.GET, request.POST].map { |found| found.to_h { |name, value| [printable(name), printable(value)] } }

@@ -13,13 +13,13 @@ from tornado import httputil
 Pairs = Iterable[tuple[str, object]]
 
 
-def environ(query: str, kind: str, body: bytes) -> dict[str, object]:
-    return {"REQUEST_METHOD": "POST", "QUERY_STRING": query, "CONTENT_TYPE": kind,
+def environ(method: str, query: str, kind: str, body: bytes) -> dict[str, object]:
+    return {"REQUEST_METHOD": method, "QUERY_STRING": query, "CONTENT_TYPE": kind,
             "CONTENT_LENGTH": str(len(body)), "wsgi.input": io.BytesIO(body)}
 
 
-def read_tornado(query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
-    r = httputil.HTTPServerRequest("POST", "/?" + query, headers=httputil.HTTPHeaders({"Host": "a.test"}))
+def read_tornado(method: str, query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
+    r = httputil.HTTPServerRequest(method, "/?" + query, headers=httputil.HTTPHeaders({"Host": "a.test"}))
     if body:
         httputil.parse_body_arguments(kind, body, r.body_arguments, r.files)
     in_query, in_form = ([(name, value.decode(errors="replace")) for name, values in found.items() for value in values]
@@ -27,13 +27,13 @@ def read_tornado(query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
     return in_query, [*in_form, *r.files.items()]
 
 
-def read_bottle(query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
-    r = bottle.BaseRequest(environ(query, kind, body))
+def read_bottle(method: str, query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
+    r = bottle.BaseRequest(environ(method, query, kind, body))
     return r.query.allitems(), r.POST.allitems()
 
 
-def read_flask(query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
-    r = flask.Request(environ(query, kind, body))
+def read_flask(method: str, query: str, kind: str, body: bytes) -> tuple[Pairs, Pairs]:
+    r = flask.Request(environ(method, query, kind, body))
     return r.args.items(multi=True), [*r.form.items(multi=True), *r.files.items(multi=True)]
 
 
@@ -51,7 +51,7 @@ for line in sys.stdin:
     content = base64.b64decode(sent["body"])
     try:
         # A WSGI server hands over the bytes of the head as Latin-1.
-        in_query, in_form = read(sent["query"].encode().decode("latin-1"), sent["type"].encode().decode("latin-1"), content)
+        in_query, in_form = read(*(sent[key].encode().decode("latin-1") for key in ("method", "query", "type")), content)
         document = json.loads(content) if content and "json" in sent["type"].partition(";")[0].lower() else None
         print(json.dumps({"query": grouped(in_query), "form": grouped(in_form), "json": document}, allow_nan=False), flush=True)
     except Exception:
