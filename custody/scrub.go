@@ -68,12 +68,10 @@ func (v *Vault) Scrubber(host mission.Host, sent *Injection, credentialed, decod
 			}
 		}
 	}
-	if credentialed {
-		s.exchange.Dropped = []string{"Set-Cookie", "Set-Cookie2"}
-	} else if s.entries == nil && !decoded {
+	if s.entries == nil && !credentialed && !decoded {
 		return nil
 	}
-	s.exchange.Secrets, s.exchange.Decoded = s.current, decoded
+	s.exchange = scrub.Exchange{Secrets: s.current, Credentialed: credentialed, Decoded: decoded}
 	return s
 }
 
@@ -96,9 +94,9 @@ func (s *Scrubber) Restrict(r *http.Request) {
 	}
 }
 
-// NeedsWhole reports, at most once, that a response is a range which cannot be searched on
-// its own. The request must then be made anew, and go through Restrict again.
-func (s *Scrubber) NeedsWhole(r *http.Response) bool { return s != nil && s.exchange.NeedsWhole(r) }
+// Retry reports, at most once, that a read's range must be asked for in another way. The
+// request must then be made anew, and go through Restrict again.
+func (s *Scrubber) Retry(r *http.Response) bool { return s != nil && s.exchange.Retry(r) }
 
 // Scrub rewrites a response in place. Its error is a *mission.Refusal.
 func (s *Scrubber) Scrub(r *http.Response) error { return s.ScrubWithin(r, scrub.Unlimited{}) }

@@ -23,6 +23,7 @@ func (w *world) serveObject(object []byte, coding string) {
 			out.Header().Set("Content-Encoding", coding)
 		}
 		out.Header().Set("X-Amz-Checksum-Crc32", "sum")
+		out.Header().Set("Etag", `"v1"`)
 		http.ServeContent(out, r, "object.bin", time.Time{}, bytes.NewReader(object))
 	})
 }
@@ -66,6 +67,59 @@ func TestRangesAreCutFromTheScrubbedObject(t *testing.T) {
 	}
 	if got := a.download(fmt.Sprintf("Range: bytes=%d-", size)); got.status != http.StatusRequestedRangeNotSatisfiable || len(got.body) > 0 {
 		t.Errorf("past the end: got %d %v", got.status, got.header)
+	}
+}
+
+func TestARangeUnderIfRangeIsScrubbed(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(scrubbedMission)
+	w.serveObject([]byte("key: "+secret), "")
+	for validator, want := range map[string]string{`"v1"`: "key: ****", `"v0"`: "key: " + strings.Repeat("*", len(secret))} {
+		a.gets(want, "GET http://a.test/object", "Range: bytes=0-8", "If-Range: "+validator)
+	}
+}
+
+func TestASignedRangeIsSentAsItIsAndCutsNoSecret(t *testing.T) {
+	w := newWorld(t)
+	a, object := w.agent("grants: {url: 'http://a.test'}"), "A LINE OF TEXT "+secret+" AND MORE TEXT"
+	w.respondWith(func(out http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Range") != r.URL.Query().Get("signed") {
+			out.WriteHeader(http.StatusForbidden)
+			return
+		}
+		http.ServeContent(out, r, "object.txt", time.Time{}, strings.NewReader(object))
+	})
+	masked := strings.Replace(object, secret, strings.Repeat("*", len(secret)), 1)
+	get := func(first, last int) string {
+		return a.send(fmt.Sprintf("GET http://a.test/object?signed=bytes=%d-%d", first, last), fmt.Sprintf("Range: bytes=%d-%d", first, last))
+	}
+	for _, clean := range [][2]int{{0, 9}, {3, 12}, {5, 40}, {38, len(object) - 1}} {
+		if got := get(clean[0], clean[1]); got != masked[clean[0]:clean[1]+1] {
+			t.Errorf("%v: got %q", clean, got)
+		}
+	}
+	start := strings.Index(object, secret)
+	for cut := start + 4; cut <= start+len(secret)-4; cut++ {
+		before, within, after := get(0, cut-1), get(cut, cut), get(cut, len(object)-1)
+		if strings.Contains(before, secret[:4]) || within != "channel_failure" || after != "channel_failure" {
+			t.Errorf("cut at %d: got %q, %q and %q", cut, before, within, after)
+		}
+	}
+}
+
+func TestEscapedEchoesInHeadersAndTrailersAreScrubbed(t *testing.T) {
+	w := newWorld(t)
+	echo := strings.Replace(strings.Replace(secret, "-", `\u002D`, 1), "-", "&#x2d;", 1)
+	w.respondWith(func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Echo", echo)
+		out.Header().Set("Trailer", "Late-Echo")
+		must(io.WriteString(out, echo))
+		out.Header().Set("Late-Echo", echo)
+	})
+	response := must(w.agent(scrubbedMission).client.Do(request("GET http://a.test/")))
+	defer response.Body.Close()
+	if got := string(must(io.ReadAll(response.Body))) + response.Header.Get("Echo") + response.Trailer.Get("Late-Echo"); got != strings.Repeat("*", 3*len(echo)) {
+		t.Errorf("got %q", got)
 	}
 }
 

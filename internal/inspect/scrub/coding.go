@@ -21,8 +21,11 @@ const windowBytes = 16 << 20
 // decoderBytes has the codings that can be read, with the memory that is reserved for each.
 var decoderBytes = map[string]int64{"gzip": 0, "x-gzip": 0, "deflate": 0, "br": windowBytes, "zstd": windowBytes}
 
+// plainCodings compress nothing. Object stores send back whatever an uploader put in the header.
+var plainCodings = []string{"identity", "aws-chunked", "utf-8", "utf8", "binary", "none"}
+
 func codingsOf(r *http.Response) []string {
-	return slices.DeleteFunc(tokens(r.Header["Content-Encoding"]), func(c string) bool { return c == "identity" || c == "aws-chunked" })
+	return slices.DeleteFunc(tokens(r.Header["Content-Encoding"]), func(c string) bool { return slices.Contains(plainCodings, c) })
 }
 
 // objectChecksums are of a body as it was compressed.

@@ -1,8 +1,6 @@
 package scrub
 
 import (
-	"bytes"
-	"encoding/binary"
 	"html"
 	"strings"
 	"unicode/utf16"
@@ -12,6 +10,8 @@ import (
 const (
 	// introducers are the bytes that begin an escape.
 	introducers = `\%&`
+	// escapeBytes are all that an escape is made of, but for the punctuation after a backslash.
+	escapeBytes = introducers + "#;{}0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 	// maxNesting is how many times one character may have been escaped, as in %252B.
 	maxNesting = 4
 	// maxEntityBytes allows for the longest name that HTML gives a character.
@@ -168,137 +168,4 @@ func readings(data []byte, at int) (all [maxNesting]reading, count int, open boo
 		all[count] = reading{char, end}
 	}
 	return all, count, false
-}
-
-// findEscaped appends the occurrences that have an escape in them, and returns where the
-// first one starts that more data could complete. It works outward from an occurrence's
-// first escape, so data without escapes costs only the search for introducers.
-func (m *Matcher) findEscaped(data []byte, found []span) (_ []span, unfinished int) {
-	// Binary data is full of introducers. But any spelling of a text in ASCII covers one of
-	// these samples, so only the surroundings of samples in ASCII need to be searched.
-	const sampleBytes, highBits = 8, 0x8080808080808080
-	stride := m.stride + MinBytes - sampleBytes
-	if stride < sampleBytes || m.beyondASCII {
-		return m.findEscapedIn(data, span{0, len(data)}, found, len(data))
-	}
-	unfinished = len(data)
-	for at := 0; ; at += stride {
-		for at+sampleBytes <= len(data) && binary.LittleEndian.Uint64(data[at:])&highBits != 0 {
-			at += stride
-		}
-		start := max(0, at-stride)
-		for at+sampleBytes <= len(data) && binary.LittleEndian.Uint64(data[at:])&highBits == 0 {
-			at += stride
-		}
-		found, unfinished = m.findEscapedIn(data, span{start, min(at+sampleBytes, len(data))}, found, unfinished)
-		if at+sampleBytes > len(data) {
-			return found, unfinished
-		}
-	}
-}
-
-// findEscapedIn is findEscaped for the occurrences whose first escape begins in a part of data.
-func (m *Matcher) findEscapedIn(data []byte, in span, found []span, unfinished int) ([]span, int) {
-	for _, introducer := range []byte(introducers) {
-		for at := in.start; ; at++ {
-			skipped := bytes.IndexByte(data[at:in.end], introducer)
-			if skipped < 0 {
-				break
-			}
-			at += skipped
-			all, count, open := readings(data, at)
-			if open {
-				unfinished = min(unfinished, at-m.partialMatch(data[:at]))
-			}
-			for _, r := range all[:count] {
-				if m.contains[r.char&0xff] || r.char >= utf8.RuneSelf {
-					found, unfinished = m.findAround(data, at, r.char, found, unfinished)
-				}
-			}
-		}
-	}
-	return found, unfinished
-}
-
-// findAround tries each place in a text where the first escape could stand for char.
-func (m *Matcher) findAround(data []byte, at int, char rune, found []span, unfinished int) ([]span, int) {
-	try := func(text []byte, offset int) {
-		if !bytes.HasSuffix(data[:at], text[:offset]) {
-			return
-		}
-		end, open := follow(data, text, progress{at, offset})
-		if end > 0 {
-			found = append(found, span{at - offset, end})
-		}
-		if open {
-			unfinished = min(unfinished, at-offset)
-		}
-	}
-	var encoded [utf8.UTFMax]byte
-	firsts := utf8.AppendRune(encoded[:0], char)[:1]
-	if utf8.RuneSelf <= char && char <= 0xff {
-		firsts = append(firsts, byte(char))
-	}
-	for _, first := range firsts {
-		for _, text := range m.byFirst[first] {
-			try(text, 0)
-		}
-		if at > 0 && m.contains[first] {
-			for _, s := range m.pairs[[2]byte{data[at-1], first}] {
-				try(s.text, s.offset)
-			}
-		}
-	}
-	return found, unfinished
-}
-
-// progress says that the data before at spells the first matched bytes of a text.
-type progress struct{ at, matched int }
-
-// follow returns the furthest end of a spelling of text, or zero, and whether more data could give another.
-func follow(data, text []byte, from progress) (end int, open bool) {
-	// There are several ways only where the text itself has an introducer. Taking the
-	// earliest first lets those that meet be merged, so their number stays small.
-	ways := append(make([]progress, 0, 2*maxNesting), from)
-	for len(ways) > 0 {
-		var p progress
-		switch p, ways = takeEarliest(ways); {
-		case p.matched == len(text):
-			end = p.at
-			continue
-		case p.at == len(data):
-			open = true
-			continue
-		case data[p.at] == text[p.matched]:
-			ways = append(ways, progress{p.at + 1, p.matched + 1})
-		}
-		all, count, cut := readings(data, p.at)
-		open = open || cut
-		for _, r := range all[:count] {
-			// An escape may stand for one byte, or for a character in UTF-8.
-			if r.char == rune(text[p.matched]) {
-				ways = append(ways, progress{r.end, p.matched + 1})
-			}
-			if char, size := utf8.DecodeRune(text[p.matched:]); size > 1 && char == r.char {
-				ways = append(ways, progress{r.end, p.matched + size})
-			}
-		}
-	}
-	return end, open
-}
-
-// takeEarliest removes the way that has read least, and its duplicates.
-func takeEarliest(ways []progress) (earliest progress, rest []progress) {
-	earliest, rest = ways[0], ways[:0]
-	for _, way := range ways {
-		if way.at < earliest.at {
-			earliest = way
-		}
-	}
-	for _, way := range ways {
-		if way != earliest {
-			rest = append(rest, way)
-		}
-	}
-	return earliest, rest
 }

@@ -38,55 +38,27 @@ func TestAnEventWithEscapesIsNotDelayed(t *testing.T) {
 	}
 }
 
-// naiveEnd tries every way to read data from a place as text.
-func naiveEnd(data []byte, at int, text string) (end int) {
-	if text == "" {
-		return at
-	}
-	if at == len(data) {
-		return 0
-	}
-	all, count, _ := readings(data, at)
-	for _, r := range append(all[:count:count], reading{rune(data[at]), at + 1}) {
-		if r.char == rune(text[0]) {
-			end = max(end, naiveEnd(data, r.end, text[1:]))
+func TestAnyEscapesInAnyChunksGiveTheNaiveResult(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	formats := []string{"%c", "%c", "%c", "%%%02x", "%%25%02X", `\u%04x`, `\\u%04X`, `\x%02x`, "&#%d;", "&amp;#x%x;"}
+	for range 3000 {
+		var secret, echo string
+		variety, noise := 1+random.IntN(len(formats)), strings.Repeat([]string{"\xff", "a", " ", `\u00`}[random.IntN(4)], random.IntN(70))
+		for range 4 + random.IntN(40) {
+			char := `abcd25/+\%&;`[random.IntN(12)]
+			secret, echo = secret+string(char), echo+fmt.Sprintf(formats[random.IntN(variety)], char)
+		}
+		before := echo[:random.IntN(len(echo))] + noise
+		data := before + echo + noise + echo[random.IntN(len(echo)):]
+		sizes := make([]byte, 40)
+		for i := range sizes {
+			sizes[i] = byte(random.IntN(1 << random.IntN(9)))
+		}
+		got, err := io.ReadAll(secretsOf(secret).Reader(inPieces(data, sizes)))
+		if want := naive(data, secret); err != nil || string(got) != want || strings.Trim(want[len(before):][:len(echo)], "*") != "" {
+			t.Fatalf("%s in %s:\ngot  %s (%v)\nwant %s", secret, data, got, err, want)
 		}
 	}
-	return end
-}
-
-func FuzzEscapesGiveTheNaiveResult(f *testing.F) {
-	for seed := range uint64(20) {
-		f.Add(seed, `\u00`)
-	}
-	f.Fuzz(func(t *testing.T, seed uint64, noise string) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		formats := []string{"%c", "%c", "%c", "%%%02x", "%%25%02X", `\u%04x`, `\\u%04X`, `\x%02x`, "&#%d;", "&amp;#x%x;"}
-		for range 100 {
-			var secret, echo string
-			variety, binary := 1+random.IntN(len(formats)), strings.Repeat("\xff", random.IntN(70))
-			for range 4 + random.IntN(40) {
-				char := `abcd25\%&;`[random.IntN(10)]
-				secret, echo = secret+string(char), echo+fmt.Sprintf(formats[random.IntN(variety)], char)
-			}
-			before := echo[:random.IntN(len(echo))] + noise + binary
-			data := before + echo + binary + echo[random.IntN(len(echo)):]
-			want := []byte(data)
-			for at := range len(data) {
-				for i, end := at, naiveEnd([]byte(data), at, secret); i < end; i++ {
-					want[i] = mask
-				}
-			}
-			sizes := make([]byte, 40)
-			for i := range sizes {
-				sizes[i] = byte(random.IntN(1 << random.IntN(9)))
-			}
-			got, err := io.ReadAll(secretsOf(secret).Reader(inPieces(data, sizes)))
-			if err != nil || !bytes.Equal(got, want) || strings.Trim(string(got[len(before):][:len(echo)]), "*") != "" {
-				t.Fatalf("%s in %s:\ngot  %s (%v)\nwant %s", secret, data, got, err, want)
-			}
-		}
-	})
 }
 
 func BenchmarkReaderOnJSON(b *testing.B) {
@@ -95,22 +67,5 @@ func BenchmarkReaderOnJSON(b *testing.B) {
 	b.SetBytes(int64(len(data)))
 	for b.Loop() {
 		_, _ = io.Copy(io.Discard, secrets.Reader(bytes.NewReader(data)))
-	}
-}
-
-func TestOneEscapeIsFoundAnywhereInBinaryData(t *testing.T) {
-	const secret = "0123456789abcdefghijklmn"
-	secrets := secretsOf(secret)
-	for escaped := range len(secret) {
-		echo := fmt.Sprintf("%s%%%02x%s", secret[:escaped], secret[escaped], secret[escaped+1:])
-		for offset := range 40 {
-			noise := strings.Repeat("\xff", offset)
-			for cut := range byte(offset + len(echo)) {
-				got, _ := io.ReadAll(secrets.Reader(inPieces(noise+echo+noise, []byte{cut})))
-				if string(got) != noise+strings.Repeat("*", len(echo))+noise {
-					t.Fatalf("%s at %d, cut at %d: got %q", echo, offset, cut, got)
-				}
-			}
-		}
 	}
 }

@@ -34,27 +34,16 @@ func inPieces(data string, sizes []byte) io.Reader {
 	return io.MultiReader(readers...)
 }
 
-// maskedBytewise is naive for data that need not be UTF-8.
-func maskedBytewise(data string, texts ...string) string {
-	out := []byte(data)
-	for _, text := range texts {
-		for at := range len(data) {
-			if len(text) >= MinBytes && strings.HasPrefix(data[at:], text) {
-				copy(out[at:], strings.Repeat("*", len(text)))
-			}
-		}
-	}
-	return string(out)
-}
-
 func FuzzAnyChunkingGivesTheNaiveResult(f *testing.F) {
 	f.Add("secret-value", "value-two", "a secret-", "-two sec", []byte{3, 9, 1, 7})
+	f.Add("pä+ss", "a/bc", `p\u00e4%2Bs&#115;`, `a\/b%2563`, []byte{3, 5, 2})
 	f.Add("aaaa", "aaaaaab", "aa", "aab", []byte{1, 1, 1, 1, 1})
 	f.Add(strings.Repeat("long\xff", 10), "abc", "long", "long", []byte{40})
 	f.Fuzz(func(t *testing.T, one, other, before, after string, sizes []byte) {
 		data := before + one + after
-		want := maskedBytewise(data, one, other)
-		if strings.ContainsAny(data, introducers) {
+		want := naive(data, one, other)
+		// The naive search can take very long where a text itself could hold escapes.
+		if strings.ContainsAny(one+other, introducers) {
 			want = secretsOf(one, other).Text(data)
 		}
 		apart := []*Matcher{NewMatcher([]string{one}), NewMatcher([]string{other})}
@@ -120,7 +109,7 @@ func FuzzFragmentsGiveTheNaiveMessage(f *testing.F) {
 			}
 			if payload := rest[start : start+length]; head != ping {
 				got, heads = append(got, payload...), append(heads, head)
-			} else if string(payload) != maskedBytewise(secret, secret) {
+			} else if string(payload) != naive(secret, secret) {
 				t.Fatalf("a ping holds %q", payload)
 			}
 			rest = rest[start+length:]
@@ -128,7 +117,7 @@ func FuzzFragmentsGiveTheNaiveMessage(f *testing.F) {
 		oneMessage := make([]byte, max(len(heads), 1))
 		oneMessage[0] = text
 		oneMessage[len(oneMessage)-1] |= finalBit
-		if err != nil || string(got) != maskedBytewise(message, secret) || !bytes.Equal(heads, oneMessage) {
+		if err != nil || string(got) != naive(message, secret) || !bytes.Equal(heads, oneMessage) {
 			t.Fatalf("got %q in frames with the heads %x, %v", got, heads, err)
 		}
 	})
@@ -162,7 +151,7 @@ func FuzzCompressedBodiesAreScrubbed(f *testing.F) {
 		if err := (&Exchange{Secrets: secretsOf(secret)}).Response(response, Unlimited{}); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := io.ReadAll(response.Body); err != nil || string(got) != maskedBytewise(plain, secret) || slices.Contains(response.Header["Content-Encoding"], coding.name) {
+		if got, err := io.ReadAll(response.Body); err != nil || string(got) != naive(plain, secret) || slices.Contains(response.Header["Content-Encoding"], coding.name) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	})

@@ -5,7 +5,7 @@ package scrub
 import (
 	"bytes"
 	"encoding/binary"
-	"unicode/utf8"
+	"math"
 )
 
 const (
@@ -22,21 +22,18 @@ const (
 // It looks at four bytes in every stride. Each text is long enough to cover one
 // such sample, so its speed does not depend on how many texts there are.
 type Matcher struct {
-	stride  int
-	longest int
+	stride            int
+	shortest, longest int
 	// filter has a bit for each key of samples, and rejects nearly all others.
 	filter  [1 << filterBits / 64]uint64
 	samples map[uint32][]sample
 	// byFirst holds the texts under their first byte.
 	byFirst [256][][]byte
-	// contains has the bytes of the texts, and pairs the places of each under the byte before it.
-	contains [256]bool
-	pairs    map[[2]byte][]sample
-	// beyondASCII says that some text has a byte over 127.
-	beyondASCII bool
+	// spelling has the bytes that can be part of an occurrence.
+	spelling [256]bool
 }
 
-// sample is a place in a text.
+// sample is where four bytes occur in a text.
 type sample struct {
 	text   []byte
 	offset int
@@ -44,22 +41,19 @@ type sample struct {
 
 // NewMatcher passes over texts shorter than MinBytes.
 func NewMatcher(texts []string) *Matcher {
-	m := &Matcher{stride: maxStride, samples: map[uint32][]sample{}, pairs: map[[2]byte][]sample{}}
+	m := &Matcher{shortest: math.MaxInt, samples: map[uint32][]sample{}}
 	for _, text := range texts {
 		if len(text) >= MinBytes {
-			m.stride, m.longest = min(m.stride, len(text)-MinBytes+1), max(m.longest, len(text))
+			m.shortest, m.longest = min(m.shortest, len(text)), max(m.longest, len(text))
 			m.byFirst[text[0]] = append(m.byFirst[text[0]], []byte(text))
+			for _, b := range []byte(text + escapeBytes) {
+				m.spelling[b] = true
+			}
 		}
 	}
+	m.stride = min(maxStride, m.shortest-MinBytes+1)
 	for _, group := range m.byFirst {
 		for _, text := range group {
-			for offset, b := range text {
-				m.beyondASCII = m.beyondASCII || b >= utf8.RuneSelf
-				if m.contains[b] = true; offset > 0 {
-					pair := [2]byte{text[offset-1], b}
-					m.pairs[pair] = append(m.pairs[pair], sample{text, offset})
-				}
-			}
 			for offset := range m.stride {
 				key := binary.LittleEndian.Uint32(text[offset:])
 				m.samples[key] = append(m.samples[key], sample{text, offset})

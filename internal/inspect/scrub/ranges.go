@@ -6,10 +6,10 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 )
 
 var (
-	oneRange     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?i:bytes)=[ \t]*(\d*)-(\d*)$`) })
-	contentRange = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?i:bytes)[ =](\d+)-(\d+)/(\d+|\*)$`) })
+	oneRange     = lazy.Regexp(`^(?i:bytes)=[ \t]*(\d*)-(\d*)$`)
+	contentRange = lazy.Regexp(`^(?i:bytes)[ =](\d+)-(\d+)/(\d+|\*)$`)
 
 	errPart = errors.New("the response is a part whose edges cannot be searched for secrets; ask for the whole, or for one range in a Range header")
 )
@@ -32,6 +32,14 @@ var (
 type byteRange struct {
 	// first and last are inclusive. A negative first counts from the end.
 	first, last, margin int64
+}
+
+// margin is 0 if there is no secret. It comes in steps, so that it does not tell a secret's length.
+func (secrets Secrets) margin() (margin int64) {
+	for _, matcher := range secrets() {
+		margin = max(margin, int64(matcher.longest*marginPerByte+marginStep-1)/marginStep*marginStep)
+	}
+	return margin
 }
 
 // position reads digits, and gives noEnd for none or too many.
@@ -45,7 +53,7 @@ func position(digits string) int64 {
 
 // widen rewrites a request's range. It removes a list of ranges or a malformed one, which any
 // server may ignore, and leaves other units alone, since APIs use them for paging.
-func widen(r *http.Request, longest int, fromStart bool) *byteRange {
+func widen(r *http.Request, margin int64, fromStart bool) *byteRange {
 	name := "Range"
 	// Azure's storage has a header of its own, which wins.
 	if r.Method == http.MethodGet && r.Header["X-Ms-Range"] != nil {
@@ -61,7 +69,7 @@ func widen(r *http.Request, longest int, fromStart bool) *byteRange {
 	if ends == nil || ends[1]+ends[2] == "" {
 		return nil
 	}
-	asked := &byteRange{position(ends[1]), position(ends[2]), int64(longest*marginPerByte/marginStep+1) * marginStep}
+	asked := &byteRange{position(ends[1]), position(ends[2]), margin}
 	if ends[1] == "" && asked.last > 0 {
 		asked.first, asked.last = -asked.last, noEnd
 	}
@@ -94,21 +102,15 @@ func partOf(r *http.Response) (p part, stated bool) {
 	return part{position(numbers[1]), position(numbers[2]), position(numbers[3])}, true
 }
 
-// checkUnwidened refuses a part of an object that was chosen in some way other than widen's.
-func checkUnwidened(r *http.Response) error {
-	if r.StatusCode != http.StatusPartialContent {
-		return nil
-	}
+// isByteRange reports whether a response has bytes of an object between edges that the agent chose.
+func isByteRange(r *http.Response) bool {
 	// The parts of an S3 object were fixed when it was stored.
-	if p, stated := partOf(r); stated && (p.isWhole() || (r.Header["X-Amz-Mp-Parts-Count"] != nil && r.Request.URL.Query().Has("partNumber"))) {
-		return nil
+	if r.StatusCode != http.StatusPartialContent || (r.Header["X-Amz-Mp-Parts-Count"] != nil && r.Request.URL.Query().Has("partNumber")) {
+		return false
 	}
 	unit := strings.ToLower(r.Header.Get("Content-Range"))
-	if strings.Contains(unit, "bytes") || (unit == "" && r.Request.Header["Range"] != nil) ||
-		strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "byteranges") {
-		return errPart
-	}
-	return nil
+	return strings.Contains(unit, "bytes") || (unit == "" && r.Request.Header["Range"] != nil) ||
+		strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "byteranges")
 }
 
 // trim cuts the margins from scrubbed content, and makes the headers describe what is left.

@@ -11,13 +11,14 @@ import (
 // Exchange scrubs the response to one request.
 type Exchange struct {
 	Secrets Secrets
-	// Dropped names the fields that are removed.
-	Dropped []string
+	// Credentialed says that the request has a credential of ours, and none of the agent's.
+	Credentialed bool
 	// Decoded asks for a plain body even if it has no secret.
 	Decoded bool
 
-	asked     *byteRange
-	fromStart bool
+	// asked is set if the range was widened. Retry sets the other two.
+	asked                *byteRange
+	fromStart, unwidened bool
 }
 
 // Limits bound the work of decoding a body.
@@ -45,8 +46,8 @@ func (Unlimited) Abort(error) {}
 // Restrict takes from a request whatever would let the response come in a form that
 // Response cannot search, and widens its range. It adds no coding that the client did not accept.
 func (e *Exchange) Restrict(r *http.Request) {
-	if longest := e.longest(); longest > 0 {
-		e.asked = widen(r, longest, e.fromStart)
+	if margin := e.Secrets.margin(); margin > 0 && !e.unwidened {
+		e.asked = widen(r, margin, e.fromStart)
 	}
 	header := r.Header
 	header.Del("Sec-WebSocket-Extensions")
@@ -60,22 +61,21 @@ func (e *Exchange) Restrict(r *http.Request) {
 	}
 }
 
-func (e *Exchange) longest() (longest int) {
-	for _, matcher := range e.Secrets() {
-		longest = max(longest, matcher.longest)
-	}
-	return longest
-}
-
-// NeedsWhole reports, once, that a response is a range of a compressed object, which can be
-// decoded only from its start. The request must then go through Restrict and be sent again.
-func (e *Exchange) NeedsWhole(r *http.Response) bool {
-	if e.asked == nil || e.fromStart || e.Decoded || r.Request.Method != http.MethodGet {
+// Retry reports, at most once, that a read's range must be asked for in another way. The
+// request must then be made anew, and go through Restrict again.
+func (e *Exchange) Retry(r *http.Response) bool {
+	if e.asked == nil || e.fromStart || r.Request.Method != http.MethodGet {
 		return false
 	}
 	got, stated := partOf(r)
-	e.fromStart = stated && !got.isWhole() && len(codingsOf(r)) > 0
-	return e.fromStart
+	// A compressed object can be decoded only from its start.
+	e.fromStart = stated && !got.isWhole() && len(codingsOf(r)) > 0 && !e.Decoded
+	// The agent's signature may cover the range. Its own word for that would not do, since
+	// a range that is not widened is searched less well.
+	if e.unwidened = r.StatusCode == http.StatusForbidden && !e.Credentialed; e.unwidened {
+		e.asked = nil
+	}
+	return e.fromStart || e.unwidened
 }
 
 // tokens splits a list header, dropping each item's parameters.
@@ -96,10 +96,9 @@ var (
 // Response scrubs a response's headers now, and its body and trailers as they are
 // read. A range is cut back to the one that the client asked for.
 func (e *Exchange) Response(r *http.Response, limits Limits) error {
-	secrets, dropped := e.Secrets, e.Dropped
-	secrets.fields(r.Header, dropped)
+	e.fields(r.Header)
 	// The announced names are passed on before the trailers arrive.
-	secrets.fields(r.Trailer, dropped)
+	e.fields(r.Trailer)
 	if socket, upgraded := r.Body.(io.ReadWriteCloser); upgraded && r.StatusCode == http.StatusSwitchingProtocols {
 		if r.Header.Get("Sec-WebSocket-Extensions") != "" {
 			return errOpaque
@@ -107,14 +106,14 @@ func (e *Exchange) Response(r *http.Response, limits Limits) error {
 		r.Body = struct {
 			io.Reader
 			io.WriteCloser
-		}{secrets.frames(socket), socket}
+		}{e.Secrets.frames(socket), socket}
 		return nil
 	}
 	content, err := e.content(r, limits)
 	if err != nil {
 		return err
 	}
-	r.Body = &body{Reader: content, Closer: r.Body, atEnd: func() { secrets.fields(r.Trailer, dropped) }}
+	r.Body = &body{Reader: content, Closer: r.Body, atEnd: func() { e.fields(r.Trailer) }}
 	return nil
 }
 
@@ -123,25 +122,24 @@ func (e *Exchange) content(r *http.Response, limits Limits) (io.Reader, error) {
 	if r.Request.Method == http.MethodHead || r.StatusCode == http.StatusNotModified || r.StatusCode == http.StatusNoContent || r.ContentLength == 0 {
 		return e.Secrets.Reader(r.Body), nil
 	}
-	got, isPart := partOf(r)
-	if isPart = isPart && e.asked != nil; !isPart && e.longest() > 0 {
-		if err := checkUnwidened(r); err != nil {
-			return nil, err
-		}
-	}
-	content := io.Reader(r.Body)
-	if codings := codingsOf(r); len(codings) > 0 {
-		// One coding inside another could take any time to decode, and yield nothing.
-		if len(codings) > 1 || (got != part{} && !got.isWhole()) {
-			return nil, errOpaque
-		}
+	got, stated := partOf(r)
+	content, codings := io.Reader(r.Body), codingsOf(r)
+	switch isPart := stated && !got.isWhole(); {
+	// One coding inside another could take any time to decode, and yield nothing.
+	case len(codings) > 1 || (len(codings) == 1 && isPart):
+		return nil, errOpaque
+	case isPart && e.unwidened:
+		return e.Secrets.checkEdges(content, got, limits)
+	case (!stated || (isPart && e.asked == nil)) && isByteRange(r) && e.Secrets.margin() > 0:
+		return nil, errPart
+	case len(codings) == 1:
 		var err error
-		if content, err = e.compressed(r, codings[0], got != part{}, limits); err != nil {
+		if content, err = e.compressed(r, codings[0], stated, limits); err != nil {
 			return nil, err
 		}
 	}
 	// This also covers what a coding carries uncompressed, such as the file name in gzip.
-	if content = e.Secrets.Reader(content); isPart {
+	if content = e.Secrets.Reader(content); stated && e.asked != nil {
 		return e.asked.trim(r, got, content)
 	}
 	return content, nil
@@ -186,13 +184,13 @@ func (e *Exchange) compressed(r *http.Response, coding string, isRange bool, lim
 	return decoder(source), nil
 }
 
-func (secrets Secrets) fields(fields http.Header, dropped []string) {
+func (e *Exchange) fields(fields http.Header) {
 	for name, values := range fields {
-		if slices.Contains(dropped, name) || secrets.inName(name) {
+		if (e.Credentialed && (name == "Set-Cookie" || name == "Set-Cookie2")) || e.Secrets.inName(name) {
 			delete(fields, name)
 		}
 		for i := range values {
-			values[i] = secrets.Text(values[i])
+			values[i] = e.Secrets.Text(values[i])
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"unicode/utf8"
 )
 
 func secretsOf(texts ...string) Secrets {
@@ -18,16 +19,39 @@ func secretsOf(texts ...string) Secrets {
 }
 
 // naive is the definition: every byte of every occurrence is masked.
-func naive(data string, texts []string) string {
-	out := []byte(data)
+func naive(data string, texts ...string) string {
+	in, out := []byte(data), []byte(data)
 	for _, text := range texts {
-		for at := range data {
-			if strings.HasPrefix(data[at:], text) {
-				copy(out[at:], strings.Repeat("*", len(text)))
+		for at := range in {
+			if end := naiveEnd(in, at, text); end > 0 && len(text) >= MinBytes {
+				copy(out[at:], strings.Repeat("*", end-at))
 			}
 		}
 	}
 	return string(out)
+}
+
+// naiveEnd tries every way to read data from a place as text.
+func naiveEnd(data []byte, at int, text string) (end int) {
+	if text == "" {
+		return at
+	}
+	if at == len(data) {
+		return 0
+	}
+	if data[at] == text[0] {
+		end = naiveEnd(data, at+1, text[1:])
+	}
+	all, count, _ := readings(data, at)
+	for _, r := range all[:count] {
+		if r.char == rune(text[0]) {
+			end = max(end, naiveEnd(data, r.end, text[1:]))
+		}
+		if rest, ok := strings.CutPrefix(text, string(r.char)); ok && r.char >= utf8.RuneSelf && utf8.ValidRune(r.char) {
+			end = max(end, naiveEnd(data, r.end, rest))
+		}
+	}
+	return end
 }
 
 func TestAnyChunkingGivesTheNaiveResult(t *testing.T) {
@@ -53,8 +77,8 @@ func TestAnyChunkingGivesTheNaiveResult(t *testing.T) {
 		if random.IntN(2) == 0 {
 			scrubbed = iotest.OneByteReader(scrubbed)
 		}
-		if got, err := io.ReadAll(scrubbed); err != nil || string(got) != naive(data, texts) {
-			t.Fatalf("%q in %q:\ngot  %s (%v)\nwant %s", texts, data, got, err, naive(data, texts))
+		if got, err := io.ReadAll(scrubbed); err != nil || string(got) != naive(data, texts...) {
+			t.Fatalf("%q in %q:\ngot  %s (%v)\nwant %s", texts, data, got, err, naive(data, texts...))
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (t *httpTransport) Send(permit *pipeline.Permit) (err error) {
 	x, plan := t.x, permit.Plan
 	x.write = plan.Write
 	t.scrubber = x.settings.Vault.Scrubber(x.target.Host, t.credential, plan.Credentialed, inspect.Reads(plan.Grants...)&inspect.ResponseBody != 0)
-	if err = t.attemptWithNonce(permit); err != nil || plan.Write || !t.scrubber.NeedsWhole(t.response) {
+	if err = t.attemptWithNonce(permit); err != nil || plan.Write || !t.scrubber.Retry(t.response) {
 		return err
 	}
 	_ = t.response.Body.Close()

@@ -1,0 +1,50 @@
+package scrub
+
+import (
+	"bufio"
+	"errors"
+	"io"
+)
+
+var errCutSecret = errors.New("the signed range may cut through a secret; ask for another range, or leave Range out of the signature")
+
+// checkEdges is Reader for a part that could not be widened. It fails if the part lies within
+// a secret, or begins or ends with at least MinBytes of one.
+func (secrets Secrets) checkEdges(source io.Reader, got part, limits Limits) (io.Reader, error) {
+	buffered := bufio.NewReaderSize(source, int(secrets.margin()))
+	head, _ := buffered.Peek(buffered.Size()) // a body gives its error again
+	if got.first > 0 && secrets.endIn(head) {
+		return nil, errCutSecret
+	}
+	scrubbed := &reader{stream: stream{secrets: secrets}}
+	scrubbed.source = readerFunc(func(p []byte) (int, error) {
+		if _, err := buffered.Peek(1); errors.Is(err, io.EOF) && got.last != got.size-1 && beginsSecret(scrubbed.stream.pending) {
+			limits.Abort(errCutSecret)
+			return 0, errCutSecret
+		}
+		return buffered.Read(p[:min(len(p), max(1, buffered.Buffered()))])
+	})
+	return scrubbed, nil
+}
+
+// endIn reports whether data could be the rest of a secret that began before it.
+func (secrets Secrets) endIn(data []byte) bool {
+	for _, matcher := range secrets() {
+		for _, texts := range matcher.byFirst {
+			for _, text := range texts {
+				for skipped := range text {
+					if end, open := follow(data, text[skipped:], 0); open || end >= MinBytes {
+						return true
+					}
+				}
+			}
+		}
+	}
+	return false
+}
+
+// beginsSecret passes over the pending bytes that are little more than an unfinished escape.
+func beginsSecret(pending []byte) bool {
+	const longEscape = len(`\ud83d\ude00`)
+	return len(pending) > longEscape || (len(pending) >= MinBytes && !hasIntroducer(pending[:MinBytes]))
+}
