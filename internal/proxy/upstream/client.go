@@ -28,11 +28,6 @@ const (
 	maxIdleConns  = 128
 	// MaxResponseHeadBytes bounds the head of any response.
 	MaxResponseHeadBytes = 1 << 20
-	// streamWindowBytes bounds what one HTTP/2 stream buffers for a client that does not read.
-	streamWindowBytes = 1_000_000
-	// connectionWindowBytes is nearly the most that HTTP/2 allows. It covers the window of every
-	// stream that the default limits.requests permits, so stalled streams leave room for the rest.
-	connectionWindowBytes = 2047 << 20
 )
 
 // Client reaches upstreams under one config. After a reload, no request takes a connection that
@@ -61,9 +56,15 @@ type Route struct {
 	SingleUse bool
 }
 
+type poolKey struct {
+	Route
+	placement
+}
+
 type sessionPools struct {
-	// byRoute maps each Route to its *http.Transport.
+	// byRoute maps each poolKey to its *http.Transport.
 	byRoute sync.Map
+	flow    flow
 	// unhook takes back the session's one hook, however often its pools are replaced.
 	unhook atomic.Pointer[func()]
 }
@@ -73,11 +74,15 @@ type destinationKey struct{}
 
 // RoundTrip sends a request to the permitted origin, and follows no redirect. Its error is a
 // *mission.Refusal. If it fails after silence for that long, later requests dial anew.
+// The request's context must end when its exchange does.
 func (c *Client) RoundTrip(route Route, to mission.Origin, out *http.Request, silence time.Duration) (*http.Response, error) {
 	pools, began := c.poolsOf(route.Session), time.Now()
-	pool, known := pools.byRoute.Load(route)
+	place, leave := pools.flow.place(out.ContentLength)
+	context.AfterFunc(out.Context(), leave)
+	key := poolKey{route, place}
+	pool, known := pools.byRoute.Load(key)
 	if !known {
-		pool, _ = pools.byRoute.LoadOrStore(route, c.newPool(route))
+		pool, _ = pools.byRoute.LoadOrStore(key, c.newPool(route, place))
 	}
 	response, err := pool.(*http.Transport).RoundTrip(out.WithContext(context.WithValue(out.Context(), destinationKey{}, to)))
 	if err == nil {
@@ -85,7 +90,7 @@ func (c *Client) RoundTrip(route Route, to mission.Origin, out *http.Request, si
 	}
 	// net/http would keep using an HTTP/2 connection that has gone silent. Pings would find one
 	// too, but gRPC servers hang up on a client that pings a quiet stream.
-	if time.Since(began) >= silence && pools.byRoute.CompareAndDelete(route, pool) {
+	if time.Since(began) >= silence && pools.byRoute.CompareAndDelete(key, pool) {
 		pool.(*http.Transport).CloseIdleConnections()
 	}
 	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
@@ -118,7 +123,7 @@ func (c *Client) Retire() {
 	}
 }
 
-func (c *Client) newPool(route Route) *http.Transport {
+func (c *Client) newPool(route Route, place placement) *http.Transport {
 	transport := newTransport(c.TLS(), route.Certificate, func(ctx context.Context) (net.Conn, error) {
 		to, ok := ctx.Value(destinationKey{}).(mission.Origin)
 		if !ok {
@@ -126,7 +131,10 @@ func (c *Client) newPool(route Route) *http.Transport {
 		}
 		return c.dial(ctx, route.Session, to, route.ExactHost)
 	})
-	transport.DisableKeepAlives = route.SingleUse
+	transport.DisableKeepAlives = route.SingleUse || place.pool < 0
+	if place.largeWindow {
+		transport.HTTP2.MaxReceiveBufferPerStream = largeWindowBytes
+	}
 	return transport
 }
 
@@ -147,7 +155,7 @@ func newTransport(config *tls.Config, certificate *tls.Certificate, dial func(co
 		MaxIdleConnsPerHost:    maxIdleConns,
 		IdleConnTimeout:        keepAlive,
 		MaxResponseHeaderBytes: MaxResponseHeadBytes,
-		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerConnection: connectionWindowBytes, MaxReceiveBufferPerStream: streamWindowBytes},
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: smallWindowBytes},
 	}
 }
 
