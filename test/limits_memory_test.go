@@ -40,7 +40,7 @@ func gzipped(t *testing.T, start, unit string, times int, end string) []byte {
 	return coded.Bytes()
 }
 
-// refusedOrPutOff allows for a machine so slow that the wait for memory ran out.
+// refusedOrPutOff allows for a refusal for want of memory.
 func refusedOrPutOff(t *testing.T, replies []reply, status int, reason string) {
 	t.Helper()
 	for _, r := range replies {
@@ -78,7 +78,7 @@ func TestLimitOnMemoryHasLargeBodiesParsedInTurn(t *testing.T) {
 	}
 }
 
-func TestLimitOnMemoryIsFreeWhileAResponseStreamsAndYieldsToARevocation(t *testing.T) {
+func TestLimitOnMemoryIsFreeWhileAResponseStreamsOrARequestIsHeld(t *testing.T) {
 	w := newWorld(t)
 	w.upstream.endless("/ruled")
 	c := w.crowd("{parse_memory_bytes: 100KB}", "  - {url: 'https://api.test/held', methods: POST, params: {text: {content: true}}, approval: always}\n")
@@ -91,11 +91,15 @@ func TestLimitOnMemoryIsFreeWhileAResponseStreamsAndYieldsToARevocation(t *testi
 	}
 	held := inBackground(func() reply { return c.agent(c.greedy).post("https://api.test/held", body, asJSON) })
 	eventually(t, "the request is held", func() bool { return len(w.approvals()) == 1 })
-	waiting := inBackground(func() reply { return c.agent(c.greedy).post(ruledURL, body, asJSON) })
-	c.servesNeighbour()
+	response, err := a.client.Do(newRequest(http.MethodPost, ruledURL, body, asJSON))
+	must(t, err)
+	defer response.Body.Close()
+	equal(t, "status beside a held request", response.StatusCode, http.StatusOK)
+	// There is no room to hold a second one, so its approval is left open for a repeat.
+	contains(t, a.post("https://api.test/held", body+" ", asJSON).body, "approval_required")
+	equal(t, "open approvals", len(w.approvals()), 2)
 	w.cli("mission", "revoke", c.greedy.ID)
 	denied(t, receive(t, "the held request's answer", held), "mission_inactive")
-	equal(t, "the waiting request passed", receive(t, "the other's answer", waiting).code == http.StatusOK, false)
 	w.upstream.expect(3)
 }
 

@@ -29,6 +29,7 @@ type parseMemory struct {
 	session *lease.Session
 	// taken is less than asked if the limit is.
 	asked, taken int64
+	giveHeld     func()
 }
 
 func (m *parseMemory) reserveToParse(ctx context.Context, message *inspect.Message, parts inspect.Part, maxBytes int64) error {
@@ -63,11 +64,34 @@ func (m *parseMemory) reserve(ctx context.Context, need int64) (err error) {
 	return err
 }
 
+// heldMeter is what the gateway's own Meter has beyond the released interface.
+type heldMeter interface {
+	TakeHeldMemory(need int64) (give func(), ok bool)
+}
+
+// setAside counts the memory as a held request's, so that no parser waits for a person.
+// It reports false if there is no room for that.
+func (m *parseMemory) setAside() bool {
+	meter, counts := m.session.Meter.(heldMeter)
+	if !counts || m.taken == 0 {
+		return true
+	}
+	give, ok := meter.TakeHeldMemory(m.taken)
+	if ok {
+		m.release()
+		m.giveHeld = give
+	}
+	return ok
+}
+
 func (m *parseMemory) release() {
+	if m.giveHeld != nil {
+		m.giveHeld()
+	}
 	if m.taken > 0 {
 		m.session.Meter.GiveParseMemory(m.taken)
 	}
-	m.asked, m.taken = 0, 0
+	m.asked, m.taken, m.giveHeld = 0, 0, nil
 }
 
 var countingBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}

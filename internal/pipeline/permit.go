@@ -78,7 +78,12 @@ func (p *Permit) awaitApproval(ctx context.Context, clientLeft <-chan struct{}) 
 			e.options.OnApproval(p.hold.Row.ID)
 		}
 	}
-	shown, err := p.hold.Wait(ctx, e.pipeline.Lease.Sessions, e.options.ApprovalWait, clientLeft)
+	wait := e.options.ApprovalWait
+	if !e.decider.memory.setAside() {
+		// The approval stays open for a repeat.
+		wait = 0
+	}
+	shown, err := p.hold.Wait(ctx, e.pipeline.Lease.Sessions, wait, clientLeft)
 	if err == nil {
 		p.Plan = p.Plan.WithHeader(shown)
 	}

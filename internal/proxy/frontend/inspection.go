@@ -66,9 +66,9 @@ func (l decodingLimits) CheckInflation(coded, plain int64) (err error) {
 }
 
 func (l decodingLimits) ReserveMemory(bytes int64) error {
-	taken, err := l.x.share.TakeParseMemory(l.x.ctx, bytes, 0)
+	taken, err := l.x.share.TakeResponseMemory(l.x.ctx, bytes, 0)
 	if taken > 0 {
-		l.x.cleanups = append(l.x.cleanups, func() { l.x.share.GiveParseMemory(taken) })
+		l.x.cleanups = append(l.x.cleanups, func() { l.x.share.GiveResponseMemory(taken) })
 	}
 	return err
 }
@@ -86,7 +86,7 @@ type gatheredBody struct {
 
 func (b *gatheredBody) Read(p []byte) (n int, err error) {
 	if need := copiesOfMessage * b.bytes; need > freeGatherBytes {
-		if b.taken, err = b.x.share.TakeParseMemory(b.x.ctx, need, b.taken); err != nil {
+		if b.taken, err = b.x.share.TakeResponseMemory(b.x.ctx, need, b.taken); err != nil {
 			b.x.cancel(err)
 			return 0, err
 		}
@@ -96,7 +96,7 @@ func (b *gatheredBody) Read(p []byte) (n int, err error) {
 
 func (b *gatheredBody) release() {
 	if b.taken > 0 {
-		b.x.share.GiveParseMemory(b.taken)
+		b.x.share.GiveResponseMemory(b.taken)
 	}
 	b.bytes, b.taken = 0, 0
 }

@@ -1,7 +1,6 @@
 package limit
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/egress-pep/egress-pep/mission"
@@ -52,39 +51,4 @@ func (s *Share) GiveSpool(bytes int64) {
 // TooLarge is the refusal for a body that no retry can make fit.
 func TooLarge(name string, limit int64) *mission.Refusal {
 	return mission.Refuse(mission.PolicyDenied, "the body is larger than %d bytes, which is %s", limit, name).WithStatus(http.StatusRequestEntityTooLarge)
-}
-
-// TakeParseMemory raises what a parser holds to what it needs, and returns what it then
-// holds. One that needs more than the limit gets all of it, and so runs alone.
-func (s *Share) TakeParseMemory(ctx context.Context, need, held int64) (int64, error) {
-	limits := s.table.limits()
-	more := min(need, limits.ParseMemoryBytes, limits.TotalParseMemoryBytes) - held
-	if more <= 0 {
-		return held, nil
-	}
-	wait := parseWait
-	if held > 0 {
-		// Two that each held some while they waited for more would block one another.
-		wait = 0
-	}
-	var refusal *mission.Refusal
-	switch {
-	case !s.parseMemory.await(ctx, more, limits.ParseMemoryBytes, wait):
-		refusal = reached("parse_memory_bytes", "%d bytes of memory for parsing", limits.ParseMemoryBytes, retrySoon)
-	case !s.table.parseMemory.await(ctx, more, limits.TotalParseMemoryBytes, wait):
-		s.parseMemory.give(more)
-		refusal = Busy("total_parse_memory_bytes", "parses in at most %d bytes of memory", limits.TotalParseMemoryBytes)
-	default:
-		return held + more, nil
-	}
-	if ctx.Err() != nil {
-		return held, context.Cause(ctx)
-	}
-	return held, refusal
-}
-
-// GiveParseMemory undoes TakeParseMemory.
-func (s *Share) GiveParseMemory(bytes int64) {
-	s.parseMemory.give(bytes)
-	s.table.parseMemory.give(bytes)
 }

@@ -93,7 +93,7 @@ func TestParsersTakeTurnsAndLeakNothing(t *testing.T) {
 				t.Errorf("holding %d: %v, want %s", held, err, key)
 			}
 		}
-		if a, b := shares[0].parseMemory.used.Load(), shares[1].parseMemory.used.Load(); a != 100 || b != 0 {
+		if a, b := shares[0].memory[parsing].used.Load(), shares[1].memory[parsing].used.Load(); a != 100 || b != 0 {
 			t.Errorf("the refusals left %d and %d in use", a, b)
 		}
 	})

@@ -38,3 +38,15 @@ func TestParsersAreServedInOrderOfArrival(t *testing.T) {
 		time.Sleep(2 * time.Second)
 	})
 }
+
+func TestParsersWaitForNeitherAPersonNorAClient(t *testing.T) {
+	share := tableWith(Limits{ParseMemoryBytes: 100, TotalParseMemoryBytes: 100}).Of("a")
+	give, first := share.TakeHeldMemory(100)
+	_, second := share.TakeHeldMemory(1)
+	_, responseErr := share.TakeResponseMemory(t.Context(), 100, 0)
+	_, parseErr := share.TakeParseMemory(t.Context(), 100, 0)
+	give()
+	if _, third := share.TakeHeldMemory(100); !first || second || !third || responseErr != nil || parseErr != nil {
+		t.Errorf("held: %v, %v, %v; then %v and %v", first, second, third, responseErr, parseErr)
+	}
+}

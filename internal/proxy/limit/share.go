@@ -17,8 +17,6 @@ const (
 	// turnWait is how long work waits for other work to end.
 	turnWait = 10 * time.Second
 	headWait = 2 * time.Second
-	// parseWait is long, since those ahead keep their memory until they are uploaded.
-	parseWait = 5 * time.Minute
 )
 
 // Share is what one family uses of a gateway. Each Take that succeeds is owed its Give.
@@ -27,7 +25,7 @@ type Share struct {
 
 	connections, upstreams, requests, largeHeads, calls, answers gauge
 	spool, spoolMemory                                           gauge
-	parseMemory                                                  queuedGauge
+	memory                                                       [memoryUses]queuedGauge
 
 	requestRate, queryRate, certificateRate, childRate, logRate tokenbucket.Bucket
 }

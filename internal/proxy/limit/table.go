@@ -13,7 +13,7 @@ type Table struct {
 	started time.Time
 
 	spool, spoolMemory gauge
-	parseMemory        queuedGauge
+	memory             [memoryUses]queuedGauge
 
 	// Unauthenticated is shared by all who have no active Mission.
 	Unauthenticated *Share
