@@ -105,6 +105,45 @@ func TestASignedRangeIsSentAsItIsAndCutsNoSecret(t *testing.T) {
 			t.Errorf("cut at %d: got %q, %q and %q", cut, before, within, after)
 		}
 	}
+	if got := get(3, 12); got != "channel_failure" {
+		t.Errorf("after many cuts, a refusal still tells a right guess from a wrong one: got %q", got)
+	}
+}
+
+func TestARangeThatTheUpstreamTakesOnlyAsWrittenIsServed(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent("grants: {url: 'http://a.test'}")
+	for _, c := range []struct {
+		asked  string
+		status int
+		want   string
+	}{
+		{"bytes=2-5", http.StatusUnauthorized, "LINE"},
+		{"bytes=2-5", http.StatusRequestedRangeNotSatisfiable, "LINE"},
+		{"bytes=0-0,2-99", http.StatusForbidden, "channel_failure"},
+	} {
+		w.respondWith(func(out http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Range") != c.asked {
+				out.WriteHeader(c.status)
+				return
+			}
+			http.ServeContent(out, r, "object.txt", time.Time{}, strings.NewReader("A LINE OF TEXT"))
+		})
+		a.gets(c.want, "GET http://a.test/object", "Range: "+c.asked)
+	}
+}
+
+func TestAPaddedArchiveKeepsItsBytes(t *testing.T) {
+	w := newWorld(t)
+	var object bytes.Buffer
+	writer := gzip.NewWriter(&object)
+	must(io.WriteString(writer, "an archive"))
+	must(0, writer.Close())
+	object.Write(make([]byte, 10240-object.Len()))
+	w.serveObject(object.Bytes(), "gzip")
+	if got := w.agent(scrubbedMission).download(); got.err != nil || !bytes.Equal(got.body, object.Bytes()) {
+		t.Errorf("got %d, %d bytes, %v", got.status, len(got.body), got.err)
+	}
 }
 
 func TestEscapedEchoesInHeadersAndTrailersAreScrubbed(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 func TestTooManyValuesAreRefusedBeforeParsing(t *testing.T) {
 	for start, unit := range map[string]string{
 		"[": "a,", `{"a":[`: `"",`, "{": "a,", "a: [": "[],", "": "- a\n", "a:\n": "-\r", "b:\n": "-\u0085", "#\n": "a:\n", "---\n": "?\n", "\xff\xfe[\x00": "a\x00,\x00",
+		"[\"a #\",": "a,", "#\u2028[": "a,", "\xff\xfe[\x00 \x00": " #,\x00",
 	} {
 		// The parser would stop at the last character, with another error.
 		_, err := Parse("f.yaml", []byte(start+strings.Repeat(unit, maxNodes+1)+"@"))
@@ -23,15 +24,13 @@ func TestTooManyValuesAreRefusedBeforeParsing(t *testing.T) {
 	}
 }
 
-func TestPunctuationInTextIsNoValue(t *testing.T) {
-	commas := strings.Repeat("a,", maxNodes+1)
-	for _, start := range []string{"goal: ", "goal: see\n  [", "goal: |\n  [", "goal: x # ["} {
-		mustParse(t, start+commas)
-	}
-	mustParse(t, `{"goal": "\"`+commas+`"}`)
+func TestLargeFilesWithinTheLimitAreParsed(t *testing.T) {
+	mustParse(t, "goal: x # "+strings.Repeat("a,", maxNodes+1))
+	mustParse(t, strings.Repeat("- a-b://c:1\n", maxNodes/2+1))
+	mustParse(t, "["+strings.Repeat(`{"a":1,"b":2},`, maxNodes/5-1)+"]")
 }
 
-// builtNodes is what countNodes predicts, for a file that the library accepts.
+// builtNodes is what countSeparators estimates, for a file that the library accepts.
 func builtNodes(data []byte) (count int, valid bool) {
 	var below func(*yaml.Node)
 	below = func(node *yaml.Node) {
@@ -49,7 +48,7 @@ func builtNodes(data []byte) (count int, valid bool) {
 	}
 }
 
-func TestTheCountIsTheLibrarys(t *testing.T) {
+func TestTheCountBoundsTheLibrarys(t *testing.T) {
 	pieces := []string{
 		"a", "b", "a: ", "a:\n", "- ", "- ", "-", "? ", ": ", ":", "\n", "\n", "\n ", "\n  ", "\n   ", "\r\n", "\u2028", " ", "\t", ",", ", ", "[", "]", "{", "}",
 		"[a, b]", "{a: b}", "'", "'a, b'", `"`, `"a: [\""`, `\`, "#", " # ", "|\n ", ">-\n  ", "&x ", "*x", "!t ", "---\n", "...\n", "%",
@@ -60,18 +59,9 @@ func TestTheCountIsTheLibrarys(t *testing.T) {
 		for range 1 + random.IntN(12) {
 			text = append(text, pieces[random.IntN(len(pieces))]...)
 		}
-		got := countNodes(text)
-		if want, valid := builtNodes(text); valid && got != want {
+		got := countSeparators(text)
+		if want, valid := builtNodes(text); valid && 3*got < want {
 			t.Errorf("%q: counted %d, and the library built %d", text, got, want)
 		}
 	}
-}
-
-func FuzzCountingEnds(f *testing.F) {
-	f.Add([]byte("a: &x [b, {c: 'd'}, \"e\\\"\"]\n? f\n: |\n  g\n---\n- !t *x # h"))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		if got := countNodes(text); got > 2*len(text) {
-			t.Errorf("counted %d", got)
-		}
-	})
 }

@@ -80,9 +80,8 @@ func parse(name string, data []byte, limit int) (Node, error) {
 	if len(data) > limit {
 		return Node{}, &Error{File: name, Problem: fmt.Sprintf("the file is larger than %d MiB", limit>>20), Remedy: "shorten it"}
 	}
-	// No file has more than two nodes to a byte, so most need no counting.
-	if len(data) > maxNodes/2 && countNodes(data) > maxNodes {
-		return Node{}, &Error{File: name, Problem: fmt.Sprintf("the file has more than %d keys and values", maxNodes), Remedy: "shorten it"}
+	if most := limit / MaxBytes * maxNodes; countSeparators(data) > most {
+		return Node{}, &Error{File: name, Problem: fmt.Sprintf("the file has more than %d keys and values, to judge by its punctuation", most), Remedy: "shorten it"}
 	}
 	root := Node{file: name, line: 1, raw: &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag}}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))

@@ -73,8 +73,14 @@ func (d *decoder) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if d.plain == nil {
 			// This also reads the coded body to its own end, where the trailers are.
-			if _, err := d.coded.Peek(1); err != nil {
+			next, err := d.coded.Peek(1)
+			if err != nil {
 				return 0, err
+			}
+			// BSD's tar pads an archive with zeros after its last member.
+			if next[0] == 0 && strings.HasSuffix(d.coding, "gzip") {
+				_, _ = d.coded.Discard(1) // it is buffered
+				continue
 			}
 			if d.plain, err = d.start(); err != nil {
 				d.plain = nil

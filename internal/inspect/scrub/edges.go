@@ -6,25 +6,40 @@ import (
 	"io"
 )
 
-var errCutSecret = errors.New("the signed range may cut through a secret; ask for another range, or leave Range out of the signature")
+// maxCuts bounds guessing. An agent that chooses what an object holds learns from each
+// refusal that it has guessed a piece of a secret.
+const maxCuts = 4
+
+var errCutSecret = errors.New("the upstream takes no wider range, and this one may cut through a secret; ask for the whole object, or leave Range out of the signature")
 
 // checkEdges is Reader for a part that could not be widened. It fails if the part lies within
 // a secret, or begins or ends with at least MinBytes of one.
 func (secrets Secrets) checkEdges(source io.Reader, got part, limits Limits) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(source, int(secrets.margin()))
 	head, _ := buffered.Peek(buffered.Size()) // a body gives its error again
-	if got.first > 0 && secrets.endIn(head) {
+	if secrets.refuseEdge(got.first > 0 && secrets.endIn(head)) {
 		return nil, errCutSecret
 	}
 	scrubbed := &reader{stream: stream{secrets: secrets}}
 	scrubbed.source = readerFunc(func(p []byte) (int, error) {
-		if _, err := buffered.Peek(1); errors.Is(err, io.EOF) && got.last != got.size-1 && beginsSecret(scrubbed.stream.pending) {
+		if _, err := buffered.Peek(1); errors.Is(err, io.EOF) && secrets.refuseEdge(got.last != got.size-1 && beginsSecret(scrubbed.stream.pending)) {
 			limits.Abort(errCutSecret)
 			return 0, errCutSecret
 		}
 		return buffered.Read(p[:min(len(p), max(1, buffered.Buffered()))])
 	})
 	return scrubbed, nil
+}
+
+// refuseEdge counts an edge that cuts a secret. After maxCuts of them, it refuses every edge.
+func (secrets Secrets) refuseEdge(cuts bool) bool {
+	spent := false
+	for _, matcher := range secrets() {
+		if spent = spent || matcher.cuts.Load() >= maxCuts; cuts {
+			matcher.cuts.Add(1)
+		}
+	}
+	return cuts || spent
 }
 
 // endIn reports whether data could be the rest of a secret that began before it.

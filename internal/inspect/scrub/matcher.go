@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"sync/atomic"
 )
 
 const (
@@ -31,6 +32,8 @@ type Matcher struct {
 	byFirst [256][][]byte
 	// spelling has the bytes that can be part of an occurrence.
 	spelling [256]bool
+	// cuts counts the ranges that were refused for their edges.
+	cuts atomic.Int64
 }
 
 // sample is where four bytes occur in a text.

@@ -53,7 +53,7 @@ func position(digits string) int64 {
 
 // widen rewrites a request's range. It removes a list of ranges or a malformed one, which any
 // server may ignore, and leaves other units alone, since APIs use them for paging.
-func widen(r *http.Request, margin int64, fromStart bool) *byteRange {
+func widen(r *http.Request, margin int64, fromStart bool) (asked *byteRange, rewritten bool) {
 	name := "Range"
 	// Azure's storage has a header of its own, which wins.
 	if r.Method == http.MethodGet && r.Header["X-Ms-Range"] != nil {
@@ -62,20 +62,20 @@ func widen(r *http.Request, margin int64, fromStart bool) *byteRange {
 	}
 	value := strings.Join(r.Header[name], ",")
 	if (r.Method != http.MethodGet && r.Method != http.MethodPost) || !strings.Contains(strings.ToLower(value), "bytes") {
-		return nil
+		return nil, false
 	}
 	r.Header.Del(name)
 	ends := oneRange().FindStringSubmatch(value)
 	if ends == nil || ends[1]+ends[2] == "" {
-		return nil
+		return nil, true
 	}
-	asked := &byteRange{position(ends[1]), position(ends[2]), margin}
+	asked = &byteRange{position(ends[1]), position(ends[2]), margin}
 	if ends[1] == "" && asked.last > 0 {
 		asked.first, asked.last = -asked.last, noEnd
 	}
 	switch {
 	case asked.last < asked.first:
-		return nil
+		return nil, true
 	case fromStart:
 		value = "0-"
 	case asked.first < 0:
@@ -86,7 +86,7 @@ func widen(r *http.Request, margin int64, fromStart bool) *byteRange {
 		value = fmt.Sprintf("%d-%d", max(0, asked.first-asked.margin), asked.last+asked.margin)
 	}
 	r.Header.Set(name, "bytes="+value)
-	return asked
+	return asked, true
 }
 
 // part is the bytes of an object that a response has. An unknown size is noEnd.

@@ -16,8 +16,10 @@ type Exchange struct {
 	// Decoded asks for a plain body even if it has no secret.
 	Decoded bool
 
-	// asked is set if the range was widened. Retry sets the other two.
-	asked                *byteRange
+	// asked is set if the range was widened, and rewritten also if it was removed.
+	asked     *byteRange
+	rewritten bool
+	// Retry sets at most one of these.
 	fromStart, unwidened bool
 }
 
@@ -47,7 +49,7 @@ func (Unlimited) Abort(error) {}
 // Response cannot search, and widens its range. It adds no coding that the client did not accept.
 func (e *Exchange) Restrict(r *http.Request) {
 	if margin := e.Secrets.margin(); margin > 0 && !e.unwidened {
-		e.asked = widen(r, margin, e.fromStart)
+		e.asked, e.rewritten = widen(r, margin, e.fromStart)
 	}
 	header := r.Header
 	header.Del("Sec-WebSocket-Extensions")
@@ -64,18 +66,21 @@ func (e *Exchange) Restrict(r *http.Request) {
 // Retry reports, at most once, that a read's range must be asked for in another way. The
 // request must then be made anew, and go through Restrict again.
 func (e *Exchange) Retry(r *http.Response) bool {
-	if e.asked == nil || e.fromStart || r.Request.Method != http.MethodGet {
+	if !e.rewritten || e.fromStart || e.unwidened || r.Request.Method != http.MethodGet {
 		return false
 	}
-	got, stated := partOf(r)
-	// A compressed object can be decoded only from its start.
-	e.fromStart = stated && !got.isWhole() && len(codingsOf(r)) > 0 && !e.Decoded
 	// The agent's signature may cover the range. Its own word for that would not do, since
 	// a range that is not widened is searched less well.
-	if e.unwidened = r.StatusCode == http.StatusForbidden && !e.Credentialed; e.unwidened {
+	maySign := !e.Credentialed && (r.StatusCode == http.StatusUnauthorized || r.StatusCode == http.StatusForbidden)
+	// Some servers refuse a range that only ends past the object.
+	if e.unwidened = maySign || r.StatusCode == http.StatusRequestedRangeNotSatisfiable; e.unwidened {
 		e.asked = nil
+		return true
 	}
-	return e.fromStart || e.unwidened
+	// A compressed object can be decoded only from its start.
+	got, stated := partOf(r)
+	e.fromStart = stated && !got.isWhole() && len(codingsOf(r)) > 0 && !e.Decoded
+	return e.fromStart
 }
 
 // tokens splits a list header, dropping each item's parameters.

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"gopkg.in/yaml.v3"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/regularfile"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/inspect/lockfile"
 )
 
@@ -160,13 +160,11 @@ func askNPMDefault(ctx context.Context, p *programs) (settings, error) {
 // askPNPM has npm read ~/.npmrc, which they share. From version 11 on, pnpm has variables
 // and a file of its own, which come first.
 func askPNPM(ctx context.Context, p *programs) (settings, error) {
-	var file struct {
-		Registry string `yaml:"registry"`
-	}
-	if yaml.Unmarshal(p.settingsFile(p.configPath("pnpm/config.yaml")), &file) != nil {
+	registry, err := yamlSetting(p.settingsFile(p.configPath("pnpm/config.yaml")), "registry")
+	if err != nil {
 		return settings{}, errors.New("your pnpm/config.yaml is not well formed")
 	}
-	if own := cmp.Or(p.variable("pnpm_config_registry"), p.variable("PNPM_CONFIG_REGISTRY"), file.Registry); own != "" {
+	if own := cmp.Or(p.variable("pnpm_config_registry"), p.variable("PNPM_CONFIG_REGISTRY"), registry); own != "" {
 		return settings{url: own}, nil
 	}
 	known, err := askNPM(ctx, p)
@@ -177,17 +175,30 @@ func askPNPM(ctx context.Context, p *programs) (settings, error) {
 
 // askYarn does not run yarn, which outside a project is often another version, or a download.
 func askYarn(_ context.Context, p *programs) (settings, error) {
-	var file struct {
-		Registry string `yaml:"npmRegistryServer"`
-	}
-	if yaml.Unmarshal(p.settingsFile(filepath.Join(os.Getenv("HOME"), ".yarnrc.yml")), &file) != nil {
+	registry, err := yamlSetting(p.settingsFile(filepath.Join(os.Getenv("HOME"), ".yarnrc.yml")), "npmRegistryServer")
+	if err != nil {
 		return settings{}, errors.New("~/.yarnrc.yml is not well formed")
 	}
-	known := settings{url: cmp.Or(p.variable("YARN_NPM_REGISTRY_SERVER"), file.Registry, "https://"+yarnHost)}
-	if file.Registry != "" {
+	known := settings{url: cmp.Or(p.variable("YARN_NPM_REGISTRY_SERVER"), registry, "https://"+yarnHost)}
+	if registry != "" {
 		known.hints = []string{"The agent may not see ~/.yarnrc.yml: also export this registry as YARN_NPM_REGISTRY_SERVER."}
 	}
 	return known, nil
+}
+
+// yamlSetting returns "" if the key is not set. Its error may quote a file that has tokens.
+func yamlSetting(file []byte, key string) (string, error) {
+	root, err := yamlfile.Parse("", file)
+	if err != nil || root.IsNull() {
+		return "", err
+	}
+	entries, err := root.Entries()
+	for _, entry := range entries {
+		if entry.Name == key && !entry.Value.IsNull() {
+			return entry.Value.Text()
+		}
+	}
+	return "", err
 }
 
 // corepackClient downloads the package manager that a package.json names.
