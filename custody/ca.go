@@ -164,6 +164,10 @@ func (ca *CA) sign(host mission.Host, key crypto.Signer, now time.Time) (*tls.Ce
 	} else {
 		template.DNSNames = []string{string(host)}
 	}
+	if _, isRSA := key.(*rsa.PrivateKey); isRSA {
+		// RSA key exchange needs it.
+		template.KeyUsage |= x509.KeyUsageKeyEncipherment
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, ca.signer.chain[0], key.Public(), ca.signer.key)
 	if err != nil {
 		return nil, err

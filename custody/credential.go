@@ -35,6 +35,10 @@ type Credential struct {
 	Source Source
 	// Header and Format default to the Authorization header of the Type.
 	Header, Format string
+	// Query, the name of a parameter, or Paths takes the place of Header for Bearer and OAuth2.
+	// Each of Paths is how a path may start, and ends in SecretMark.
+	Query string
+	Paths []string
 	// DropHeaders and DropQuery name more places where the agent's own
 	// credentials could be sent.
 	DropHeaders, DropQuery []string

@@ -72,6 +72,9 @@ func (s static) inject(secret string, use Use) (*Injection, error) {
 const minKeyLength = 20
 
 func (e *entry) bearer(token string, use Use) *Injection {
+	if e.Query != "" || len(e.Paths) > 0 {
+		return e.inURL(token)
+	}
 	if use.BasicUser == "" {
 		return e.inHeader("Bearer", token)
 	}

@@ -73,9 +73,13 @@ func (v *Vault) StripQuery(credentials []string, to mission.Host, query string, 
 				v.anyOf(credentials, func(e *entry) bool { return containsFolded(e.DropQuery, folded) })
 		})
 	}
+	return withoutPairs(query, isCredential)
+}
+
+func withoutPairs(query string, drop func(pair string) bool) string {
 	// Some servers also split at a semicolon.
 	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
-		return slices.ContainsFunc(strings.Split(pair, ";"), isCredential)
+		return slices.ContainsFunc(strings.Split(pair, ";"), drop)
 	}), "&")
 }
 

@@ -87,6 +87,10 @@ func (m currentMatrix) AdmitEmission(phase, emits mission.Phase) registry.Manife
 type strippedByCaller struct{}
 
 func (strippedByCaller) StripFields([]string, http.Header) {}
+func (strippedByCaller) StripURL(_ []string, target mission.URL) (mission.URL, error) {
+	return target, nil
+}
+
 func (strippedByCaller) StripQuery(_ []string, _ mission.Host, query string, _ func(string) bool) string {
 	return query
 }

@@ -104,6 +104,10 @@ func withoutAgentsCredentials(m inspect.Message, coverage *Coverage, facts *Fact
 		m.Header, m.Trailer = maps.Clone(m.Header), maps.Clone(m.Trailer)
 		facts.Vault.StripFields(coverage.Credentials, m.Header)
 		facts.Vault.StripFields(coverage.Credentials, m.Trailer)
+		var err error
+		if m.URL, err = facts.Vault.StripURL(coverage.Credentials, m.URL); err != nil {
+			return m, err
+		}
 		stripped := facts.Vault.StripQuery(coverage.Credentials, m.URL.Host, m.URL.Query, coverage.Lists)
 		if err := checkDroppedToken(m.URL.Query, stripped, coverage.roots()); err != nil {
 			return m, err

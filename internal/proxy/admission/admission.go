@@ -36,7 +36,7 @@ type Checked struct {
 func (p Policy) Check(proposal permits.Proposal, matrix *registry.Matrix) (Checked, error) {
 	spec, _, err := p.Config.Profiles.Compile(proposal.FileName, proposal.File, proposal.Dir, matrix)
 	if err == nil {
-		err = p.checkCredentials(proposal, spec)
+		err = p.checkGrants(proposal, spec)
 	}
 	if err != nil {
 		return Checked{}, err
@@ -81,10 +81,13 @@ func (p Policy) vet(ctx context.Context, authority *permits.Authority, proposal 
 	if proposal.Meter != nil && proposal.Parent != "" {
 		return nil
 	}
-	return authority.Vet(ctx, proposal, func(spec *mission.Spec) error { return p.checkCredentials(proposal, spec) })
+	return authority.Vet(ctx, proposal, func(spec *mission.Spec) error { return p.checkGrants(proposal, spec) })
 }
 
-func (p Policy) checkCredentials(proposal permits.Proposal, spec *mission.Spec) error {
+func (p Policy) checkGrants(proposal permits.Proposal, spec *mission.Spec) error {
+	if err := checkRanges(proposal.FileName, spec); err != nil {
+		return err
+	}
 	err := p.Config.CheckCredentials(proposal.FileName, spec)
 	if err != nil && p.Config.Path == "" && p.OnUnknownCredentials != nil {
 		p.OnUnknownCredentials()

@@ -29,9 +29,9 @@ var credentialTypes = map[custody.Type]struct {
 	keys   []keyGroup
 	finish func(*credentialDraft) error
 }{
-	custody.Bearer:    {[]keyGroup{headerKeys}, needsSecret},
+	custody.Bearer:    {[]keyGroup{headerKeys, urlKeys}, needsSecret},
 	custody.Basic:     {[]keyGroup{headerKeys, basicKeys}, finishBasic},
-	custody.OAuth2:    {[]keyGroup{headerKeys, oauthKeys, tokenTypeKeys}, finishOAuth},
+	custody.OAuth2:    {[]keyGroup{headerKeys, urlKeys, oauthKeys, tokenTypeKeys}, finishOAuth},
 	custody.DPoP:      {[]keyGroup{oauthKeys}, finishOAuth},
 	custody.MTLS:      {[]keyGroup{headerKeys, oauthKeys, tokenTypeKeys, certificateKeys}, finishMTLS},
 	custody.GitHubApp: {[]keyGroup{gitHubKeys}, finishGitHub},
@@ -49,6 +49,13 @@ func headerKeys(d *credentialDraft) yamlfile.Fields {
 	return yamlfile.Fields{
 		"header": yamlfile.Into(&d.Header, yamlfile.Parsed(parseHeaderName)),
 		"format": yamlfile.Into(&d.Format, yamlfile.Parsed(parseFormat)),
+	}
+}
+
+func urlKeys(d *credentialDraft) yamlfile.Fields {
+	return yamlfile.Fields{
+		"query": yamlfile.Into(&d.Query, yamlfile.Parsed(parseQueryName)),
+		"path":  yamlfile.ListInto(&d.Paths, yamlfile.Parsed(parsePathTemplate)),
 	}
 }
 

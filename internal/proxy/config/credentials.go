@@ -62,6 +62,9 @@ func (c reader) readCredential(n yamlfile.Node) (custody.Credential, error) {
 	if len(d.Hosts) == 0 {
 		return d.Credential, n.Fail("the credential has no hosts", "list where it may go, as hosts: [api.example.com]")
 	}
+	if inPath := d.Paths != nil; (inPath && (len(d.Paths) == 0 || d.Header+d.Query != "")) || (d.Header != "" && d.Query != "") {
+		return d.Credential, n.Fail("the secret needs exactly one place in a request", "set only one of header, query and path, and give it a value")
+	}
 	if err := finishSource(); err != nil {
 		return d.Credential, n.Wrap(err)
 	}
@@ -146,6 +149,25 @@ func parseHeaderName(text string) (string, error) {
 func parseFormat(text string) (string, error) {
 	if !strings.Contains(text, custody.SecretMark) || !httpguts.ValidHeaderFieldValue(text) {
 		return "", errors.New(`the format must be one line that holds {secret}; write it in quotes, as "Bearer {secret}"`)
+	}
+	return text, nil
+}
+
+var (
+	queryName    = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
+	pathTemplate = lazy.Regexp(`^(/[A-Za-z0-9_~:@=-][A-Za-z0-9_.~:@=-]*)*/[A-Za-z0-9_.~:@=-]*\{secret\}$`)
+)
+
+func parseQueryName(text string) (string, error) {
+	if !queryName().MatchString(text) {
+		return "", errors.New("not the name of a query parameter; write the name alone, such as key")
+	}
+	return text, nil
+}
+
+func parsePathTemplate(text string) (string, error) {
+	if !pathTemplate().MatchString(text) {
+		return "", errors.New(`not the start of a path that ends in {secret}; write it in quotes, as "/bot{secret}" or "/v3/{secret}"`)
 	}
 	return text, nil
 }

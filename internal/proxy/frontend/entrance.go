@@ -97,7 +97,7 @@ func (e *Entrance) serveProxy(conn *clientConn) {
 	default:
 		conn.Explicit = true
 		conn.expectHead()
-		e.server.http.queue.push(conn)
+		e.server.http.servePlain(conn)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -44,6 +45,7 @@ func serveHTTP(w http.ResponseWriter, r *http.Request) {
 	if x.exchange = newExchange(ctx, conn, r.Method, x.client.interrupt); x.exchange == nil {
 		panic(http.ErrAbortHandler)
 	}
+	defer x.client.discardBody()
 	defer x.close()
 	defer x.client.release()
 	if r.ProtoMajor == 2 {
@@ -70,6 +72,9 @@ func (x *httpExchange) handle() error {
 	transport := &httpTransport{x: x}
 	var err error
 	x.input, transport.head, err = httpreq.Read(x.request, x.target, x.evaluation.Match, func(ruled bool) (inspect.Body, error) {
+		if isGRPC(x.request) && x.request.TLS == nil {
+			return inspect.Body{}, errPlainGRPC
+		}
 		body := x.newSpool()
 		return x.readBody(body, body.LimitFor(ruled))
 	})
@@ -114,10 +119,14 @@ func (x *httpExchange) readBody(into *spool.Spool, most spool.Limit) (inspect.Bo
 		return into.Body(), err
 	}
 	defer x.conn.beginStream()()
+	body := io.Reader(x.request.Body)
+	if isGRPC(x.request) && x.request.ContentLength < 0 {
+		body = grpcRequest{x}
+	}
 	x.idle.expectBody()
 	defer x.idle.stopExpectingBody()
 	size := 0
-	err := pump(x.exchange, x.request.Body, errBodyBroken, func(chunk []byte) error {
+	err := pump(x.exchange, body, errBodyBroken, func(chunk []byte) error {
 		if (size+len(chunk))/bodyStepBytes != size/bodyStepBytes {
 			x.idle.expectBody()
 		}
@@ -137,6 +146,8 @@ type responder struct {
 	control *http.ResponseController
 	// answered is set once the client has a head.
 	answered, hijacked bool
+	// unwanted is the body of a refused request, if the client may still be sending it.
+	unwanted io.Reader
 
 	// mu keeps the idle timer off a writer that is no longer the handler's.
 	mu       sync.Mutex
@@ -157,6 +168,14 @@ func (r *responder) release() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.released = true
+}
+
+// discardBody lets a client finish its upload. Python's and Ruby's read nothing until then, and
+// would report a broken pipe in place of the refusal. The refusal has set a deadline.
+func (r *responder) discardBody() {
+	if r.unwanted != nil && r.control.Flush() == nil {
+		_, _ = io.Copy(io.Discard, r.unwanted)
+	}
 }
 
 func (r *responder) hijack() (net.Conn, *bufio.ReadWriter, error) {

@@ -1,7 +1,6 @@
 package frontend
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"log"
@@ -13,11 +12,9 @@ import (
 	"github.com/elazarl/goproxy"
 	"go.uber.org/zap"
 
-	"github.com/egress-pep/egress-pep/internal/base/accept"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/socket"
 	"github.com/egress-pep/egress-pep/internal/proxy/httpreq"
-	"github.com/egress-pep/egress-pep/mission"
 )
 
 const (
@@ -42,7 +39,7 @@ type httpServer struct {
 func startHTTPServer(s *Server) *httpServer {
 	h := &httpServer{
 		queue: &connQueue{conns: make(chan net.Conn), closed: s.Closing.Done()},
-		tls:   &tls.Config{GetCertificate: certificate, NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12},
+		tls:   newTLSConfig(),
 	}
 	h.server = &http.Server{
 		Handler:           http.HandlerFunc(serveHTTP),
@@ -52,8 +49,19 @@ func startHTTPServer(s *Server) *httpServer {
 		MaxHeaderBytes:               2 * httpreq.MaxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     ErrorLog(s.Logger),
-		// A connection keeps a buffer for the largest frame that it was sent.
-		HTTP2: &http.HTTP2Config{MaxReadFrameSize: maxFrameBytes},
+		Protocols:                    &http.Protocols{},
+		HTTP2: &http.HTTP2Config{
+			// A connection keeps a buffer for the largest frame that it was sent.
+			MaxReadFrameSize: maxFrameBytes,
+			// A client offers h2 whatever its suites are.
+			PermitProhibitedCipherSuites: true,
+			// net/http resets such a stream before any handler, so only the operator can be told why.
+			CountError: func(kind string) {
+				if strings.HasSuffix(kind, "_bad_path") {
+					s.Logger.Warn("an HTTP/2 request was reset because its path is malformed; write a % that starts no escape as %25")
+				}
+			},
+		},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, clientConnOf(conn))
 		},
@@ -63,12 +71,25 @@ func startHTTPServer(s *Server) *httpServer {
 			}
 		},
 	}
+	h.server.Protocols.SetHTTP1(true)
+	h.server.Protocols.SetHTTP2(true)
+	h.server.Protocols.SetUnencryptedHTTP2(true)
 	h.tunnels = newTunnels(h.server.ErrorLog)
 	s.loops.Go(func() { _ = h.server.Serve(h.queue) }) // ends only at Shutdown
 	return h
 }
 
-func clientConnOf(conn net.Conn) *clientConn { return socket.BeneathTLS(conn).(*clientConn) }
+func clientConnOf(conn net.Conn) *clientConn {
+	switch conn := conn.(type) {
+	case *http1Conn:
+		return conn.client
+	case securedHTTP1Conn:
+		return conn.client
+	}
+	return socket.BeneathTLS(conn).(*clientConn)
+}
+
+func (h *httpServer) servePlain(conn *clientConn) { h.queue.push(&http1Conn{Conn: conn, client: conn}) }
 
 // serveTransparent charges the handshake as a proxy's CONNECT would be.
 func (h *httpServer) serveTransparent(conn *clientConn) {
@@ -88,38 +109,10 @@ func (h *httpServer) intercept(conn *clientConn) {
 	case err != nil:
 		_ = conn.Close()
 	case first == tlsHandshakeRecord:
-		h.queue.push(tls.Server(conn, h.tls))
+		h.serveTLS(conn)
 	default:
-		h.queue.push(conn)
+		h.servePlain(conn)
 	}
-}
-
-// certificate answers for any well-formed name, granted or not, so that a refusal
-// reaches the client as a response that it can read.
-func certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	conn := hello.Conn.(*clientConn)
-	host := cmp.Or(conn.Tunnel.Host, conn.socksAddress, mission.Host(accept.AddrPort(conn.LocalAddr()).Addr().String()))
-	if hello.ServerName != "" {
-		var err error
-		if host, err = mission.ParseHost(hello.ServerName); err != nil {
-			return nil, err
-		}
-	}
-	ca := conn.server.Settings().CA
-	issue := func(kept bool, leaf func(mission.Host) (*tls.Certificate, error)) (*tls.Certificate, error) {
-		if !kept {
-			if err := conn.server.shareAt(conn).Certificate(hello.Context()); err != nil {
-				conn.server.drop(conn.Conn, conn.claim, err)
-				return nil, err
-			}
-		}
-		return leaf(host)
-	}
-	leaf, err := issue(ca.HasLeaf(host), ca.Leaf)
-	if err == nil && hello.SupportsCertificate(leaf) != nil {
-		return issue(ca.HasRSALeaf(host), ca.RSALeaf)
-	}
-	return leaf, err
 }
 
 // connQueue is the listener through which entrances feed the server.
@@ -160,8 +153,8 @@ func (l serverLog) Write(line []byte) (int, error) {
 	switch text := safetext.Message(strings.TrimSpace(string(line))); {
 	case strings.HasPrefix(text, "http: panic"), strings.HasPrefix(text, "http2: panic"):
 		l.logger.Error(text)
-	case strings.Contains(text, "remote error") && strings.Contains(text, "certificate"):
-		l.logger.Warn("a client does not trust the gateway's CA; give it the certificate from `egress-pep ca`")
+	case strings.HasPrefix(text, "http2: server connection error"):
+		l.logger.Warn("an HTTP/2 connection was closed because its frames are malformed, or a request's headers are larger than 128 KiB")
 	default:
 		l.logger.Debug(text)
 	}

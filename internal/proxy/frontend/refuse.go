@@ -16,9 +16,12 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// discardWait bounds how long net/http reads the rest of a refused request, and how long an
+// discardWait bounds how long the rest of a refused request is read, and how long an
 // HTTP/2 client may take to accept an answer of the gateway's own.
 const discardWait = 10 * time.Second
+
+// smallBodyBytes is the most that net/http discards.
+const smallBodyBytes = 256 << 10
 
 // problem is the RFC 9457 body of a refusal.
 type problem struct {
@@ -39,6 +42,8 @@ var statusOfReason = map[mission.Reason]int{
 	mission.StateUnavailable:    http.StatusServiceUnavailable,
 }
 
+const refusedAgain = "The same request will be refused again."
+
 // advice tells an agent whether to stop or to wait.
 func advice(refusal *mission.Refusal, status int, writeLeft bool) (sentence, nextAction string) {
 	switch {
@@ -53,7 +58,7 @@ func advice(refusal *mission.Refusal, status int, writeLeft bool) (sentence, nex
 	case refusal.Constraint == "permit" && refusal.Reason != mission.ParameterViolation:
 		return "It can pass only with a new permit from the harness.", "none"
 	case status != http.StatusForbidden:
-		return "The same request will be refused again.", "none"
+		return refusedAgain, "none"
 	}
 	return "Stop: do not retry or look for a way round. Tell the user if the task needs this.", "none"
 }
@@ -85,13 +90,9 @@ func refuse(x *httpExchange, refusal *mission.Refusal) {
 	sentence, nextAction := advice(refusal, status, x.write && x.left.Load())
 	form := cmp.Or(refusal.Form, &mission.RefusalForm{})
 	status = cmp.Or(form.Status, status)
-	detail := "egress-pep: " + refusal.Detail
-	if refusal.Quote != "" {
-		detail += ": " + refusal.Quote
-	}
-	detail = strings.TrimSuffix(detail, ".") + ". " + sentence
+	document := newProblem(refusal, status, sentence, nextAction, x.evaluation.ID())
 	header := x.client.writer.Header()
-	header.Set("Proxy-Status", fmt.Sprintf(`egress-pep; error=%s; details="%s"`, proxyError(status), refusal.Reason))
+	header.Set("Proxy-Status", document.proxyStatus())
 	if status == http.StatusProxyAuthRequired {
 		header.Set("Proxy-Authenticate", `Basic realm="egress-pep"`)
 	}
@@ -101,21 +102,39 @@ func refuse(x *httpExchange, refusal *mission.Refusal) {
 			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds()))))
 		}
 	}
-	// Behind a refused CONNECT, the client may already have sent its TLS hello.
-	if x.conn.beginRefusal() || refusal.Constraint == limit.ConnectionsKey || (x.request.Method == http.MethodConnect && status != http.StatusProxyAuthRequired) {
+	// Behind a refused CONNECT, the client may already have sent its TLS hello. net/http closes an
+	// HTTP/1.0 connection without saying so, and curl would answer a 407 on it.
+	if x.conn.beginRefusal() || x.request.Close || refusal.Constraint == limit.ConnectionsKey || (x.request.Method == http.MethodConnect && status != http.StatusProxyAuthRequired) {
 		header.Set("Connection", "close")
 	}
-	if x.request.ContentLength != 0 && x.ctx.Err() == nil {
+	if r := x.request; r.ContentLength != 0 && x.ctx.Err() == nil {
 		_ = x.client.control.SetReadDeadline(time.Now().Add(discardWait))
+		// net/http itself reads the rest of a small body, if the connection is to go on.
+		if r.ProtoMajor == 1 && x.input.Body.Data == nil && r.Header["Expect"] == nil && (r.Close || r.ContentLength < 0 || r.ContentLength >= smallBodyBytes) {
+			header.Set("Connection", "close")
+			x.client.unwanted = r.Body
+		}
 	}
-	document := problem{
-		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
-		EvaluationID: x.evaluation.ID(), NextAction: nextAction, ApprovalID: refusal.ApprovalID,
-	}
-	if refuseForGit(x, status, document.oneLine()) {
+	if refuseForGit(x, status, document.oneLine()) || refuseForGRPC(x, document) {
 		return
 	}
 	writeBody(x, status, "application/problem+json", append(document.joinedTo(form.Body), '\n'))
+}
+
+func newProblem(refusal *mission.Refusal, status int, sentence, nextAction, evaluationID string) problem {
+	detail := "egress-pep: " + refusal.Detail
+	if refusal.Quote != "" {
+		detail += ": " + refusal.Quote
+	}
+	detail = strings.TrimSuffix(detail, ".") + ". " + sentence
+	return problem{
+		Title: http.StatusText(status), Status: status, Reason: refusal.Reason, Detail: detail, Message: detail,
+		EvaluationID: evaluationID, NextAction: nextAction, ApprovalID: refusal.ApprovalID,
+	}
+}
+
+func (p problem) proxyStatus() string {
+	return fmt.Sprintf(`egress-pep; error=%s; details="%s"`, proxyError(p.Status), p.Reason)
 }
 
 // oneLine is for a client that prints a single message.

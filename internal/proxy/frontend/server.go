@@ -95,18 +95,24 @@ func (s *Server) drop(raw net.Conn, claim lease.Claim, why error) {
 	s.recordRefusal(claim, methodConnection, mission.Origin{}, why)
 }
 
+// recordConnection records why a connection brought no request.
+func recordConnection(conn *clientConn, why error) (evaluationID string) {
+	return conn.server.recordRefusal(conn.claim, methodConnection, conn.Tunnel, why)
+}
+
 // recordRefusal is for a client that got no further than a connection or a handshake. With a
 // target, a Mission that is unknown or not active is the better reason.
-func (s *Server) recordRefusal(claim lease.Claim, method string, target mission.Origin, why error) {
+func (s *Server) recordRefusal(claim lease.Claim, method string, target mission.Origin, why error) (evaluationID string) {
 	if !s.handling.TryRLock() {
-		return
+		return ""
 	}
 	defer s.handling.RUnlock()
 	evaluation := s.Pipeline.Begin(method)
 	if _, err := evaluation.Identify(claim, mission.URL{Origin: target}); err != nil && target.Host != "" {
 		why = err
 	}
-	_ = evaluation.Finish(context.Background(), requestlog.Result{}, why) // there is nobody to tell
+	_ = evaluation.Finish(context.Background(), requestlog.Result{}, why) // the caller has its own answer, if any
+	return evaluation.ID()
 }
 
 // shareAt returns who pays for work on a connection that may have sent no request yet.

@@ -76,6 +76,11 @@ var overrides = []string{
 	"X-Forwarded-Host", "X-Forwarded-Server", "X-Original-Host", "X-Http-Host-Override", "X-Host",
 }
 
+// HeadTooLarge is the refusal of a head beyond MaxHeaderBytes.
+func HeadTooLarge() *mission.Refusal {
+	return BadRequest("the URL and headers are larger than 64 KiB").WithStatus(http.StatusRequestHeaderFieldsTooLarge)
+}
+
 func checkFields(fields http.Header, size int) error {
 	for name, values := range fields {
 		// CGI and its heirs read "_" and "." as "-".
@@ -94,7 +99,7 @@ func checkFields(fields http.Header, size int) error {
 		}
 	}
 	if size > MaxHeaderBytes {
-		return BadRequest("the URL and headers are larger than 64 KiB").WithStatus(http.StatusRequestHeaderFieldsTooLarge)
+		return HeadTooLarge()
 	}
 	return nil
 }

@@ -43,8 +43,10 @@ func ReadTarget(r *http.Request, conn Via) (mission.URL, error) {
 		scheme = "https"
 	}
 	switch {
-	case r.Method == "PRI" && r.RequestURI == "*":
-		return mission.URL{}, BadRequest("HTTP/2 without TLS is not supported, so use https or HTTP/1.1")
+	case r.RequestURI == "*":
+		return mission.URL{}, BadRequest("the target * is about a whole server, which no grant covers, so ask about a path")
+	case conn.Explicit && r.ProtoMajor == 2:
+		return mission.URL{}, BadRequest("the proxy port takes HTTP/2 only inside a tunnel, so send CONNECT over HTTP/1.1 first")
 	case r.Method == http.MethodConnect && (!conn.Explicit || r.URL.Port() == "" || r.RequestURI != r.URL.Host):
 		return mission.URL{}, BadRequest("CONNECT takes host:port, on the proxy port only")
 	case r.Method == http.MethodConnect:
@@ -58,7 +60,11 @@ func ReadTarget(r *http.Request, conn Via) (mission.URL, error) {
 	case conn.Explicit:
 		return mission.URL{}, BadRequest("this is a proxy port, so send CONNECT or an absolute URL")
 	}
-	origin, err := mission.ParseOrigin(scheme, r.Host)
+	authority, err := authorityOf(r, conn)
+	if err != nil {
+		return mission.URL{}, err
+	}
+	origin, err := mission.ParseOrigin(scheme, authority)
 	if err != nil {
 		return mission.URL{}, BadRequest("%s", err)
 	}
@@ -67,6 +73,19 @@ func ReadTarget(r *http.Request, conn Via) (mission.URL, error) {
 		return mission.URL{Origin: origin}, BadRequest("%s", err)
 	}
 	return target, namesAgree(r, conn, origin)
+}
+
+// authorityOf lets the connection name the host of a request that has none, as HTTP/1.0 allows.
+func authorityOf(r *http.Request, conn Via) (string, error) {
+	switch {
+	case r.Host != "":
+		return r.Host, nil
+	case conn.Tunnel.Host != "":
+		return hostPort(conn.Tunnel), nil
+	case r.TLS != nil && r.TLS.ServerName != "":
+		return r.TLS.ServerName, nil
+	}
+	return "", BadRequest("the request names no host, so send a Host header")
 }
 
 // dropSingleDots removes the plain "." segments that apt writes for a flat repository. The result
