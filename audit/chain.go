@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/egress-pep/egress-pep/internal/base/filelock"
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 )
 
 // chain extends the files. It finds the head anew under each lock, because
@@ -21,6 +23,7 @@ type chain struct {
 	logger *zap.Logger
 
 	mu       sync.Mutex // guards what follows; taken before the directory's lock
+	lock     logLock    // valid inside locked
 	keys     *keyring
 	seen     mark   // the newest record that this process wrote or adopted
 	durable  mark   // the newest record that this process wrote and fsynced
@@ -58,34 +61,46 @@ func (c *chain) extend(bodies []body) (placed bool, err error) {
 	return true, nil
 }
 
-func (c *chain) place(bodies []body) (*os.File, error) {
-	unlock, err := c.lock()
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	at, err := c.findTip(mark{})
-	if err != nil {
-		return nil, err
-	}
-	if at.offset >= c.tuning.fileBytes {
-		// A later fsync of the new file would not cover others' lines in this one.
-		if err := c.syncPath(filePath(c.dir, at.file)); err != nil {
-			return nil, err
+// place writes the records once, however often the lock is taken over.
+func (c *chain) place(bodies []body) (file *os.File, err error) {
+	var written mark
+	err = c.locked(func() error {
+		at, err := c.findTip(mark{})
+		if err != nil {
+			return err
 		}
-		at.file, at.offset = at.head.Seq+1, 0
-	}
-	file, err := c.openAt(at)
-	if err != nil {
-		return nil, err
-	}
-	head := c.encodeLines(at, bodies...)
-	if _, err := file.WriteAt(c.buffer, at.offset); err != nil {
-		// All or nothing, so that a retry repeats no record.
-		return nil, errors.Join(err, file.Truncate(at.offset), file.Close())
-	}
-	c.seen = head
-	return file, nil
+		// Whoever took the lock over made its copy either before the last try's write or after it.
+		if written.Seq > 0 {
+			if copied, err := (tipReader{c.dir, c.keys}).hasRecord(written); err != nil {
+				return err
+			} else if copied {
+				file, err = os.Open(filePath(c.dir, written.File))
+				c.seen = written
+				return err
+			}
+		}
+		if at.offset >= c.tuning.fileBytes {
+			// A later fsync of the new file would not cover others' lines in this one.
+			if err := c.syncPath(filePath(c.dir, at.file)); err != nil {
+				return err
+			}
+			at.file, at.offset = at.head.Seq+1, 0
+		}
+		if file, err = c.openAt(at); err != nil {
+			return err
+		}
+		written = c.encodeLines(at, bodies...)
+		if _, err := c.tuning.write(file, c.buffer, at.offset); err != nil {
+			// All or nothing, so that a retry repeats no record.
+			return errors.Join(err, file.Truncate(at.offset), file.Close())
+		}
+		if err := c.lock.check(); err != nil {
+			return errors.Join(err, file.Close())
+		}
+		c.seen = written
+		return nil
+	})
+	return file, err
 }
 
 // reconcile makes sure that the log either has the checkpointed record or
@@ -97,15 +112,13 @@ func (c *chain) reconcile(checkpointed mark) (mark, error) {
 	if err := c.resync(); err != nil {
 		return mark{}, err
 	}
-	unlock, err := c.lock()
-	if err != nil {
-		return mark{}, err
-	}
-	defer unlock()
-	at, err := c.findTip(checkpointed)
-	if err == nil {
-		_, err = c.recordCrash(at, nil)
-	}
+	err := c.locked(func() error {
+		at, err := c.findTip(checkpointed)
+		if err == nil {
+			_, err = c.recordCrash(at, nil)
+		}
+		return err
+	})
 	return c.durable, err
 }
 
@@ -115,11 +128,17 @@ func (c *chain) durableSeq() uint64 {
 	return c.durable.Seq
 }
 
-func (c *chain) lock() (unlock func(), err error) {
-	if err := os.MkdirAll(c.dir, 0o700); err != nil {
-		return nil, err
+// locked runs use under the log's lock, and again if that is taken over meanwhile.
+func (c *chain) locked(use func() error) error {
+	if err := os.MkdirAll(filepath.Join(c.dir, writersDirName), 0o700); err != nil {
+		return err
 	}
-	return lockDir(context.Background(), filelock.Wait, c.dir, filelock.Exclusive, c.tuning.lockWait)
+	ctx, cancel := stall.WithTimeout(context.Background(), c.tuning.lockWait, lockedTooLong(c.dir, c.tuning.lockWait))
+	defer cancel()
+	return underLock(ctx, c.dir, filelock.Exclusive, func(lock logLock) error {
+		c.lock = lock
+		return use()
+	})
 }
 
 // encodeLines fills the buffer with the lines for a tip, and returns the head they make.
@@ -142,7 +161,13 @@ func (c *chain) encodeLines(at tip, bodies ...body) mark {
 // openAt makes a file's name durable before its first byte, so that those who
 // write to it later need not.
 func (c *chain) openAt(at tip) (*os.File, error) {
-	file, err := os.OpenFile(filePath(c.dir, at.file), os.O_WRONLY|os.O_CREATE, 0o600)
+	path := filePath(c.dir, at.file)
+	file, err := c.lock.open(path)
+	if errors.Is(err, fs.ErrNotExist) && at.offset == 0 {
+		if err = c.lock.install(path, func(*os.File) error { return nil }); err == nil {
+			file, err = c.lock.open(path)
+		}
+	}
 	if err != nil || at.offset > 0 {
 		return file, err
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 )
 
 // checkpointType keeps anything else that the key signs from passing as a checkpoint.
@@ -28,7 +30,7 @@ type checkpointClaims struct {
 }
 
 func loadCheckpoint(ctx context.Context, o Options) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, anchorWait)
+	ctx, cancel := stall.WithTimeout(ctx, anchorWait, context.DeadlineExceeded)
 	defer cancel()
 	signed, err := o.Anchor.LoadCheckpoint(ctx, o.Name)
 	if err != nil {
@@ -38,7 +40,7 @@ func loadCheckpoint(ctx context.Context, o Options) (string, error) {
 }
 
 func saveCheckpoint(ctx context.Context, o Options, seq uint64, signed string) error {
-	ctx, cancel := context.WithTimeout(ctx, anchorWait)
+	ctx, cancel := stall.WithTimeout(ctx, anchorWait, context.DeadlineExceeded)
 	defer cancel()
 	if err := o.Anchor.SaveCheckpoint(ctx, o.Name, seq, signed); err != nil {
 		return fmt.Errorf("save the audit checkpoint: %w; check that the store is up", err)

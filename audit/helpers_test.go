@@ -60,7 +60,7 @@ func optionsIn(root string) Options {
 
 // quiet does nothing on a timer, so that a test decides what happens when.
 func quiet(fileBytes int64) tuning {
-	return tuning{fileBytes: fileBytes, lockWait: time.Minute, checkpointInterval: time.Hour, summaryInterval: time.Hour, fsync: standard.fsync}
+	return tuning{fileBytes: fileBytes, lockWait: time.Minute, checkpointInterval: time.Hour, summaryInterval: time.Hour, write: standard.write, fsync: standard.fsync}
 }
 
 const oneFile = 1 << 30

@@ -25,19 +25,21 @@ const (
 	commitWait     = 15 * time.Second
 )
 
-// tuning has the limits that tests shrink, and the call that they watch.
+// tuning has the limits that tests shrink, and the calls that they watch.
 type tuning struct {
 	fileBytes          int64
 	lockWait           time.Duration
 	checkpointInterval time.Duration
 	summaryInterval    time.Duration
+	write              func(*os.File, []byte, int64) (int, error)
 	fsync              func(*os.File) error
 }
 
 var standard = tuning{
 	fileBytes:          64 << 20,
-	lockWait:           5 * time.Second,
+	lockWait:           10 * time.Second,
 	checkpointInterval: time.Second,
 	summaryInterval:    10 * time.Second,
+	write:              (*os.File).WriteAt,
 	fsync:              (*os.File).Sync,
 }

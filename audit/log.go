@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 )
 
 var errCommitSlow = errors.New("audit record did not reach the disk in time; check the disk of the state directory")
@@ -45,7 +47,7 @@ func open(o Options, t tuning) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the audit log: %w", err)
 	}
-	present, err := c.registerWriter()
+	present, err := registerWriter(o.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("open the audit log: %w", err)
 	}
@@ -111,12 +113,12 @@ func (l *Log) Commit(ctx context.Context, events ...Event) error {
 	if err := l.queue.push(ctx, j); err != nil {
 		return err
 	}
-	timeout := time.NewTimer(commitWait)
-	defer timeout.Stop()
+	limited, cancel := stall.WithTimeout(context.Background(), commitWait, errCommitSlow)
+	defer cancel()
 	select {
 	case err := <-j.done:
 		return err
-	case <-timeout.C:
+	case <-limited.Done():
 		return errCommitSlow
 	case <-ctx.Done():
 		return ctx.Err()

@@ -135,8 +135,16 @@ func TestLockWaitIsBounded(t *testing.T) {
 	tune := quiet(oneFile)
 	tune.lockWait = 10 * time.Millisecond
 	l := openLog(t, o, tune)
-	unlock, err := lockDir(t.Context(), filelock.Wait, o.Dir, filelock.Exclusive, time.Minute)
-	must(t, err)
+	locked, done := make(chan struct{}), make(chan struct{})
+	unlock := func() { close(done) }
+	go func() {
+		_ = underLock(t.Context(), o.Dir, filelock.Exclusive, func(logLock) error {
+			close(locked)
+			<-done
+			return nil
+		})
+	}()
+	<-locked
 	must(t, l.Append(numbered("kept", 0)))
 	wantError(t, l.Commit(t.Context(), numbered("refused", 0)), "locked")
 	wantError(t, l.Append(numbered("refused", 0)), "locked")

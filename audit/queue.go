@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
+
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 )
 
 var (
@@ -50,14 +51,12 @@ func (q *queue) push(ctx context.Context, j job) error {
 	if room == nil {
 		return err
 	}
-	timeout := time.NewTimer(queueWait)
-	defer timeout.Stop()
+	ctx, cancel := stall.WithTimeout(ctx, queueWait, errQueueFull)
+	defer cancel()
 	for room != nil {
 		select {
 		case <-room:
 			room, err = q.offer(j)
-		case <-timeout.C:
-			return errQueueFull
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/egress-pep/egress-pep/internal/base/keyfile"
 )
 
 // findTip checks the end of the log against what this process saw before and
@@ -29,6 +28,9 @@ func (c *chain) findTip(checkpointed mark) (tip, error) {
 	}
 	if err == nil {
 		err = reader.requireRecord(c.seen, at.head, files)
+	}
+	if lost := c.lock.check(); lost != nil {
+		return tip{}, lost // what was read may be half of another's work
 	}
 	if found := damage(""); errors.As(err, &found) {
 		return c.recordBreak(found, files, max(at.head.Seq, checkpointed.Seq, c.seen.Seq))
@@ -89,7 +91,7 @@ func (c *chain) writeOwn(at tip, bodies ...body) (tip, error) {
 	if _, err = file.WriteAt(c.buffer, at.offset); err == nil {
 		size = head.End
 	}
-	if err := errors.Join(err, file.Truncate(size), c.syncAndClose(file)); err != nil {
+	if err := errors.Join(err, file.Truncate(size), c.syncAndClose(file), c.lock.check()); err != nil {
 		return tip{}, err
 	}
 	return c.advance(head), nil
@@ -116,7 +118,11 @@ func (c *chain) recordBreak(found damage, files []uint64, highest uint64) (tip, 
 	at := tip{head: mark{Seq: highest, MAC: genesis}, file: highest + 1}
 	head := c.encodeLines(at, newBody(time.Now(), typeBreak, "", fmt.Appendf(nil, `"reason":%s`, quote(string(found)))))
 	// Whole or not at all: an empty file here would look like further damage.
-	if err := keyfile.Replace(filePath(c.dir, at.file), c.buffer); err != nil {
+	err := c.lock.install(filePath(c.dir, at.file), func(draft *os.File) error {
+		_, err := draft.Write(c.buffer)
+		return errors.Join(err, draft.Sync())
+	})
+	if err != nil {
 		return tip{}, err
 	}
 	if err := c.syncNames(); err != nil {

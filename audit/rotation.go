@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -29,28 +30,39 @@ func RotateKeys(ctx context.Context, o Options) (signingKeyID string, err error)
 func (c *chain) rotateKeys(ctx context.Context) (signingKeyID string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	unlock, err := c.lock()
+	err = c.locked(func() error {
+		at, err := c.findTip(mark{})
+		if err != nil {
+			return err
+		}
+		at.keyID = cmp.Or(at.keyID, c.keys.set.CurrentMAC)
+		// After a takeover, only the record is left to do.
+		if signingKeyID == "" {
+			if err := c.keys.rotate(ctx, c.tuning.lockWait); err != nil {
+				return fmt.Errorf("rotate the audit keys: %w", err)
+			}
+			signingKeyID = c.keys.set.CurrentSigning
+		}
+		if _, err := c.writeOwn(at); err != nil {
+			return fmt.Errorf("the audit keys are rotated, but the log did not take the record: %w; mend the cause, and the next writer records it", err)
+		}
+		return nil
+	})
 	if err != nil {
 		return "", err
 	}
-	defer unlock()
-	at, err := c.findTip(mark{})
-	if err != nil {
-		return "", err
-	}
-	at.keyID = cmp.Or(at.keyID, c.keys.set.CurrentMAC)
-	if err := c.keys.rotate(ctx, c.tuning.lockWait); err != nil {
-		return "", fmt.Errorf("rotate the audit keys: %w", err)
-	}
-	if _, err := c.writeOwn(at); err != nil {
-		return "", fmt.Errorf("the audit keys are rotated, but the log did not take the record: %w; mend the cause, and the next writer records it", err)
-	}
-	return c.keys.set.CurrentSigning, nil
+	return signingKeyID, nil
 }
 
 // rotate locks the keys' own directory, since other logs may share it.
 func (k *keyring) rotate(ctx context.Context, wait time.Duration) error {
-	unlock, err := lockDir(ctx, filelock.WaitNested, filepath.Dir(k.path), filelock.Exclusive, wait)
+	dir, err := os.Open(filepath.Dir(k.path))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, wait, fmt.Errorf("another rotation has kept %s locked for %s; continue or end it", dir.Name(), wait))
+	defer cancel()
+	unlock, err := filelock.WaitNested(ctx, dir, filelock.Exclusive)
 	if err != nil {
 		return err
 	}

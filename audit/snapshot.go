@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"os"
 
 	"github.com/egress-pep/egress-pep/internal/base/filelock"
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 )
 
 // snapshot is the part of the log that no writer will change again. Writers
@@ -35,16 +37,21 @@ func takeFullSnapshot(ctx context.Context, dir string) (snapshot, error) {
 	})
 }
 
-func underReadLock(ctx context.Context, dir string, look func(dir string) (snapshot, error)) (snapshot, error) {
-	unlock, err := lockDir(ctx, filelock.Wait, dir, filelock.Shared, standard.lockWait)
-	if errors.Is(err, fs.ErrNotExist) {
+func underReadLock(ctx context.Context, dir string, look func(dir string) (snapshot, error)) (view snapshot, err error) {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return snapshot{}, nil
 	}
-	if err != nil {
-		return snapshot{}, err
+	limited, cancel := stall.WithTimeout(ctx, standard.lockWait, lockedTooLong(dir, standard.lockWait))
+	defer cancel()
+	err = underLock(limited, dir, filelock.Shared, func(lock logLock) (err error) {
+		view, err = look(dir)
+		return errors.Join(err, lock.check())
+	})
+	if errors.Is(err, filelock.ErrBusy) {
+		// The holder is frozen, so the files stand still without the lock.
+		return look(dir)
 	}
-	defer unlock()
-	return look(dir)
+	return view, err
 }
 
 func findEnd(dir string) (snapshot, error) {

@@ -17,40 +17,24 @@ import (
 const writersDirName = "writers"
 
 // writerFile is an empty file that a writer keeps locked, and removes when it
-// closes. The kernel drops the lock however a process ends, so a file that is
-// there and unlocked means a crash. A process id could not tell: ids are reused,
-// and differ between namespaces.
-type writerFile struct{ file *os.File }
+// closes. A file that is there and unlocked means a crash.
+type writerFile struct {
+	file *os.File
+	path string
+}
 
-// registerWriter makes the file under the directory's lock, so that no one can find it
-// before it is locked. All its information is in its name, so it can be made on a full disk.
-func (c *chain) registerWriter() (*writerFile, error) {
-	unlock, err := c.lock()
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	dir := filepath.Join(c.dir, writersDirName)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	name := fmt.Sprintf("%d-%d-%x", time.Now().UnixMicro(), os.Getpid(), randomBytes(4))
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	p := &writerFile{file}
-	if err := filelock.Try(file, filelock.Exclusive); err != nil {
-		return nil, errors.Join(err, p.close(true))
-	}
-	return p, nil
+// registerWriter puts all its information in the file's name, so that it works on a full disk.
+func registerWriter(logDir string) (*writerFile, error) {
+	path := filepath.Join(logDir, writersDirName, fmt.Sprintf("%d-%d-%x", time.Now().UnixMicro(), os.Getpid(), randomBytes(4)))
+	file, err := filelock.Create(path, nil)
+	return &writerFile{file, path}, err
 }
 
 // close releases the lock. After a clean exit it removes the file first, so that no
 // other process sees a crash.
 func (p *writerFile) close(clean bool) (err error) {
 	if clean {
-		err = removeDurably(filepath.Dir(p.file.Name()), filepath.Base(p.file.Name()))
+		err = removeDurably(filepath.Dir(p.path), filepath.Base(p.path))
 	}
 	return errors.Join(err, p.file.Close())
 }
@@ -84,7 +68,7 @@ func findDeadWriters(logDir string) (dead []deadWriter, err error) {
 	}
 	for _, entry := range entries {
 		writer, named := parseWriterName(entry.Name())
-		if named && entry.Type().IsRegular() && isAbandoned(filepath.Join(dir, entry.Name())) {
+		if named && entry.Type().IsRegular() && filelock.Abandoned(filepath.Join(dir, entry.Name())) {
 			dead = append(dead, writer)
 		}
 	}
@@ -99,23 +83,6 @@ func parseWriterName(name string) (deadWriter, bool) {
 	opened, openedErr := strconv.ParseInt(parts[0], 10, 64)
 	pid, pidErr := strconv.Atoi(parts[1])
 	return deadWriter{PID: pid, OpenedAt: timestamp(time.UnixMicro(opened)), name: name}, openedErr == nil && pidErr == nil
-}
-
-// isAbandoned reports a file that no writer has locked. In doubt it reports false, and
-// the file is checked again later.
-func isAbandoned(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	// Shared, so that two verifiers do not take each other for the writer.
-	if filelock.Try(file, filelock.Shared) != nil {
-		return false
-	}
-	// The writer may have closed cleanly between the open and the lock.
-	_, err = os.Lstat(path)
-	return err == nil
 }
 
 func removeWriterFiles(logDir string, recorded []deadWriter) error {

@@ -11,7 +11,7 @@ func abandon(t *testing.T, o Options) {
 	t.Helper()
 	c, err := joinChain(o, standard)
 	must(t, err)
-	p, err := c.registerWriter()
+	p, err := registerWriter(c.dir)
 	must(t, err)
 	must(t, p.close(false))
 }

@@ -17,7 +17,8 @@ import (
 type catalog struct{ db *state.DB }
 
 // Mission returns a Mission as it stands.
-func (a *catalog) Mission(_ context.Context, id string) (mission.Record, error) {
+func (a *catalog) Mission(ctx context.Context, id string) (mission.Record, error) {
+	a.db.Runs.EndAbandoned(ctx)
 	row, err := state.FindMission(a.db.Store.Reader, id)
 	if err != nil {
 		return mission.Record{}, err
@@ -43,7 +44,8 @@ func (a *catalog) MissionFile(_ context.Context, id string) ([]byte, error) {
 }
 
 // Missions returns every Mission, oldest first.
-func (a *catalog) Missions(context.Context) ([]mission.Record, error) {
+func (a *catalog) Missions(ctx context.Context) ([]mission.Record, error) {
+	a.db.Runs.EndAbandoned(ctx)
 	rows, err := a.db.Store.Missions()
 	if err != nil {
 		return nil, err
@@ -125,7 +127,8 @@ type ListedMission struct {
 
 // FindMissions returns a page of Missions, for a fixed number of queries. next is ""
 // on the last page.
-func (a *catalog) FindMissions(_ context.Context, q MissionQuery) (_ []ListedMission, next string, err error) {
+func (a *catalog) FindMissions(ctx context.Context, q MissionQuery) (_ []ListedMission, next string, err error) {
+	a.db.Runs.EndAbandoned(ctx)
 	if q.After != "" {
 		if _, err := state.FindMission(a.db.Store.Reader, q.After); err != nil {
 			return nil, "", err

@@ -162,6 +162,9 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 		if d.warning, err = a.admit(c, &d.row, spec, occasion, p.Approver); err != nil {
 			return err
 		}
+		if err := a.db.Runs.Add(&d.row); err != nil {
+			return err
+		}
 		c.RecordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
 		if err := c.InsertMission(d.row, p.File, compiled); err != nil || p.Once == "" {
 			return err

@@ -36,6 +36,7 @@ type Options struct {
 type DB struct {
 	Store *store.Store
 	Keys  Keys
+	Runs  Runs
 	// Issuer names the store in digests, permits and records.
 	Issuer string
 	Logger *zap.Logger
@@ -73,12 +74,14 @@ func Open(ctx context.Context, options Options) (*DB, error) {
 		return nil, errors.Join(err, shared.Close())
 	}
 	db := &DB{Store: shared, Keys: Keys{options.KeysDir, shared, options.isFleet()}, Issuer: issuer, Logger: cmp.Or(options.Logger, zap.NewNop()), options: options}
+	db.Runs.db = db
 	db.logName, db.nameErr = options.nameLog()
 	return db, nil
 }
 
 // Close writes out the audit log and closes the store.
 func (db *DB) Close() (err error) {
+	db.Runs.close()
 	db.logMu.Lock()
 	defer db.logMu.Unlock()
 	if db.log != nil {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -37,6 +39,53 @@ func Try(file *os.File, mode Mode) error {
 	return nil
 }
 
+// Create makes a file that has an exclusive lock from the moment it has its name, so that
+// Abandoned tells when its process has ended. A process id could not: ids are reused, and differ
+// between namespaces. The draft's name begins with a dot.
+func Create(path string, content []byte) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".new")
+	if err != nil {
+		return nil, err
+	}
+	if _, err = file.Write(content); err == nil {
+		err = Try(file, Exclusive)
+	}
+	if err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(file.Name()), file.Close())
+	}
+	return file, nil
+}
+
+// Abandoned reports a file from Create that is still there, and no longer locked. In doubt it
+// reports false.
+func Abandoned(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	// Shared, so that two who ask do not take each other for the owner.
+	if strings.HasPrefix(filepath.Base(path), ".") || Try(file, Shared) != nil {
+		return false
+	}
+	// The owner may have removed it between the open and the lock.
+	_, err = os.Lstat(path)
+	return err == nil
+}
+
+// Release lets go of any lock, and closes the file.
+func Release(file *os.File) {
+	// Closing is not enough: a child between fork and exec shares the lock.
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	_ = file.Close()
+}
+
 // Wait takes a lock, or returns the cause of ctx's end. Ctrl-Z is delayed until unlock,
 // because a stopped process would block all others. Wait owns the file, and closes it
 // on failure or in unlock.
@@ -57,9 +106,7 @@ func wait(ctx context.Context, file *os.File, mode Mode, delayStop func() (relea
 		release := delayStop()
 		if err = Try(file, mode); err == nil {
 			return func() {
-				// Closing is not enough: a child between fork and exec shares the lock.
-				_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
-				_ = file.Close()
+				Release(file)
 				release()
 			}, nil
 		}

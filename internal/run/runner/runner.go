@@ -15,6 +15,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/run/local"
 	"github.com/egress-pep/egress-pep/internal/run/project"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 	"github.com/egress-pep/egress-pep/permits"
@@ -79,6 +80,7 @@ func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
 	c := confinement{runner: r, job: j, published: published}
 	var ended mission.Record
 	err = r.Setup.WithGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
+		state.Of(gateway.Authority()).Runs.Enable()
 		created, err := j.mission.Create(ctx, gateway.Authority())
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 	"github.com/egress-pep/egress-pep/internal/decide"
 	"github.com/egress-pep/egress-pep/internal/state/lease"
 	"github.com/egress-pep/egress-pep/internal/state/store"
@@ -94,7 +95,8 @@ type ChargeBatcher struct {
 type request struct {
 	session *lease.Session
 	charges []decide.Charge
-	since   time.Time
+	// waiting ends when the request has waited for too long.
+	waiting context.Context
 	err     error
 	done    chan struct{}
 }
@@ -108,7 +110,9 @@ func (b *ChargeBatcher) Charge(session *lease.Session, charges []decide.Charge) 
 	}) {
 		return nil
 	}
-	r := &request{session: session, charges: charges, since: time.Now(), done: make(chan struct{})}
+	waiting, cancel := stall.WithTimeout(context.Background(), storeWait, errStoreSlow)
+	defer cancel()
+	r := &request{session: session, charges: charges, waiting: waiting, done: make(chan struct{})}
 	b.mu.Lock()
 	if b.queue = append(b.queue, r); !b.running {
 		b.running = true
@@ -138,9 +142,7 @@ func (b *ChargeBatcher) nextBatch() []*request {
 func (b *ChargeBatcher) run() {
 	for batch := b.nextBatch(); len(batch) > 0; batch = b.nextBatch() {
 		// Time in the queue counts, so that a locked store keeps nobody for two waits.
-		ctx, cancel := context.WithDeadlineCause(context.Background(), batch[0].since.Add(storeWait), errStoreSlow)
-		err := b.Store.Write(ctx, func(tx store.Tx) error { return chargeAll(tx, batch) })
-		cancel()
+		err := b.Store.Write(batch[0].waiting, func(tx store.Tx) error { return chargeAll(tx, batch) })
 		for _, r := range batch {
 			r.err = cmp.Or(err, r.err)
 			close(r.done)

@@ -85,7 +85,7 @@ func (c *cache) update(missions []store.Mission, families []store.Family) map[*S
 	defer c.mu.Unlock()
 	dropped := map[*Session]store.Mission{}
 	for _, row := range missions {
-		if session := c.sessions[row.ID]; session != nil && session.Row.Version < row.Version {
+		if session := c.sessions[row.ID]; session != nil && session.isOutdatedBy(row) {
 			dropped[session] = row
 			delete(c.sessions, row.ID)
 		}
@@ -104,6 +104,11 @@ func (c *cache) update(missions []store.Mission, families []store.Family) map[*S
 		}
 	}
 	return dropped
+}
+
+// isOutdatedBy compares more than versions, since a takeover of the store can drop a commit that was read already.
+func (s *Session) isOutdatedBy(row store.Mission) bool {
+	return s.Row.Version != row.Version || s.Row.State != row.State || s.Row.Paused != row.Paused
 }
 
 // cutAll cuts before it drops, so that catchUp cannot acknowledge a revocation while

@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
@@ -26,6 +27,8 @@ const (
 	// renewalWait is how long traffic stalls on a lapsed lease before it is cut,
 	// so that a gateway which was only slow or asleep loses nothing.
 	renewalWait = 500 * time.Millisecond
+	// localRenewalWait is the same for a SQLite store that has not failed, where only a busy machine delays a renewal.
+	localRenewalWait = 30 * time.Second
 	// clockJump is the least step of the wall clock that is reported.
 	clockJump = 5 * time.Second
 )
@@ -42,7 +45,9 @@ type Lease struct {
 	renewedAt atomic.Pointer[time.Time]
 	lapse     *time.Timer
 	// lapsed is set when the log has told of a lapse, and not yet of its end.
-	lapsed  atomic.Bool
+	lapsed atomic.Bool
+	// patient is set while localRenewalWait applies.
+	patient atomic.Bool
 	renewed broadcast
 
 	stop    context.CancelFunc
@@ -63,9 +68,14 @@ func Take(ctx context.Context, db *state.DB, duration time.Duration, meterOf fun
 		return nil, err
 	}
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
+	// A renewal over a network may fail, so there it is tried sooner and more often.
+	interval := l.self.Lease / 8
+	if l.patient.Store(db.Store.IsLocal()); db.Store.IsLocal() {
+		interval = l.self.Lease / 2
+	}
 	due := make(chan struct{}, 1)
 	l.stopped.Go(func() {
-		db.Store.Watch(ctx, l.self.Lease/8, func() {
+		db.Store.Watch(ctx, interval, func() {
 			select {
 			case due <- struct{}{}:
 			default:
@@ -85,9 +95,10 @@ func (l *Lease) Close() error {
 	l.stop()
 	l.stopped.Wait()
 	l.lapse.Stop()
+	l.patient.Store(false)
 	l.renewedAt.Store(&time.Time{})
 	l.Sessions.cache.cutAll(mission.Refuse(mission.StaleState, "the gateway is shutting down").WithStatus(http.StatusServiceUnavailable))
-	return l.db.Store.ForgetGateway(context.Background(), l.self)
+	return l.db.Store.Leave(context.Background(), l.self)
 }
 
 func stale() error {
@@ -107,28 +118,33 @@ func (l *Lease) validAt(now time.Time) bool {
 
 // awaitValid is Valid, with a short wait for a renewal.
 func (l *Lease) awaitValid() error {
-	if l.Valid() {
-		return nil
+	for waited := renewalWait; !l.Valid() && !l.renewedWithin(renewalWait); waited += renewalWait {
+		if !l.patient.Load() || waited >= localRenewalWait {
+			return stale()
+		}
 	}
-	timeout := time.NewTimer(renewalWait)
-	defer timeout.Stop()
+	return nil
+}
+
+func (l *Lease) renewedWithin(wait time.Duration) bool {
+	ctx, cancel := stall.WithTimeout(context.Background(), wait, nil)
+	defer cancel()
 	for {
 		renewed := l.renewed.next()
-		if l.Valid() {
-			return nil
+		if l.Valid() || ctx.Err() != nil {
+			return l.Valid()
 		}
 		select {
 		case <-renewed:
-		case <-timeout.C:
-			return stale()
+		case <-ctx.Done():
 		}
 	}
 }
 
 func (l *Lease) cutIfLapsed() {
 	if err := l.awaitValid(); err != nil {
-		// A renewal that waits for a lock has not failed yet, and so has logged nothing.
-		l.db.Logger.Error("the lease has run out, since the store is locked, slow or out of reach; streams are cut, and requests refused until it is renewed")
+		// A renewal that is still waiting has not failed yet, and so has logged nothing.
+		l.db.Logger.Error("the lease has run out, since the store is slow, damaged or out of reach; streams are cut, and requests refused until it is renewed")
 		l.lapsed.Store(true)
 		l.Sessions.cache.cutAll(err)
 	}
@@ -143,15 +159,13 @@ func (l *Lease) keep(ctx context.Context, due <-chan struct{}) {
 		case <-ctx.Done():
 			return
 		}
-		err := l.Sessions.catchUp()
+		err := l.refresh(ctx)
 		if errors.Is(err, store.ErrLost) {
 			if err = l.reopenStore(ctx); err == nil {
-				err = l.Sessions.catchUp()
+				err = l.refresh(ctx)
 			}
 		}
-		if err == nil && (l.Sessions.revision != l.acknowledged || !l.Valid() || time.Since(*l.renewedAt.Load()) > l.self.Lease/4) {
-			err = l.renew(ctx)
-		}
+		l.patient.Store(err == nil && l.db.Store.IsLocal())
 		switch {
 		// A lost store's remedy changes with what is put in its place.
 		case err != nil && ctx.Err() == nil && (reported == "" || (errors.Is(err, store.ErrLost) && err.Error() != reported)):
@@ -164,13 +178,27 @@ func (l *Lease) keep(ctx context.Context, due <-chan struct{}) {
 	}
 }
 
+// refresh acts on the store's changes and confirms them, and renews the lease if that is due.
+func (l *Lease) refresh(ctx context.Context) (err error) {
+	if !l.Valid() || time.Since(*l.renewedAt.Load()) > l.self.Lease/4 {
+		err = l.renew(ctx)
+	} else {
+		err = l.Sessions.catchUp()
+	}
+	if err == nil && l.Sessions.revision != l.acknowledged {
+		err = l.renew(ctx)
+	}
+	return err
+}
+
 // renew sends the heartbeat first and reads second. A revocation that the read misses then
 // finds the heartbeat, and waits for this lease.
 func (l *Lease) renew(ctx context.Context) error {
 	started, applied := time.Now(), l.Sessions.revision
 	l.self.Beats++
 	if err := l.db.Store.Beat(ctx, l.self, applied); err != nil {
-		return err
+		// A revocation that can still be read cuts now, and not only when the lease runs out.
+		return cmp.Or(l.Sessions.catchUp(), err)
 	}
 	l.acknowledged = applied
 	if err := l.Sessions.catchUp(); err != nil {
@@ -185,6 +213,7 @@ func (l *Lease) renew(ctx context.Context) error {
 // reopenStore ends the lease at once: a revocation that is made in other files would not find
 // this gateway there, and so would not wait for it.
 func (l *Lease) reopenStore(ctx context.Context) error {
+	l.patient.Store(false)
 	l.renewedAt.Store(&time.Time{})
 	l.lapse.Stop()
 	l.Sessions.loading <- struct{}{}

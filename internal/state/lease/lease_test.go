@@ -45,6 +45,7 @@ func TestALapsedLeasePassesNothingAndCutsEverything(t *testing.T) {
 	l, session := open(t)
 	l.stop()
 	l.stopped.Wait()
+	l.patient.Store(false) // as after a renewal that failed
 	must(0, session.Check())
 	earlier := time.Now().Add(-time.Minute)
 	l.renewedAt.Store(&earlier)

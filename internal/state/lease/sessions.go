@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
@@ -97,10 +98,12 @@ func (s *Sessions) find(k key) (*Session, error) {
 			return nil, err
 		}
 	}
+	limited, cancel := stall.WithTimeout(context.Background(), loadingWait, nil)
+	defer cancel()
 	select {
 	case s.loading <- struct{}{}:
 		defer func() { <-s.loading }()
-	case <-time.After(loadingWait):
+	case <-limited.Done():
 		return nil, stale()
 	}
 	if session, known := s.cache.get(k); known {

@@ -195,8 +195,8 @@ func (p *postgres) query(query string, args []any, next func() []any) error {
 }
 
 // writeUnordered does not wait for the write lock, so a stalled writer costs nobody a lease.
-// It is always durable, since gateways outlive a crash of the server.
-func (p *postgres) writeUnordered(ctx context.Context, _ lifetime, query string, args ...any) error {
+// It is durable, since gateways outlive a crash of the server.
+func (p *postgres) writeUnordered(ctx context.Context, query string, args ...any) error {
 	return p.storeError(p.withConn(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, query, validText(args)...)
 		return err

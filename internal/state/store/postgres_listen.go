@@ -17,6 +17,8 @@ const (
 
 func (*postgres) notify(tx Tx) error { return tx.exec("NOTIFY " + channel) }
 
+func (*postgres) notifyCommitted() {}
+
 func (p *postgres) listen(ctx context.Context, wake func()) {
 	for {
 		if conn, err := p.subscribe(ctx); err == nil {

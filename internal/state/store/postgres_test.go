@@ -197,7 +197,7 @@ func TestChangesAreHeardWithoutPollingAlsoAfterAReset(t *testing.T) {
 func TestPollingFindsAChangeThatNobodyReported(t *testing.T) {
 	_, s, other := relayed(t)
 	revisions := watch(t, s)
-	must(t, other.engine.writeUnordered(t.Context(), permanent, "UPDATE revision SET n = 9"))
+	must(t, other.engine.writeUnordered(t.Context(), "UPDATE revision SET n = 9"))
 	awaitRevision(t, revisions, 9)
 }
 

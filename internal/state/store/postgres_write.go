@@ -11,7 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/nostop"
 )
 
-// ErrInDoubt means that the server was lost between a commit and its answer, and did
+// ErrInDoubt means that the store was lost between a commit and its answer, and did
 // not come back in time to say how it ended.
 var ErrInDoubt = errors.New("the change may or may not be stored")
 
@@ -86,7 +86,7 @@ func (p *postgres) exclusively(ctx context.Context, use func(*postgresTx) error,
 		case ctx.Err() != nil && !*mustFinish:
 			return context.Cause(ctx)
 		case locked:
-			_ = p.writeUnordered(context.WithoutCancel(ctx), whileRunning, evictStalled) // the next try shows whether it helped
+			_ = p.writeUnordered(context.WithoutCancel(ctx), evictStalled) // the next try shows whether it helped
 		default:
 			time.Sleep(reconnectPause)
 		}
@@ -123,7 +123,7 @@ func (p *postgres) dropReceipts() {
 	defer p.writeQueue.release()
 	if p.serial > 0 {
 		// If this fails, a later process removes them.
-		_ = p.writeUnordered(ctx, whileRunning, "DELETE FROM store_receipts WHERE writer = $1 OR written < now() - interval '30 days'", p.writer)
+		_ = p.writeUnordered(ctx, "DELETE FROM store_receipts WHERE writer = $1 OR written < now() - interval '30 days'", p.writer)
 	}
 }
 

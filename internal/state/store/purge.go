@@ -7,6 +7,7 @@ import (
 
 const (
 	purgeTries = 50
+	purgePause = time.Millisecond
 	// purgeDue is the setting that leaves an unfinished purge to any later process.
 	purgeDue = "purge_due"
 )
@@ -21,13 +22,13 @@ func (s *Store) Purge(ctx context.Context) error {
 	}
 	for range purgeTries {
 		var busy, pages, moved int
-		err := file.exclusively(ctx, func(tx Tx) error {
+		err := file.exclusively(ctx, func(tx Tx, _ *sqlitePools) error {
 			return tx.scan("PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved)
 		})
 		if err != nil || busy == 0 {
 			return err
 		}
-		time.Sleep(lockRetry)
+		time.Sleep(purgePause)
 	}
 	return s.Set(ctx, purgeDue, "yes")
 }

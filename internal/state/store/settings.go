@@ -50,7 +50,7 @@ func (s *Store) SetOnce(ctx context.Context, name, value string) (string, error)
 
 // SaveCheckpoint keeps an audit log's newest signed head.
 func (s *Store) SaveCheckpoint(ctx context.Context, log string, seq uint64, signed string) error {
-	return s.engine.writeUnordered(ctx, permanent, `INSERT INTO checkpoints VALUES ($1, $2, $3)
+	return s.engine.writeUnordered(ctx, `INSERT INTO checkpoints VALUES ($1, $2, $3)
 		ON CONFLICT (log) DO UPDATE SET seq = $2, signed = $3 WHERE checkpoints.seq < $2`, log, int64(seq), signed)
 }
 

@@ -10,32 +10,34 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/egress-pep/egress-pep/internal/base/nostop"
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 )
 
 const (
 	// FileName is the SQLite store's file in the state directory.
 	FileName = "state.db"
 
-	lockRetry  = time.Millisecond
 	maxReaders = 4
-	// sqlitePoll is how soon a change by another process is noticed.
-	sqlitePoll = 15 * time.Millisecond
+	// sqliteWait is how long a call waits for processes that are running. It waits far less for a frozen one.
+	sqliteWait = 30 * time.Second
 )
 
-var errLocked = fmt.Errorf("the store stayed locked for %s; find the process that holds %s", lockWait, FileName)
+var errLocked = fmt.Errorf("the store stayed locked for %s; find the process that holds %s", sqliteWait, FileName)
 
 // sqliteFile is the engine of one machine.
 type sqliteFile struct {
 	path string
-	// pools changes only in Reopen.
+	// pools changes in Reopen, and after a takeover.
 	pools      atomic.Pointer[sqlitePools]
 	writeQueue writeQueue
+	closed     atomic.Bool
 
 	// reopening guards the rest.
 	reopening sync.Mutex
@@ -50,10 +52,16 @@ type sqliteFile struct {
 // sqlitePools are the connections to one set of files.
 type sqlitePools struct {
 	readers, writer *sql.DB
-	files           fileSet
+	// path is the database itself, which the store's path may be a link to.
+	path    string
+	lineage uint64
+	// opened gains the journal's files once they are there.
+	opened atomic.Pointer[fileSet]
 	// closed is set by checkpointAndClose.
 	closed atomic.Bool
 }
+
+func (p *sqlitePools) files() fileSet { return *p.opened.Load() }
 
 // Open opens the SQLite store in dir, creating and migrating it as needed.
 func Open(ctx context.Context, dir string) (*Store, error) {
@@ -68,35 +76,52 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newStore(s), nil
+	_ = os.Mkdir(s.beside(claimsName), 0o700) // a revocation must not fail for want of room
+	opened := newStore(s)
+	opened.gateways = &gatewayFiles{store: s, own: map[string]*ownGateway{}}
+	return opened, nil
 }
 
 func connect(ctx context.Context, path string) (*sqliteFile, error) {
-	// The writer does its own waiting, so that Ctrl-Z can stop it between tries.
-	writer, err := openPool(path, 1, "secure_delete(on)", "foreign_keys(on)")
+	pools, err := openPools(path)
 	if err != nil {
-		return nil, err
-	}
-	readers, err := openPool(path, maxReaders, "busy_timeout(2000)", "query_only(on)")
-	if err != nil {
-		return nil, errors.Join(err, writer.Close())
+		return nil, fmt.Errorf("cannot open the store %s: %w; restore it from a backup, or remove %s* to start afresh", path, err, FileName)
 	}
 	s := &sqliteFile{path: path, writeQueue: newWriteQueue()}
-	pools := &sqlitePools{readers: readers, writer: writer}
 	s.pools.Store(pools)
-	if pools.files[databaseFile], err = os.Stat(path); err == nil {
-		// Even a reader needs room for the journal's index.
-		for err = s.migrate(ctx); errors.Is(err, ErrFull) && s.drawOnReserve(); {
-			err = s.migrate(ctx)
-		}
+	// Even a reader needs room for the journal's index.
+	for err = s.migrate(ctx); errors.Is(err, ErrFull) && s.drawOnReserve(); {
+		err = s.migrate(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the store %s: %w", path, err), s.close())
 	}
-	// The journal is there by now, and stays for as long as the writer's connection does.
-	found := statFiles(path)
-	pools.files[journalFile], pools.files[indexFile] = found[journalFile], found[indexFile]
 	return s, nil
+}
+
+// openPools takes no lock, since a pool connects on first use. No connection has a busy
+// timeout: retry does the waiting, so that Ctrl-Z can stop it and a frozen holder is noticed.
+func openPools(link string) (*sqlitePools, error) {
+	p := &sqlitePools{path: resolve(link)}
+	database, err := os.Lstat(p.path)
+	if resolve(link) != p.path {
+		return openPools(link)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.opened.Store(&fileSet{databaseFile: database})
+	var isCopy bool
+	if p.lineage, isCopy = lineageOf(filepath.Base(p.path)); !isCopy {
+		p.lineage = database.Sys().(*syscall.Stat_t).Ino
+	}
+	if p.writer, err = openPool(p.path, 1, "secure_delete(on)", "foreign_keys(on)"); err != nil {
+		return nil, err
+	}
+	if p.readers, err = openPool(p.path, maxReaders, "query_only(on)"); err != nil {
+		return nil, errors.Join(err, p.writer.Close())
+	}
+	return p, nil
 }
 
 // createPrivately makes the file before SQLite does, which copies its mode to
@@ -131,32 +156,41 @@ func openPool(path string, size int, pragmas ...string) (*sql.DB, error) {
 }
 
 func (s *sqliteFile) close() error {
+	s.closed.Store(true)
 	pools := s.pools.Load()
-	if pools.files.hasSecondJournal(statFiles(s.path)) {
+	if pools.files().hasSecondJournal(statFiles(resolve(s.path))) {
 		// Closing would checkpoint our journal, and delete the one that the others use.
 		return nil
 	}
+	// The last connection to close locks the file while it checkpoints the journal.
+	defer nostop.Delay()()
 	return pools.close()
 }
 
-func (p *sqlitePools) close() error {
-	// The last connection to close locks the file while it checkpoints the journal.
-	defer nostop.Delay()()
-	return errors.Join(p.readers.Close(), p.writer.Close())
-}
+func (p *sqlitePools) close() error { return errors.Join(p.readers.Close(), p.writer.Close()) }
 
+// query takes no row from a database that was replaced before the read began.
 func (s *sqliteFile) query(query string, args []any, next func() []any) error {
-	pools, err := s.currentPools()
+	var rows *sql.Rows
+	err := s.retry(context.Background(), func(pools *sqlitePools) (err error) {
+		if rows, err = pools.readers.QueryContext(context.Background(), query, args...); err != nil {
+			return err
+		}
+		if resolve(s.path) != pools.path {
+			return errors.Join(errOvertaken, rows.Close())
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	return sqliteConn{pools.readers}.query(query, args, next)
+	return s.explain(scanRows(rows, next))
 }
 
 func (s *sqliteFile) migrate(ctx context.Context) error {
 	var version int
 	readVersion := func(tx Tx) error { return tx.scan("PRAGMA user_version", nil, &version) }
-	err := s.exclusively(ctx, func(tx Tx) error {
+	err := s.exclusively(ctx, func(tx Tx, _ *sqlitePools) error {
 		if err := tx.exec("PRAGMA journal_mode = WAL"); err != nil {
 			return err
 		}
@@ -177,27 +211,26 @@ func (s *sqliteFile) migrate(ctx context.Context) error {
 	})
 }
 
+func (s *sqliteFile) writeUnordered(ctx context.Context, query string, args ...any) error {
+	return s.write(ctx, func(tx Tx) error { return tx.exec(query, args...) })
+}
+
 func (s *sqliteFile) write(ctx context.Context, change func(Tx) error) error {
-	return s.transact(ctx, "FULL", change)
-}
-
-func (s *sqliteFile) writeUnordered(ctx context.Context, kind lifetime, query string, args ...any) error {
-	// A gateway's row needs no fsync: a power cut that loses it ends the gateway too.
-	durability := map[lifetime]string{permanent: "FULL", whileRunning: "NORMAL"}[kind]
-	return s.transact(ctx, durability, func(tx Tx) error { return tx.exec(query, args...) })
-}
-
-// SQLite cannot tell one process of another's change.
-func (*sqliteFile) notify(Tx) error                { return nil }
-func (*sqliteFile) listen(context.Context, func()) {}
-func (*sqliteFile) pollInterval() time.Duration    { return sqlitePoll }
-
-func (s *sqliteFile) transact(ctx context.Context, durability string, change func(Tx) error) error {
-	return s.exclusively(ctx, func(tx Tx) error {
-		if err := tx.exec("PRAGMA synchronous = " + durability + "; BEGIN IMMEDIATE"); err != nil {
+	var committedTo *sqlitePools
+	var commit int64
+	transact := func(tx Tx, pools *sqlitePools) error {
+		if err := tx.exec("PRAGMA synchronous = FULL; BEGIN IMMEDIATE"); err != nil {
 			return err
 		}
-		err := change(tx)
+		defer s.heartbeat().Start()()
+		// A connection that was opened late may have followed the link.
+		err := errOvertaken
+		if committedTo = pools; resolve(s.path) == pools.path {
+			err = change(tx)
+		}
+		if err == nil {
+			err = tx.scan("INSERT INTO settings VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET value = value + 1 RETURNING value", []any{commitsSetting}, &commit)
+		}
 		if err == nil {
 			err = tx.exec("COMMIT")
 		}
@@ -205,48 +238,84 @@ func (s *sqliteFile) transact(ctx context.Context, durability string, change fun
 			_ = tx.exec("ROLLBACK") // fails only if SQLite has rolled back already
 		}
 		return err
-	})
+	}
+	for {
+		if err := s.exclusively(ctx, transact); err != nil {
+			return err
+		}
+		if err := s.confirm(committedTo, commit); !errors.Is(err, errOvertaken) {
+			return err
+		}
+	}
 }
 
-// exclusively retries use while another process has the lock. It polls far more
-// often than SQLite would, so that a busy gateway cannot starve a revocation.
-func (s *sqliteFile) exclusively(ctx context.Context, use func(Tx) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, lockWait, errLocked)
+// exclusively runs use on this process's one connection for writing.
+func (s *sqliteFile) exclusively(ctx context.Context, use func(Tx, *sqlitePools) error) error {
+	ctx, cancel := stall.WithTimeout(ctx, sqliteWait, errLocked)
 	defer cancel()
 	if err := s.writeQueue.take(ctx); err != nil {
 		return err
 	}
 	defer s.writeQueue.release()
+	return s.retry(ctx, func(pools *sqlitePools) error {
+		defer nostop.Delay()()
+		conn, err := pools.writer.Conn(context.Background())
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return use(newTx(sqliteConn{conn}), pools)
+	})
+}
+
+// retry repeats attempt while another process has a lock that it needs, and takes the store over if that one is frozen.
+func (s *sqliteFile) retry(ctx context.Context, attempt func(*sqlitePools) error) error {
+	var waiter *stall.Waiter
+	var takeoverErr error
 	for {
-		if err := s.attempt(use); !isBusy(err) {
-			return s.explainFull(err)
+		pools, err := s.currentPools()
+		if err != nil {
+			return err
 		}
-		select {
-		case <-time.After(lockRetry):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err = attempt(pools); err == nil {
+			pools.noteJournal()
+			return nil
+		}
+		if errors.Is(err, errOvertaken) || resolve(s.path) != pools.path {
+			continue
+		}
+		// SQLite gives PROTOCOL after it has waited 10 s by itself, for a process that was frozen in the journal's index.
+		code := primaryCode(err)
+		if code != sqlite3.SQLITE_BUSY && code != sqlite3.SQLITE_PROTOCOL {
+			return s.explain(err)
+		}
+		if waiter == nil {
+			limited, cancel := stall.WithTimeout(ctx, sqliteWait, errLocked)
+			defer cancel()
+			ctx, waiter = limited, &stall.Waiter{Heartbeat: s.heartbeat()}
+		}
+		if stalled, err := waiter.Pause(ctx); err != nil {
+			return errors.Join(err, takeoverErr)
+		} else if stalled || code == sqlite3.SQLITE_PROTOCOL {
+			takeoverErr = s.takeOver(ctx, pools)
 		}
 	}
 }
 
-func (s *sqliteFile) attempt(use func(Tx) error) error {
-	pools, err := s.currentPools()
-	if err != nil {
-		return err
+func primaryCode(err error) int {
+	const mask = 0xff
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() & mask
 	}
-	defer nostop.Delay()()
-	conn, err := pools.writer.Conn(context.Background())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return use(newTx(sqliteConn{conn}))
+	return sqlite3.SQLITE_OK
 }
 
-func isBusy(err error) bool {
-	const primaryCode = 0xff
-	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && failure.Code()&primaryCode == sqlite3.SQLITE_BUSY
+// explain adds the path and the remedy to the faults that a person must mend.
+func (s *sqliteFile) explain(err error) error {
+	if code := primaryCode(err); code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB {
+		return fmt.Errorf("%s is damaged: %w; stop its gateways, and restore it from a backup, or move %s* away to start afresh", s.path, err, FileName)
+	}
+	return s.explainFull(err)
 }
 
 // sqliteConn runs statements without a deadline: they are short and local, and an
@@ -268,6 +337,10 @@ func (c sqliteConn) query(query string, args []any, next func() []any) error {
 	if err != nil {
 		return err
 	}
+	return scanRows(rows, next)
+}
+
+func scanRows(rows *sql.Rows, next func() []any) error {
 	defer rows.Close()
 	for rows.Next() {
 		if err := rows.Scan(next()...); err != nil {

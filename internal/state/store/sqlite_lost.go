@@ -65,16 +65,42 @@ func lost(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrLost, fmt.Sprintf(format, args...))
 }
 
-// currentPools returns the connections, if their files are still the store.
-func (s *sqliteFile) currentPools() (*sqlitePools, error) {
-	pools, found := s.pools.Load(), statFiles(s.path)
-	for file, ours := range pools.files {
-		// Once they are closed, a new file may reuse the inode of one of ours.
-		if ours != nil && (!pools.files.sameFile(file, found) || pools.closed.Load()) {
-			return nil, lost("%s was removed or replaced; put it back, or restart", s.path+fileSuffixes[file])
+// noteJournal is for after a statement. The journal is there by then, and stays for as long as the connection does.
+func (p *sqlitePools) noteJournal() {
+	if files := p.files(); files[journalFile] == nil || files[indexFile] == nil {
+		if found := statFiles(p.path); files.sameFile(databaseFile, found) {
+			p.opened.Store(&found)
 		}
 	}
+}
+
+// currentPools returns the connections, if their files are still the store or it was taken over.
+func (s *sqliteFile) currentPools() (*sqlitePools, error) {
+	pools := s.pools.Load()
+	files, path := pools.files(), resolve(s.path)
+	found := statFiles(path)
+	for file, ours := range files {
+		// Once they are closed, a new file may reuse the inode of one of ours.
+		if ours == nil || (path == pools.path && files.sameFile(file, found) && !pools.closed.Load()) {
+			continue
+		}
+		if followed, err := s.follow(pools); followed {
+			return s.currentPools()
+		} else if err != nil {
+			return nil, lost("%v", err)
+		}
+		return nil, lost("%s was removed or replaced; put it back, or restart", s.path+fileSuffixes[file])
+	}
 	return pools, nil
+}
+
+// requireCurrent returns errOvertaken if the store has been taken over since pools were its connections.
+func (s *sqliteFile) requireCurrent(pools *sqlitePools) error {
+	current, err := s.currentPools()
+	if err == nil && current.path != pools.path {
+		return errOvertaken
+	}
+	return err
 }
 
 // refuseOrphanJournal keeps a new database from being made where one was moved away.
@@ -101,10 +127,10 @@ func (s *Store) Reopen(ctx context.Context, issuer string) (replaced bool, err e
 		return false, nil
 	}
 	if time.Since(file.checkedAt) >= quietPeriod {
-		found, earlier := statFiles(file.path), file.lastSeen
+		found, earlier := statFiles(resolve(file.path)), file.lastSeen
 		file.checkedAt, file.lastSeen, file.reopenErr = time.Now(), found, nil
 		if found[databaseFile] != nil && found[databaseFile].Size() > 0 && found.unchangedSince(earlier) {
-			replaced = !file.pools.Load().files.sameFile(databaseFile, found)
+			replaced = !file.pools.Load().files().sameFile(databaseFile, found)
 			if file.reopenErr = file.reopen(ctx, found, issuer); file.reopenErr == nil {
 				file.checkedAt, file.lastSeen = time.Time{}, fileSet{}
 				return replaced, nil
@@ -120,7 +146,7 @@ func (s *sqliteFile) reopen(ctx context.Context, found fileSet, issuer string) e
 	}
 	defer s.writeQueue.release()
 	old := s.pools.Load()
-	switch ours := old.files; {
+	switch ours := old.files(); {
 	case old.closed.Load():
 	case ours.hasSecondJournal(found):
 		return lost("the journal of %s was removed, and another process has begun a new one; restart, and make recent changes again", s.path)
@@ -156,7 +182,7 @@ func (s *sqliteFile) connectIfOurs(ctx context.Context, database os.FileInfo, is
 		if err := errors.Join(err, fresh.close()); err != nil {
 			return nil, lost("%v", err)
 		}
-		if left := statFiles(s.path)[databaseFile]; left != nil && os.SameFile(left, database) {
+		if left := statFiles(resolve(s.path))[databaseFile]; left != nil && os.SameFile(left, database) {
 			s.otherStore = left
 		}
 	}
@@ -166,9 +192,8 @@ func (s *sqliteFile) connectIfOurs(ctx context.Context, database os.FileInfo, is
 // checkpointAndClose saves a deleted but still open journal into the database, and closes both.
 func (p *sqlitePools) checkpointAndClose() error {
 	var busy, pages, moved int
-	release := nostop.Delay()
+	defer nostop.Delay()()
 	err := Reader{sqliteConn{p.writer}}.scan("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved)
-	release()
 	if err != nil {
 		return err
 	}

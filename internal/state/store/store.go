@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// lockWait is how long a write waits for its turn.
+// lockWait is how long a write to PostgreSQL waits for its turn.
 const lockWait = 10 * time.Second
 
 // ClockSkew is how far ahead of this process's clock another's may have been. What is
@@ -39,21 +39,15 @@ type engine interface {
 	write(ctx context.Context, change func(Tx) error) error
 	// writeUnordered runs one statement that need not be ordered with other writes, and
 	// does no harm if it runs twice, or late.
-	writeUnordered(ctx context.Context, kind lifetime, query string, args ...any) error
+	writeUnordered(ctx context.Context, query string, args ...any) error
 	// notify has every process's listen call wake once the transaction commits.
 	notify(Tx) error
+	// notifyCommitted does the same from outside the transaction. An engine needs only one of the two.
+	notifyCommitted()
 	listen(ctx context.Context, wake func())
 	pollInterval() time.Duration
 	close() error
 }
-
-// lifetime says how long a row matters.
-type lifetime int
-
-const (
-	permanent lifetime = iota
-	whileRunning
-)
 
 // Reader has the queries. Inside a transaction it sees that transaction's writes.
 type Reader struct{ db querier }
@@ -73,9 +67,14 @@ type Store struct {
 	Reader
 	engine   engine
 	watchers watchers
+	// gateways is nil on PostgreSQL.
+	gateways *gatewayFiles
 }
 
 func newStore(e engine) *Store { return &Store{Reader: Reader{e}, engine: e} }
+
+// IsLocal reports a SQLite store, which no network can keep a process from reading.
+func (s *Store) IsLocal() bool { return s.gateways != nil }
 
 // Close closes the store.
 func (s *Store) Close() error { return s.engine.close() }
@@ -94,6 +93,7 @@ func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
 	})
 	if err == nil && announced {
 		s.watchers.wake()
+		s.engine.notifyCommitted()
 	}
 	return err
 }

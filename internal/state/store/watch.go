@@ -7,8 +7,8 @@ import (
 )
 
 // Watch calls wake whenever the revision may have risen, until ctx ends: at once for
-// this process's changes and those that PostgreSQL reports, and by the clock for the
-// rest, at least once in each interval. wake must not block.
+// the changes that it is told of, and by the clock for the rest, at
+// least once in each interval. wake must not block.
 func (s *Store) Watch(ctx context.Context, interval time.Duration, wake func()) {
 	s.watchers.Store(&wake, nil)
 	defer s.watchers.Delete(&wake)
