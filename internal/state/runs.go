@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
+// runCheckEvery bounds the cost of looking for dead runs, which rises with the number of live ones.
+const runCheckEvery = 2 * time.Second
+
 // Runs ties Missions to the life of a process. Each has a file that its process keeps locked, so
 // any other can tell that it has died, and never mistakes one that is frozen for that.
 type Runs struct {
@@ -21,7 +25,8 @@ type Runs struct {
 
 	mu sync.Mutex
 	// own is nil unless this process is a run.
-	own map[string]*os.File
+	own       map[string]*os.File
+	checkedAt time.Time
 }
 
 func (r *Runs) path(id string) string { return filepath.Join(r.db.options.StateDir, "running", id) }
@@ -37,7 +42,7 @@ func (r *Runs) Enable() {
 func (r *Runs) Add(row *store.Mission) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.own == nil || row.Parent != "" {
+	if r.own == nil || row.Parent != "" || r.own[row.ID] != nil {
 		return nil
 	}
 	file, err := filelock.Create(r.path(row.ID), nil)
@@ -49,6 +54,9 @@ func (r *Runs) Add(row *store.Mission) error {
 
 // EndAbandoned revokes the Missions of the runs that have died. A later call makes up for a failure.
 func (r *Runs) EndAbandoned(ctx context.Context) {
+	if !r.isCheckDue() {
+		return
+	}
 	entries, _ := os.ReadDir(r.path("")) // there may never have been a run
 	for _, entry := range entries {
 		if !filelock.Abandoned(r.path(entry.Name())) {
@@ -58,6 +66,16 @@ func (r *Runs) EndAbandoned(ctx context.Context) {
 			r.db.Logger.Debug("cannot end the Mission of a run that has died", zap.String("mission", entry.Name()), zap.Error(err))
 		}
 	}
+}
+
+func (r *Runs) isCheckDue() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.checkedAt) < runCheckEvery {
+		return false
+	}
+	r.checkedAt = time.Now()
+	return true
 }
 
 func (r *Runs) end(ctx context.Context, id string) error {

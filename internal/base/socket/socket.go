@@ -1,4 +1,4 @@
-// Package socket ends TCP connections in the ways that net.Conn has no method for.
+// Package socket writes to and ends TCP connections in the ways that net.Conn has no method for.
 package socket
 
 import (

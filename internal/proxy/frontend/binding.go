@@ -67,6 +67,12 @@ func (b *binding) handOver(inner *clientConn) {
 	b.release()
 }
 
+func (b *binding) bound() *lease.Session {
+	b.bindMu.Lock()
+	defer b.bindMu.Unlock()
+	return b.session
+}
+
 func (b *binding) counted() *limit.Share {
 	b.bindMu.Lock()
 	defer b.bindMu.Unlock()

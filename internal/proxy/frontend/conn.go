@@ -69,6 +69,14 @@ func (c *clientConn) Read(p []byte) (int, error) {
 	}
 	return c.Conn.Read(p)
 }
+
+func (c *clientConn) Write(p []byte) (int, error) {
+	if session := c.bound(); session != nil {
+		return session.WriteToAgent(c.Conn, p)
+	}
+	return c.Conn.Write(p)
+}
+
 func (c *clientConn) slow() { c.slowed.Store(true) }
 
 // expectHead starts the count of a head's bytes. HTTP/2 has only its first one counted:

@@ -27,13 +27,7 @@ func Gate(conn net.Conn, session *lease.Session) *GatedConn {
 
 func (c *GatedConn) Read(p []byte) (int, error) { return c.ahead.read(c.Conn, p) }
 
-func (c *GatedConn) Write(p []byte) (int, error) {
-	if err := c.session.Check(); err != nil {
-		socket.Reset(c.Conn)
-		return 0, err
-	}
-	return c.Conn.Write(p)
-}
+func (c *GatedConn) Write(p []byte) (int, error) { return c.session.WriteUpstream(c.Conn, p) }
 
 // Close gives back the connection's place in its family's share.
 func (c *GatedConn) Close() error {

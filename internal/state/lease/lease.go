@@ -43,7 +43,9 @@ type Lease struct {
 	acknowledged int64
 	// renewedAt is taken before the read that the lease rests on.
 	renewedAt atomic.Pointer[time.Time]
-	lapse     *time.Timer
+	// cutFor is the last value of renewedAt whose lease ran out and had all sessions cut.
+	cutFor atomic.Pointer[time.Time]
+	lapse  *time.Timer
 	// lapsed is set when the log has told of a lapse, and not yet of its end.
 	lapsed atomic.Bool
 	// patient is set while localRenewalWait applies.
@@ -98,6 +100,7 @@ func (l *Lease) Close() error {
 	l.patient.Store(false)
 	l.renewedAt.Store(&time.Time{})
 	l.Sessions.cache.cutAll(mission.Refuse(mission.StaleState, "the gateway is shutting down").WithStatus(http.StatusServiceUnavailable))
+	l.noteCut(l.renewedAt.Load())
 	return l.db.Store.Leave(context.Background(), l.self)
 }
 
@@ -146,7 +149,9 @@ func (l *Lease) cutIfLapsed() {
 		// A renewal that is still waiting has not failed yet, and so has logged nothing.
 		l.db.Logger.Error("the lease has run out, since the store is slow, damaged or out of reach; streams are cut, and requests refused until it is renewed")
 		l.lapsed.Store(true)
+		renewedAt := l.renewedAt.Load()
 		l.Sessions.cache.cutAll(err)
+		l.noteCut(renewedAt)
 	}
 }
 
@@ -219,6 +224,7 @@ func (l *Lease) reopenStore(ctx context.Context) error {
 	l.Sessions.loading <- struct{}{}
 	l.Sessions.cache.reset()
 	<-l.Sessions.loading
+	l.noteCut(l.renewedAt.Load())
 	replaced, err := l.db.Store.Reopen(ctx, l.db.Issuer)
 	if replaced {
 		l.db.Logger.Error("the store was replaced by a copy, which is now in use; changes since it was made, revocations among them, are lost; make them again")

@@ -9,17 +9,12 @@ import (
 	"github.com/egress-pep/egress-pep/internal/state"
 )
 
-// sweepsPerRunCheck is more than one because that check costs more with each run on the state directory.
-const sweepsPerRunCheck = 5
-
 // sweep writes down what has expired, until ctx ends.
 func sweep(ctx context.Context, db *state.DB, sessions *Sessions) {
 	ticker := time.NewTicker(sweepEvery)
 	defer ticker.Stop()
-	for round, last := 0, time.Now(); ; round++ {
-		if round%sweepsPerRunCheck == 0 {
-			db.Runs.EndAbandoned(ctx)
-		}
+	for last := time.Now(); ; {
+		db.Runs.EndAbandoned(ctx)
 		// A disk that has no room for it is reported by the writes that fail.
 		_ = db.Store.FillReserve()
 		select {

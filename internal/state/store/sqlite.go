@@ -217,7 +217,7 @@ func (s *sqliteFile) writeUnordered(ctx context.Context, query string, args ...a
 
 func (s *sqliteFile) write(ctx context.Context, change func(Tx) error) error {
 	var committedTo *sqlitePools
-	var commit int64
+	var commit commitID
 	transact := func(tx Tx, pools *sqlitePools) error {
 		if err := tx.exec("PRAGMA synchronous = FULL; BEGIN IMMEDIATE"); err != nil {
 			return err
@@ -229,7 +229,7 @@ func (s *sqliteFile) write(ctx context.Context, change func(Tx) error) error {
 			err = change(tx)
 		}
 		if err == nil {
-			err = tx.scan("INSERT INTO settings VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET value = value + 1 RETURNING value", []any{commitsSetting}, &commit)
+			commit, err = numberCommit(tx)
 		}
 		if err == nil {
 			err = tx.exec("COMMIT")

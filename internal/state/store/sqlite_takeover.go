@@ -3,12 +3,12 @@ package store
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -37,6 +37,24 @@ const (
 )
 
 var errOvertaken = errors.New("another process went on first")
+
+// commitID has a commit's number in its high bits, and random ones below. A number alone could be
+// given twice: by a writer that was killed with its commit in the journal, and by the next.
+type commitID int64
+
+const commitRandomBits = 20
+
+func numberCommit(tx Tx) (id commitID, err error) {
+	err = tx.scan(`INSERT INTO settings VALUES ($1, (1 << $2) + $3)
+		ON CONFLICT (name) DO UPDATE SET value = (((value >> $2) + 1) << $2) + $3 RETURNING value`,
+		[]any{commitsSetting, commitRandomBits, rand.IntN(1 << commitRandomBits)}, &id)
+	return id, err
+}
+
+// includes reports whether a database whose last commit is last has the given one.
+func (last commitID) includes(id commitID) bool {
+	return id == last || id>>commitRandomBits < last>>commitRandomBits
+}
 
 func (s *sqliteFile) beside(name string) string { return filepath.Join(filepath.Dir(s.path), name) }
 
@@ -117,15 +135,15 @@ func (s *sqliteFile) removeClaims(own string) error {
 }
 
 // confirm returns errOvertaken if a commit went to a database that had been copied already.
-func (s *sqliteFile) confirm(pools *sqlitePools, commit int64) error {
+func (s *sqliteFile) confirm(pools *sqlitePools, commit commitID) error {
 	// This spares the claim of a copy that is being migrated before it becomes the store.
 	err := s.removeClaims(filepath.Base(s.path))
 	if err == nil {
 		err = s.requireCurrent(pools)
 	}
 	if errors.Is(err, errOvertaken) {
-		var copied int64
-		if err = (Reader{s}).scan("SELECT value FROM settings WHERE name = $1", []any{copiedSetting + filepath.Base(pools.path)}, &copied); err == nil && commit > copied {
+		var copied commitID
+		if err = (Reader{s}).scan("SELECT value FROM settings WHERE name = $1", []any{copiedSetting + filepath.Base(pools.path)}, &copied); err == nil && !copied.includes(commit) {
 			return errOvertaken
 		}
 	}
@@ -137,7 +155,7 @@ func (s *sqliteFile) confirm(pools *sqlitePools, commit int64) error {
 
 // takeOver replaces the database with a copy that nobody has locked.
 func (s *sqliteFile) takeOver(ctx context.Context, old *sqlitePools) (err error) {
-	name := fmt.Sprintf("%s-%d-%.10s", FileName, old.lineage, rand.Text())
+	name := fmt.Sprintf("%s-%d-%x", FileName, old.lineage, rand.Uint64())
 	claim := filepath.Join(s.beside(claimsName), name)
 	if err := errors.Join(os.MkdirAll(filepath.Dir(claim), 0o700), os.Symlink(name, claim)); err != nil {
 		return err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
+	"os"
 	"reflect"
 	"regexp"
 	"strings"
@@ -16,6 +18,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if dir := os.Getenv(counterVariable); dir != "" {
+		if err := countUntilEOF(dir); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	m.Run()
 	pgtest.StopShared()
 }
@@ -83,8 +91,7 @@ func at(url string) place {
 func onBoth(t *testing.T, test func(*testing.T, place)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) {
-		dir := t.TempDir()
-		test(t, func() (*Store, error) { return Open(context.Background(), dir) })
+		test(t, local(t.TempDir()))
 	})
 	t.Run("postgres", func(t *testing.T) {
 		server := pgtest.Shared(t)
