@@ -61,6 +61,8 @@ func newWorld(t *testing.T, config ...string) *world {
 		fmt.Sprintf("upstream: {allow_private: 127.0.0.0/8, resolver: '127.0.0.1:1', resolve: {a.test: %[1]s, b.test: %[1]s, x.a.test: %[1]s}}", w.upstream.Listener.Addr()),
 		fmt.Sprintf(`credentials:
   key: {hosts: [a.test], allow_http: true, file: %[1]s}
+  in-query: {hosts: [a.test], allow_http: true, file: %[1]s, query: key}
+  in-path: {hosts: [a.test], allow_http: true, file: %[1]s, path: ['/bot{secret}', '/file/bot{secret}']}
   absent: {hosts: [a.test], allow_http: true, file: %[1]s.absent}
   minted: {hosts: [a.test], allow_http: true, command: [sh, -c, 'touch %[2]s; cat %[1]s']}`, w.path("secret"), w.path("minted")))
 	w.gateway = must(pep.Open(t.Context(), pep.Options{StateDir: w.path("state"), Config: []byte(strings.Join(config, "\n"))}))

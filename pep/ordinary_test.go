@@ -2,6 +2,7 @@ package pep_test
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -60,15 +61,93 @@ func (a *agent) tunnelTo(target string) net.Conn {
 	return conn
 }
 
-func TestHTTP2WithoutTLSIsRefusedByName(t *testing.T) {
+// http2To returns a client that speaks HTTP/2 in a tunnel, with TLS if the port is 443.
+func (a *agent) http2To(target string) *http.Client {
+	transport := &http.Transport{
+		Protocols:       &http.Protocols{},
+		TLSClientConfig: &tls.Config{RootCAs: a.w.roots()},
+		DialContext:     func(context.Context, string, string) (net.Conn, error) { return a.tunnelTo(target), nil },
+	}
+	transport.Protocols.SetHTTP2(true)
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	return &http.Client{Transport: transport}
+}
+
+func TestHTTP2WithoutTLSIsServed(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(readsOfA)
+	a.client = a.http2To("a.test:80")
+	a.gets("ok", "GET http://a.test/apt/x")
+	a.gets("out_of_authority", "GET http://a.test/other")
+	a.gets("policy_denied", "GET http://b.test/apt/x")
+	w.expect("GET a.test /apt/x")
+}
+
+func TestAHeadThatCannotBeServedGetsItsCause(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(readsOfA)
+	const end = " HTTP/1.1\r\nHost: a.test\r\n\r\n"
+	for _, c := range []struct {
+		head   string
+		status int
+		cause  string
+	}{
+		{"GET /apt/sale-50%-off" + end, 400, "write it as %25"},
+		{"GET /apt/a b" + end, 400, "write it as %20"},
+		{"OPTIONS *" + end, 400, "ask about a path"},
+		{"GET /apt/x HTTP/1.1\r\n\r\n", 400, "missing required Host header"},
+		{"GET /apt/x HTTP/1.1\r\nHost: a.test\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", 400, "multiple Content-Length"},
+		{"POST /apt/x HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: gzip\r\n\r\n", 501, "unsupported transfer encoding"},
+		{"GET /apt/" + strings.Repeat("x", 200_000) + end, 431, "larger than 64 KiB"},
+	} {
+		conn := a.tunnelTo("a.test:80")
+		go func() { _, _ = io.WriteString(conn, c.head) }()
+		response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		body := string(must(io.ReadAll(response.Body)))
+		if _ = response.Body.Close(); response.StatusCode != c.status || !strings.Contains(body, c.cause) || !strings.Contains(body, `"evaluation_id":"evl_`) {
+			t.Errorf("%.40q: got %s %s", c.head, response.Status, body)
+		}
+	}
+	w.expect()
+}
+
+func TestATunnelNamesTheHostOfAnHTTP10Request(t *testing.T) {
 	w := newWorld(t)
 	conn := w.agent(readsOfA).tunnelTo("a.test:80")
-	must(io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"))
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	must(0, err)
+	must(io.WriteString(conn, "GET /apt/x HTTP/1.0\r\n\r\n"))
+	must(io.ReadAll(conn))
+	w.expect("GET a.test /apt/x")
+}
+
+func TestALargeHeaderOverHTTP2GetsItsCause(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent("grants: [{url: 'https://a.test'}]")
+	response := must(a.http2To("a.test:443").Do(request("GET https://a.test/", "X-Large: "+strings.Repeat("x", 90_000))))
 	defer response.Body.Close()
-	if body, _ := io.ReadAll(response.Body); !strings.Contains(string(body), "HTTP/2 without TLS") {
-		t.Errorf("got %s", body)
+	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != http.StatusRequestHeaderFieldsTooLarge || !strings.Contains(body, "64 KiB") {
+		t.Errorf("got %s %s", response.Status, body)
+	}
+	w.expect()
+}
+
+func TestGRPCGetsItsRefusalAsAStatus(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent("grants: [{url: 'https://a.test/chat.Chat/*', methods: POST, params: content}, {url: 'http://a.test', methods: POST, params: content}]")
+	for _, c := range []struct{ target, url, code, cause string }{
+		{"a.test:443", "https://a.test/chat.Chat/Talk", "9", "bidirectional streaming needs a tcp:// grant"},
+		{"a.test:443", "https://a.test/other.Service/Call", "7", "out_of_authority"},
+		{"a.test:80", "http://a.test/chat.Chat/Talk", "9", "use https or a tcp:// grant"},
+	} {
+		call := request("POST "+c.url, "Content-Type: application/grpc")
+		messages, send := io.Pipe()
+		go func() { _, _ = send.Write(make([]byte, 5)) }()
+		call.Body, call.GetBody, call.ContentLength = messages, nil, -1
+		response := must(a.http2To(c.target).Do(call))
+		_, _ = io.Copy(io.Discard, response.Body)
+		_ = response.Body.Close()
+		if status := response.Trailer; status.Get("Grpc-Status") != c.code || !strings.Contains(must(url.PathUnescape(status.Get("Grpc-Message"))), c.cause) {
+			t.Errorf("%s: got %v", c.url, status)
+		}
 	}
 	w.expect()
 }
@@ -87,7 +166,12 @@ func TestTheCertificateSuitsTheClient(t *testing.T) {
 	for _, c := range []struct {
 		suites []uint16
 		want   x509.PublicKeyAlgorithm
-	}{{[]uint16{withRSA}, x509.RSA}, {[]uint16{withRSA, withECDSA}, x509.ECDSA}} {
+	}{
+		{[]uint16{withRSA}, x509.RSA},
+		{[]uint16{withRSA, withECDSA}, x509.ECDSA},
+		{[]uint16{tls.TLS_RSA_WITH_AES_128_GCM_SHA256}, x509.RSA},
+		{[]uint16{tls.TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA256}, x509.RSA},
+	} {
 		conn := tls.Client(a.tunnelTo("a.test:443"), &tls.Config{ServerName: "a.test", RootCAs: w.roots(), MaxVersion: tls.VersionTLS12, CipherSuites: c.suites})
 		must(0, conn.HandshakeContext(t.Context()))
 		if got := conn.ConnectionState().PeerCertificates[0].PublicKeyAlgorithm; got != c.want {

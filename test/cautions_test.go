@@ -5,16 +5,26 @@ import (
 	"testing"
 )
 
-func TestCheckNamesRangesAndGrantsThatWait(t *testing.T) {
+func TestCheckNamesGrantsThatWait(t *testing.T) {
 	w := newWorld(t)
 	out := w.cli("mission", "check", w.write("mission.yaml", `accept_trifecta: true
 grants:
   - {name: wide, url: 'https://code.test', methods: [GET, POST], params: any}
   - {name: wild, url: 'https://*.docs.test', methods: [GET]}
   - {name: bound, url: 'https://chat.test/send', methods: [POST], params: content}
-  - {name: range, url: 'https://192.0.2.0/24', methods: [GET]}
 `))
-	contains(t, out, "ranges are not supported: https://192.0.2.0/24", "wide: writes", "wild: reads")
+	contains(t, out, "wide: writes", "wild: reads")
 	_, waiting, _ := strings.Cut(out, "can wait for a person:\n")
 	equal(t, "grants that wait", strings.Count(waiting, "\n"), 2)
+}
+
+func TestAnAddressRangeIsRefused(t *testing.T) {
+	w := newWorld(t)
+	for url, status := range map[string]int{
+		"https://192.0.2.0/24": 1, "http://10.1.2.3/8": 1, "https://[2001:db8::]/32": 1, "https://10.0.0.0:8443/16/**": 1,
+		"https://192.0.2.7/1": 0, "https://192.0.2.7:8080/24": 0, "https://192.0.2.0/%324": 0, "https://docs.test/24": 0,
+	} {
+		out := w.expect(status, words("mission check", w.write("mission.yaml", accepted+"grants: [{url: '"+url+"'}]")))
+		equal(t, url, strings.Contains(out.stderr, "address ranges are not supported"), status == 1)
+	}
 }

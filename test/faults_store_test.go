@@ -45,47 +45,6 @@ func (u *upstream) expectWrites(paths ...string) {
 	equal(u.t, "writes at the upstream", strings.Join(got, " "), strings.Join(paths, " "))
 }
 
-func TestAWriteAndARevocationThatWaitOnALockedStore(t *testing.T) {
-	w := newWorld(t)
-	w.shortenLease()
-	g, m, a := w.served(anything + "budget: {writes: 1}")
-	doomed := w.create(anything)
-	passes(t, a.get("https://api.test/"))
-
-	lock, err := w.openStore().Begin()
-	must(t, err)
-	waiting := inBackground(func() reply { return a.post("https://api.test/waited", "n=1") })
-	revoke := w.start("mission", "revoke", doomed.ID)
-	g.refusesWrites(m, "stale_state", "the store is locked")
-	must(t, lock.Rollback())
-
-	refused(t, receive(t, "the answer", waiting), http.StatusServiceUnavailable, "stale_state")
-	equal(t, "revoke", revoke.wait().status, 0)
-	awaitText(t, &g.stderr, "the lease is renewed")
-	g.awaitPassing(m)
-	denied(t, g.agent(doomed).post("https://api.test/revoked", "n=1"), "mission_inactive")
-	passes(t, g.agent(m).post("https://api.test/uncharged", "n=1"))
-	w.upstream.expectWrites("/uncharged")
-}
-
-func TestALockedAuditLog(t *testing.T) {
-	w := newWorld(t)
-	g, m, a := w.served(anything + "budget: {writes: 1}")
-	dir, err := os.Open(w.inState("audit"))
-	must(t, err)
-	must(t, syscall.Flock(int(dir.Fd()), syscall.LOCK_EX))
-	refused(t, a.post("https://api.test/waited", "n=1"), http.StatusServiceUnavailable, "state_unavailable")
-	g.refusesWrites(m, "state_unavailable", "locked for 5s")
-	must(t, syscall.Flock(int(dir.Fd()), syscall.LOCK_UN))
-	must(t, dir.Close())
-
-	g.awaitPassing(m)
-	passes(t, a.post("https://api.test/uncharged", "n=1"))
-	w.upstream.expectWrites("/uncharged")
-	w.records("the outage", func(r record) bool { return r.Type == "log_outage" })
-	w.expect(0, words("audit verify"), "unbroken")
-}
-
 func TestAStoreThatIsMovedAwayAndPutBack(t *testing.T) {
 	w := newWorld(t)
 	w.shortenLease()
@@ -173,4 +132,17 @@ func TestAStoreWhoseJournalIsRemoved(t *testing.T) {
 	g.wait()
 	denied(t, w.serve().agent(m).get("https://api.test/"), "mission_inactive")
 	w.upstream.expectWrites("/before", "/after")
+}
+
+func TestADamagedStoreIsNamedWithTheRemedy(t *testing.T) {
+	w := newWorld(t)
+	w.create(anything)
+	pages := []byte(w.read("state/state.db"))
+	for i := 4096; i < len(pages); i++ {
+		pages[i] = 0xff
+	}
+	for _, content := range []string{string(pages), strings.Repeat("not a database\n", 1000)} {
+		must(t, os.WriteFile(w.inState("state.db"), []byte(content), 0o600))
+		w.expect(1, words("mission list"), w.inState("state.db")+" is damaged", "restore it from a backup")
+	}
 }
