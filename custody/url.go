@@ -13,7 +13,7 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// pathMark keeps a secret's place in a path that is recorded, held or shown.
+// pathMark keeps a secret's place in a path that is judged, held or shown.
 const pathMark = "SECRET"
 
 // StripURL empties the places where the named credentials go in a URL, whatever the grant's rules

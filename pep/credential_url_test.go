@@ -56,7 +56,7 @@ func TestACredentialInTheURLIsNeverShown(t *testing.T) {
 	a.gets("channel_failure", "GET http://a.test/maps/broken")
 	a.gets("channel_failure", "GET http://a.test/bot/broken")
 	w.stop()
-	if log := w.log(); strings.Contains(log, secret) || !strings.Contains(log, "/botSECRET/echo") {
-		t.Errorf("the log has the secret, or no mark in its place:\n%s", log)
+	if log := w.log(); strings.Contains(log, secret) || !strings.Contains(log, "/bot/echo") {
+		t.Errorf("the log has the secret, or lacks the request:\n%s", log)
 	}
 }

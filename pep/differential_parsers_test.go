@@ -62,6 +62,8 @@ func decodeReading(t *testing.T, program string, answer []byte) (found *reading)
 func lineParser(t *testing.T, program string, args ...string) parser {
 	in, out := startParser(t, program, args...)
 	return func(s sample) *reading {
+		// A nil body would be null.
+		s.Body = append([]byte{}, s.Body...)
 		_ = json.NewEncoder(in).Encode(s) // a parser that has ended is reported for its answer
 		line, _ := out.ReadBytes('\n')
 		return decodeReading(t, program, line)

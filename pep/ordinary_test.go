@@ -79,7 +79,7 @@ func TestHTTP2WithoutTLSIsServed(t *testing.T) {
 	a.client = a.http2To("a.test:80")
 	a.gets("ok", "GET http://a.test/apt/x")
 	a.gets("out_of_authority", "GET http://a.test/other")
-	a.gets("policy_denied", "GET http://b.test/apt/x")
+	a.gets("out_of_authority", "GET http://b.test/apt/x")
 	w.expect("GET a.test /apt/x")
 }
 

@@ -112,10 +112,9 @@ func TestACutResponseNeverLooksWholeToCurl(t *testing.T) {
 			w.gateway.wait()
 		}},
 		"lease": {"lease", "5s", "1h", func(w *cutWorld, n int) {
-			lock, err := w.openStore().Begin()
-			must(w.t, err)
+			unblock := w.blockRenewals()
 			eventually(w.t, "the lease runs out", func() bool { return strings.Contains(w.gateway.stderr.String(), "the lease has run out") })
-			must(w.t, lock.Rollback())
+			unblock()
 			w.awaitCuts(n)
 		}},
 		"upstream, then revoke": {"limits", "{}", "1h", func(w *cutWorld, n int) {

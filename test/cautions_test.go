@@ -7,7 +7,8 @@ import (
 
 func TestCheckNamesGrantsThatWait(t *testing.T) {
 	w := newWorld(t)
-	out := w.cli("mission", "check", w.write("mission.yaml", `accept_trifecta: true
+	out := w.cli("mission", "check", w.write("mission.yaml", `version: 2
+accept_trifecta: true
 grants:
   - {name: wide, url: 'https://code.test', methods: [GET, POST], params: any}
   - {name: wild, url: 'https://*.docs.test', methods: [GET]}
@@ -21,10 +22,10 @@ grants:
 func TestAnAddressRangeIsRefused(t *testing.T) {
 	w := newWorld(t)
 	for url, status := range map[string]int{
-		"https://192.0.2.0/24": 1, "http://10.1.2.3/8": 1, "https://[2001:db8::]/32": 1, "https://10.0.0.0:8443/16/**": 1,
+		"https://192.0.2.0/24": 2, "http://10.1.2.3/8": 2, "https://[2001:db8::]/32": 2, "https://10.0.0.0:8443/16/**": 2,
 		"https://192.0.2.7/1": 0, "https://192.0.2.7:8080/24": 0, "https://192.0.2.0/%324": 0, "https://docs.test/24": 0,
 	} {
 		out := w.expect(status, words("mission check", w.write("mission.yaml", accepted+"grants: [{url: '"+url+"'}]")))
-		equal(t, url, strings.Contains(out.stderr, "address ranges are not supported"), status == 1)
+		equal(t, url, strings.Contains(out.stderr, "address ranges are not supported"), status != 0)
 	}
 }

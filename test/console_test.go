@@ -98,7 +98,7 @@ func TestTheConsoleSaysNoGatewayHasStoppedUntilThatIsSo(t *testing.T) {
 	b.visit("#/missions/" + m.ID)
 	b.click("Suspend")
 	b.sees("Suspend this Mission?")
-	frozen.freeze()
+	frozen.freeze(t)
 	b.click("Suspend")
 	b.sees("suspended by dana", "Waiting for every gateway")
 	b.seesNo("has stopped")
@@ -111,16 +111,6 @@ func TestTheConsoleSaysNoGatewayHasStoppedUntilThatIsSo(t *testing.T) {
 	g.stop()
 	b.click("Revoke")
 	b.sees("may not have been stopped", "may be out of date")
-}
-
-// freeze stops a gateway at a moment when it does not hold the store's lock.
-func (g *gateway) freeze() {
-	holder, err := g.w.openStore().Begin()
-	must(g.w.t, err)
-	g.signal(syscall.SIGSTOP)
-	_, err = syscall.Wait4(g.Process.Pid, new(syscall.WaitStatus), syscall.WUNTRACED, nil)
-	must(g.w.t, err)
-	must(g.w.t, holder.Rollback())
 }
 
 func TestWhatAnAgentWroteStaysTextInTheConsole(t *testing.T) {

@@ -23,12 +23,12 @@ func TestADraftBoundsWhatReadsCanCarry(t *testing.T) {
 
 	_, _, a := w.served(draft)
 	before, stolen := len(w.upstream.all()), strings.Repeat("~", 1900)
-	padded := []string{"If-None-Match", stolen, "Accept", stolen, "X-Padding", stolen, "Cookie", stolen}
+	padded := []string{"If-None-Match: " + stolen, "Accept: " + stolen, "X-Padding: " + stolen, "Cookie: " + stolen}
 	for _, read := range []func() reply{
 		func() reply { return a.get(packagesNPM+"/pad", padded...) },
-		func() reply { return a.get(packagesIndex+"/tiny-lib/", "Authorization", strings.Repeat(stolen, 30)) },
+		func() reply { return a.get(packagesIndex+"/tiny-lib/", "Authorization: "+strings.Repeat(stolen, 30)) },
 		func() reply {
-			return a.get(packagesProxy+"/code.test/!acme/greet/@v/list", "Authorization", strings.Repeat(stolen, 30))
+			return a.get(packagesProxy+"/code.test/!acme/greet/@v/list", "Authorization: "+strings.Repeat(stolen, 30))
 		},
 		func() reply {
 			return a.post("https://github.com/acme/widgets.git/git-upload-pack", strings.Repeat(stolen, 100))

@@ -167,12 +167,11 @@ func TestAClockThatJumpsBackProlongsNothing(t *testing.T) {
 
 	// A lease that began before a jump still runs out.
 	g.agent(lasting).open("https://api.test/lasting")
-	lock, err := w.openStore().Begin()
-	must(t, err)
+	unblock := w.blockRenewals()
 	w.setClock(-4 * time.Hour)
 	receive(t, "the stream is cut", lastingSawEnd)
 	g.refusesWrites(lasting, "stale_state", "the lease has run out")
-	must(t, lock.Rollback())
+	unblock()
 	g.awaitPassing(lasting)
 	w.upstream.expectWrites("/packets", "/api/notify")
 	g.stop()

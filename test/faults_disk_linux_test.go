@@ -141,7 +141,7 @@ func TestAFullDiskUnderTheSpool(t *testing.T) {
 	w.upstream.expectWrites("/small", "/large")
 }
 
-func TestAFullDiskUnderTheStoreStopsAllButRevocation(t *testing.T) {
+func TestAFullDiskUnderTheStoreStopsWritesButNotRevocation(t *testing.T) {
 	w := mountingWorld(t)
 	if w == nil {
 		return
@@ -151,7 +151,7 @@ func TestAFullDiskUnderTheStoreStopsAllButRevocation(t *testing.T) {
 	_, upstreamSawEnd := w.upstream.stream("/events")
 	g, m, a := w.served(anything + "budget: {writes: 1}")
 	first, second, third := w.create(anything), w.create(anything), w.create(anything)
-	a.open("https://api.test/events")
+	g.agent(first).open("https://api.test/events")
 	w.awaitReserve()
 	// Others may take the room that is freed before the record is written, so only the change is sure.
 	revoke := func(doomed issued) {
@@ -162,11 +162,11 @@ func TestAFullDiskUnderTheStoreStopsAllButRevocation(t *testing.T) {
 	}
 
 	disk.fill()
-	receive(t, "the stream is cut", upstreamSawEnd)
-	g.refusesWrites(m, "stale_state", "the disk is full")
-	equal(t, "readyz", g.newAgent().get("http://"+g.Admin+"/readyz").code, http.StatusServiceUnavailable)
+	refused(t, a.post("https://api.test/refused", "n=1"), http.StatusServiceUnavailable, "state_unavailable")
+	awaitText(t, &g.stderr, "the disk is full")
 	w.expect(1, words("mission create mission.yaml"), "space")
 	revoke(first)
+	receive(t, "the stream is cut", upstreamSawEnd)
 	disk.fill()
 	revoke(second)
 

@@ -183,15 +183,14 @@ func TestAGatewayWithoutItsStoreRefusesAndRecovers(t *testing.T) {
 	m := w.create(anything, "--source", "127.0.0.1")
 	g.agent(m).open("https://api.test/events")
 
-	lock, err := w.openStore().Begin()
-	must(t, err)
+	unblock := w.blockRenewals()
 	receive(t, "the stream is cut when the lease runs out", upstreamSawEnd)
 	refused(t, g.agent(m).get("https://api.test/"), http.StatusServiceUnavailable, "stale_state")
 	equal(t, "DNS", g.lookUp("udp", "api.test."), "SERVFAIL")
 	equal(t, "readyz", g.newAgent().get("http://"+g.Admin+"/readyz").code, http.StatusServiceUnavailable)
 	w.upstream.expect(1)
 
-	must(t, lock.Rollback())
+	unblock()
 	eventually(t, "requests pass again", func() bool { return g.agent(m).get("https://api.test/").code == http.StatusOK })
 
 	// Nobody could revoke a Mission of a store that is gone.

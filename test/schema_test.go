@@ -102,7 +102,7 @@ func TestSchemasAgreeWithTheParsers(t *testing.T) {
 	const url = `url: "https://api.test/a"`
 	for kind, files := range map[string]struct{ good, bad []string }{
 		"mission": {[]string{
-			"{version: 2, grants: [{url: a.test, egress_bytes: 1KB, headers: [X-A, X-B: {one_of: [b]}], params: {a: {one_of: [a], in: [query, body]}}}]}",
+			"{version: 2, grants: [{url: 'https://a.test', egress_bytes: 1KB, headers: [X-A, X-B: {one_of: [b]}], params: {a: {one_of: [a], in: [query, body]}}}]}",
 			"{version: 1, goal: 42, expires_in: 1H 30 min, tools: fs.read, accept_trifecta: yes, on_taint: DENY, grants: null}",
 			"{budget: {writes: '3', egress_bytes: 1.5 mib}, delegation: {}}",
 			"budget:",
@@ -162,6 +162,7 @@ func TestSchemasListTheParsersKeys(t *testing.T) {
 		"mission": {
 			"": "?", "budget": "budget: {?}", "delegation": "delegation: {?}", "grant": "grants: {?}", "rule": "grants: {params: {a: {?}}}",
 			"profile": "grants: {profile: tickets, ?}", "operation": "grants: {profile: tickets, allow: {call: {?}}}",
+			"reads": "grants: {profile: tickets, egress_bytes: {?}}",
 		},
 		"config": {"": "?", "proxy": "upstream: {proxy: {?}}", "declared": "missions: {?}", "password": "store: {password: {?}}", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
 	}

@@ -2,6 +2,7 @@ package test
 
 import (
 	"database/sql"
+	"os"
 	"path/filepath"
 
 	_ "modernc.org/sqlite"
@@ -22,4 +23,12 @@ func (w *world) editStore(statement string) {
 	_, err := db.Exec(statement)
 	must(w.t, err)
 	must(w.t, db.Close())
+}
+
+// blockRenewals puts a file where gateways keep their leases, until unblock is called.
+func (w *world) blockRenewals() (unblock func()) {
+	path := w.inState("gateways")
+	// A gateway makes the folder again if it finds it gone.
+	eventually(w.t, "the folder is replaced", func() bool { return os.RemoveAll(path) == nil && os.WriteFile(path, nil, 0o600) == nil })
+	return func() { must(w.t, os.Remove(path)) }
 }

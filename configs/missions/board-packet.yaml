@@ -6,6 +6,7 @@ expires_in: 1h
 tools: [fs.read, fs.write]
 accept_trifecta: true # private figures, outside documents, and a way out
 on_violation: revoke
+on_ungranted: refuse
 budget: {writes: 20, egress_bytes: 5MB}
 delegation: {max_depth: 1, max_children: 4}
 grants:

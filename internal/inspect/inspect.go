@@ -11,16 +11,17 @@ import (
 	"github.com/egress-pep/egress-pep/mission"
 )
 
-// all is in the order in which inspectors run, on a request and on a response. Rewriting
-// comes before all that reads a request, and scrubbing before all that reads a response.
+// all is in the order in which inspectors run, on a request and on a response. An LFS
+// transfer is checked as the agent wrote it. Rewriting comes before all else that reads a request,
+// and scrubbing before all that reads a response.
 var all = []Inspector{
 	scrubbing{},
+	lfs{},
 	headers{},
 	rewriting{},
 	parameters{},
 	wireFormat{},
 	mcpTools{},
-	lfs{},
 	tokenCount{},
 	loginRefresh{},
 	redirects{},

@@ -59,7 +59,9 @@ func (a *agent) do(ctx context.Context, method, target, body string) (reply, err
 	if err != nil {
 		return reply{}, err
 	}
-	request.Header.Set("Authorization", "Bearer placeholder")
+	if request.Host == erpHost || request.Host == chatHost {
+		request.Header.Set("Authorization", "Bearer placeholder")
+	}
 	if body != "" {
 		request.Header.Set("Content-Type", map[string]string{http.MethodPost: "application/x-www-form-urlencoded", http.MethodPut: "text/plain"}[method])
 	}

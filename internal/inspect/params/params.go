@@ -57,7 +57,7 @@ func parse(query string, header textproto.MIMEHeader, body []byte, forRules bool
 
 func parseBody(header textproto.MIMEHeader, body []byte, forRules bool) ([]mission.Param, error) {
 	if isEncoded(header) {
-		return nil, errors.New("rules apply to plain bodies only, so send it without a Content-Encoding")
+		return nil, errors.New("it is compressed, and rules apply to plain bodies only, so send it without a Content-Encoding")
 	}
 	media, err := bodyType(header)
 	switch {
