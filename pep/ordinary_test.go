@@ -102,7 +102,8 @@ func TestAHeadThatCannotBeServedGetsItsCause(t *testing.T) {
 	} {
 		conn := a.tunnelTo("a.test:80")
 		go func() { _, _ = io.WriteString(conn, c.head) }()
-		response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		must(0, err)
 		body := string(must(io.ReadAll(response.Body)))
 		if _ = response.Body.Close(); response.StatusCode != c.status || !strings.Contains(body, c.cause) || !strings.Contains(body, `"evaluation_id":"evl_`) {
 			t.Errorf("%.40q: got %s %s", c.head, response.Status, body)
@@ -122,7 +123,8 @@ func TestATunnelNamesTheHostOfAnHTTP10Request(t *testing.T) {
 func TestALargeHeaderOverHTTP2GetsItsCause(t *testing.T) {
 	w := newWorld(t)
 	a := w.agent("grants: [{url: 'https://a.test'}]")
-	response := must(a.http2To("a.test:443").Do(request("GET https://a.test/", "X-Large: "+strings.Repeat("x", 90_000))))
+	response, err := a.http2To("a.test:443").Do(request("GET https://a.test/", "X-Large: "+strings.Repeat("x", 90_000)))
+	must(0, err)
 	defer response.Body.Close()
 	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != http.StatusRequestHeaderFieldsTooLarge || !strings.Contains(body, "64 KiB") {
 		t.Errorf("got %s %s", response.Status, body)
@@ -142,7 +144,8 @@ func TestGRPCGetsItsRefusalAsAStatus(t *testing.T) {
 		messages, send := io.Pipe()
 		go func() { _, _ = send.Write(make([]byte, 5)) }()
 		call.Body, call.GetBody, call.ContentLength = messages, nil, -1
-		response := must(a.http2To(c.target).Do(call))
+		response, err := a.http2To(c.target).Do(call)
+		must(0, err)
 		_, _ = io.Copy(io.Discard, response.Body)
 		_ = response.Body.Close()
 		if status := response.Trailer; status.Get("Grpc-Status") != c.code || !strings.Contains(must(url.PathUnescape(status.Get("Grpc-Message"))), c.cause) {

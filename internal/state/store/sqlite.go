@@ -173,7 +173,7 @@ func (p *sqlitePools) close() error { return errors.Join(p.readers.Close(), p.wr
 func (s *sqliteFile) query(query string, args []any, next func() []any) error {
 	var rows *sql.Rows
 	err := s.retry(context.Background(), func(pools *sqlitePools) (err error) {
-		if rows, err = pools.readers.QueryContext(context.Background(), query, args...); err != nil {
+		if rows, err = pools.readers.QueryContext(context.Background(), query, args...); err != nil { //nolint:rowserrcheck // scanRows does
 			return err
 		}
 		if resolve(s.path) != pools.path {

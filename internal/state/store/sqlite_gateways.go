@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"io/fs"
@@ -12,46 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
-
 	"github.com/egress-pep/egress-pep/internal/base/filelock"
 )
 
-const (
-	gatewaysName = "gateways"
-	// changedName is an empty file that is touched after each change that gateways must hear of.
-	changedName = "state.changed"
-	// sqlitePoll finds a change whose maker was frozen or killed before it could tell of it.
-	sqlitePoll = time.Second
-)
-
-func (*sqliteFile) notify(Tx) error             { return nil }
-func (*sqliteFile) pollInterval() time.Duration { return sqlitePoll }
-
-func (s *sqliteFile) notifyCommitted() {
-	_ = os.Chtimes(s.beside(changedName), time.Now(), time.Now()) // the next poll makes up for a failure
-}
-
-// listen leaves all to the polls where the file cannot be watched.
-func (s *sqliteFile) listen(ctx context.Context, wake func()) {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return
-	}
-	defer watcher.Close()
-	if os.WriteFile(s.beside(changedName), nil, 0o600) != nil || watcher.Add(s.beside(changedName)) != nil {
-		return
-	}
-	for {
-		wake()
-		select {
-		case <-watcher.Events:
-		case <-watcher.Errors:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
+const gatewaysName = "gateways"
 
 // gatewayFiles stands in for the table of gateways on one machine, so that a renewal needs no
 // shared lock. Each gateway has a file, which it keeps locked: one that has died is never waited for.

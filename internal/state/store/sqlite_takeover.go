@@ -198,7 +198,7 @@ func copyDatabase(old *sqlitePools, to string) error {
 	} else if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	if err == nil && !(bytes.Equal(header, readJournalHeader(journalPath)) && bytes.Equal(header, readJournalHeader(journalCopy))) {
+	if err == nil && (!bytes.Equal(header, readJournalHeader(journalPath)) || !bytes.Equal(header, readJournalHeader(journalCopy))) {
 		return errOvertaken
 	}
 	return err
