@@ -56,11 +56,12 @@ func newScreen(tty terminal, stdout *os.File) *screen {
 
 // watch returns when done is closed.
 func (s *screen) watch(done <-chan struct{}) {
-	for !s.tty.isRaw() {
+	// Most programs set the mode as they start, so the pauses grow.
+	for pause := modeInterval; !s.tty.isRaw(); pause = slower(pause) {
 		select {
 		case <-done:
 			return
-		case <-time.After(modeInterval):
+		case <-time.After(pause):
 		}
 	}
 	s.wasRaw.Store(true)

@@ -79,16 +79,22 @@ func (t terminal) abandonedBy() int {
 // returnWhenAbandoned keeps Ctrl-C working after a shell inside has exited. It
 // runs for the rest of the supervisor's life.
 func (t terminal) returnWhenAbandoned(gateway *channel) {
-	previous := 0
-	for range time.Tick(abandonedInterval) {
+	previous, foreground := 0, 0
+	for pause := abandonedInterval; ; pause = slower(pause) {
+		time.Sleep(pause)
 		// Seen once, it may be a job whose shell is about to take over.
 		group := t.abandonedBy()
 		if group != 0 && group == previous {
 			t.returnTo(gateway)
 		}
-		previous = group
+		if now := t.foreground(); now != foreground || group != previous {
+			pause, foreground, previous = abandonedInterval, now, group
+		}
 	}
 }
+
+// slower lengthens the pause between looks at a terminal that is not changing, so that an idle run costs next to nothing.
+func slower(pause time.Duration) time.Duration { return min(pause+pause/8, 2*time.Second) }
 
 // reclaim takes the terminal from a group that died with the sandbox.
 func (t terminal) reclaim() {

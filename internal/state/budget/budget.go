@@ -19,10 +19,10 @@ import (
 const (
 	// maxBatch keeps one transaction from delaying a revocation for long.
 	maxBatch  = 256
-	storeWait = 10 * time.Second
+	storeWait = 30 * time.Second
 )
 
-var errStoreSlow = errors.New("the store took no charge for 10s; find what holds its lock")
+var errStoreSlow = errors.New("the store took no charge for 30s; check its disk or server, and the machine's load")
 
 // Read returns what has been used of the limits that the charges count against.
 func Read(r store.Reader, charges []decide.Charge) (*decide.Usage, error) {

@@ -23,7 +23,6 @@ import (
 
 const (
 	defaultDuration = 2 * time.Second
-	sweepEvery      = time.Second
 	// renewalWait is how long traffic stalls on a lapsed lease before it is cut,
 	// so that a gateway which was only slow or asleep loses nothing.
 	renewalWait = 500 * time.Millisecond

@@ -168,7 +168,7 @@ func (s *Sessions) catchUp() error {
 	return nil
 }
 
-// Changed returns a channel that closes at the store's next change.
+// Changed returns a channel that closes at the store's next change, or when the clock jumps.
 func (s *Sessions) Changed() <-chan struct{} { return s.changed.next() }
 
 // AwaitEnd returns once a Mission has ended, which includes being replaced.
@@ -187,7 +187,7 @@ func (s *Sessions) AwaitEnd(ctx context.Context, id string) (mission.Record, err
 		}
 		select {
 		case <-changed:
-		case <-time.After(min(sweepEvery, time.Until(known.ExpiresAt))):
+		case <-time.After(min(6*storeSweepEvery, time.Until(known.ExpiresAt))):
 		case <-ctx.Done():
 			return mission.Record{}, ctx.Err()
 		}
