@@ -21,6 +21,8 @@ type chain struct {
 	dir    string
 	tuning tuning
 	logger *zap.Logger
+	// grown wakes the checkpointer.
+	grown chan struct{}
 
 	mu       sync.Mutex // guards what follows; taken before the directory's lock
 	lock     logLock    // valid inside locked
@@ -57,7 +59,7 @@ func (c *chain) extend(bodies []body) (placed bool, err error) {
 		c.unsynced = c.buffer
 		return true, err
 	}
-	c.durable = c.seen
+	c.setDurable(c.seen)
 	return true, nil
 }
 
@@ -120,6 +122,14 @@ func (c *chain) reconcile(checkpointed mark) (mark, error) {
 		return err
 	})
 	return c.durable, err
+}
+
+func (c *chain) setDurable(head mark) {
+	c.durable = head
+	select {
+	case c.grown <- struct{}{}:
+	default:
+	}
 }
 
 func (c *chain) durableSeq() uint64 {
@@ -201,7 +211,8 @@ func (c *chain) resync() error {
 	if err := errors.Join(err, c.syncAndClose(file)); err != nil {
 		return err
 	}
-	c.unsynced, c.durable = nil, c.seen
+	c.unsynced = nil
+	c.setDurable(c.seen)
 	return nil
 }
 

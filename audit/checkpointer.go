@@ -18,6 +18,25 @@ type checkpointer struct {
 	failing bool
 }
 
+// run saves a checkpoint one interval after a record, and sleeps while there are none.
+func (s *checkpointer) run(ctx context.Context, interval time.Duration) {
+	for {
+		if !s.failing {
+			select {
+			case <-s.chain.grown:
+			case <-ctx.Done():
+				return
+			}
+		}
+		select {
+		case <-time.After(interval):
+			s.tick(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // tick reports a run of failures once. The next tick tries again.
 func (s *checkpointer) tick(ctx context.Context) {
 	err := s.save(ctx)

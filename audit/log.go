@@ -63,7 +63,7 @@ func open(o Options, t tuning) (*Log, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
 	l.workers.Go(func() { l.writer.run(ctx.Done()) })
-	l.workers.Go(func() { every(ctx, t.checkpointInterval, l.checkpointer.tick) })
+	l.workers.Go(func() { l.checkpointer.run(ctx, t.checkpointInterval) })
 	l.workers.Go(func() { every(ctx, t.summaryInterval, l.summarize) })
 	return l, nil
 }
@@ -87,7 +87,7 @@ func joinChain(o Options, t tuning) (*chain, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &chain{dir: o.Dir, tuning: t, logger: o.Logger, keys: keys}
+	c := &chain{grown: make(chan struct{}, 1), dir: o.Dir, tuning: t, logger: o.Logger, keys: keys}
 	_, err = c.reconcile(checkpointed)
 	return c, err
 }

@@ -144,7 +144,8 @@ func (c *chain) lastPossibleSeq(file uint64) (uint64, error) {
 }
 
 func (c *chain) advance(head mark) tip {
-	c.seen, c.durable = head, head
+	c.seen = head
+	c.setDurable(head)
 	return tip{head: head, file: head.File, offset: head.End, keyID: c.keys.set.CurrentMAC}
 }
 

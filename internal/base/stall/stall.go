@@ -76,9 +76,9 @@ type Waiter struct {
 // Pause sleeps between two tries, and reports whether the holder has stalled. Its error is the
 // cause of ctx's end.
 func (w *Waiter) Pause(ctx context.Context) (stalled bool, err error) {
-	// The pauses grow, so that many waiters leave the holder time to run.
+	// The pauses grow, so that many waiters leave the holder time to run on a busy core.
 	w.tries++
-	pause := min(time.Duration(w.tries)*200*time.Microsecond, 10*time.Millisecond)
+	pause := min(time.Duration(w.tries*w.tries)*100*time.Microsecond, 100*time.Millisecond)
 	select {
 	case <-time.After(pause/2 + rand.N(pause/2)):
 	case <-ctx.Done():
