@@ -60,7 +60,7 @@ type Scrubber struct {
 func (v *Vault) Scrubber(host mission.Host, sent *Injection, credentialed, decoded bool) *Scrubber {
 	s := &Scrubber{sent: sent.secrets}
 	for _, e := range v.entries {
-		if slices.ContainsFunc(e.Hosts, func(a Audience) bool { return a.Host.Matches(host) }) {
+		if e.isFor(host) {
 			s.entries = append(s.entries, e)
 			// An earlier process may have sent it. A command is not run just for this.
 			if _, isStatic := e.provider.(static); isStatic && e.known.matcher.Load() == nil && e.Source.Command == nil {
@@ -111,4 +111,18 @@ func (s *Scrubber) ScrubWithin(r *http.Response, limits scrub.Limits) error {
 		return err
 	}
 	return mission.Refuse(mission.ChannelFailure, "%s", err).At("scrubbing")
+}
+
+// Scrubs reports whether the host is one of a credential's, whose responses are scrubbed under any grant.
+func (v *Vault) Scrubs(host mission.Host) bool {
+	for _, e := range v.entries {
+		if e.isFor(host) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *entry) isFor(host mission.Host) bool {
+	return slices.ContainsFunc(e.Hosts, func(a Audience) bool { return a.Host.Matches(host) })
 }

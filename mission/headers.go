@@ -180,3 +180,12 @@ func (g *Grant) headersWithin(outer *Grant) bool {
 		return theirs.rule != nil && (own.rule == nil || !own.rule.within(theirs.rule))
 	})
 }
+
+// HasOpenRule reports a rule for a parameter or header that allows values which the approver did not name.
+func (g *Grant) HasOpenRule() bool {
+	isOpen := func(r *rule) bool { return r != nil && !r.absent && !r.namesRecipient() }
+	return (g.Params != nil && slices.ContainsFunc(g.Params.order, func(name string) bool { return isOpen(g.Params.rules[name]) })) ||
+		(g.Headers != nil && slices.ContainsFunc(g.Headers.order, func(l *listedHeader) bool {
+			return kindOf(l.name) != ordinaryHeader && (isOpen(l.rule) || (l.rule == nil && kindOf(l.name) == destinationHeader))
+		}))
+}

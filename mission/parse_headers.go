@@ -53,7 +53,7 @@ func (h *Headers) add(n yamlfile.Node, name string, r *rule) error {
 	key := foldHeader(name)
 	earlier := h.listed[key]
 	switch {
-	case !headerName().MatchString(name) || len(name) > maxHeaderName || slices.Contains([]string{"content", "all", "none"}, key):
+	case !headerName().MatchString(name) || len(name) > maxHeaderName || slices.Contains([]string{"content", "all", "none", "true", "false", "yes", "no", "on", "off"}, key):
 		return n.Fail(safetext.Quote(name)+" is not a header's name", "write one such as X-Priority, a prefix such as X-Acme-*, or any")
 	case gatewaysHeaders[key]:
 		return n.Fail("the gateway writes the header "+name+" itself", "remove it")

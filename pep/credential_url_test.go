@@ -60,3 +60,13 @@ func TestACredentialInTheURLIsNeverShown(t *testing.T) {
 		t.Errorf("the log has the secret, or lacks the request:\n%s", log)
 	}
 }
+
+func TestTheSecretsSegmentDoesNotChooseTheGrant(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent(`grants:
+  - {url: 'http://a.test', credential: in-segment}
+  - {url: 'http://a.test/v3/*/export', credential: in-segment, max_calls: 0}`)
+	a.gets("quota_exceeded", "GET http://a.test/v3/x/export")
+	a.gets("credential_invalid", "GET http://a.test/v3//export")
+	w.expect()
+}

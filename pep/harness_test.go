@@ -63,6 +63,7 @@ func newWorld(t *testing.T, config ...string) *world {
   key: {hosts: [a.test], allow_http: true, file: %[1]s}
   in-query: {hosts: [a.test], allow_http: true, file: %[1]s, query: key}
   in-path: {hosts: [a.test], allow_http: true, file: %[1]s, path: ['/bot{secret}', '/file/bot{secret}']}
+  in-segment: {hosts: [a.test], allow_http: true, file: %[1]s, path: '/v3/{secret}'}
   absent: {hosts: [a.test], allow_http: true, file: %[1]s.absent}
   minted: {hosts: [a.test], allow_http: true, command: [sh, -c, 'touch %[2]s; cat %[1]s']}`, w.path("secret"), w.path("minted")))
 	w.gateway = must(pep.Open(t.Context(), pep.Options{StateDir: w.path("state"), Config: []byte(strings.Join(config, "\n"))}))

@@ -57,7 +57,8 @@ func TestBodiesWithOneReadingAreJudged(t *testing.T) {
 	a.gets("parameter_violation", "GET http://a.test/ruled group=audit-committee&text=x")
 	chunked := request(toRuled+notice, asJSON)
 	chunked.ContentLength, chunked.Trailer = -1, http.Header{"X-Note": {"x"}}
-	response := must(a.client.Do(chunked))
+	response, err := a.client.Do(chunked)
+	must(0, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusForbidden {
 		t.Errorf("a request with a trailer got %s", response.Status)
@@ -71,6 +72,15 @@ func TestAnArrayIsNoWayAroundMaxCalls(t *testing.T) {
 	a.gets("parameter_violation", toRuled+`[{"n":1},{"n":1}]`, asJSON)
 	a.gets("ok", toRuled+`[{"n":1}]`, asJSON)
 	w.expect(`POST a.test /ruled [{"n":1}]`)
+}
+
+func TestEachElementOfAnArrayIsAWrite(t *testing.T) {
+	w := newWorld(t)
+	a := w.agent("budget: {writes: 2}\n" + `grants: [{url: "http://a.test/ruled", methods: POST, legs: [], params: {n: 1}}]`)
+	a.gets("quota_exceeded", toRuled+`[{"n":1},{"n":1},{"n":1}]`, asJSON)
+	a.gets("ok", toRuled+`[{"n":1},{"n":1}]`, asJSON)
+	a.gets("quota_exceeded", toRuled+`{"n":1}`, asJSON)
+	w.expect(`POST a.test /ruled [{"n":1},{"n":1}]`)
 }
 
 func TestADottedKeyPassesOnlyWhereNoRuleLooks(t *testing.T) {

@@ -98,6 +98,14 @@ func TestASignedRangeIsSentAsItIsAndCutsNoSecret(t *testing.T) {
 			t.Errorf("%v: got %q", clean, got)
 		}
 	}
+	for at := range 8 {
+		if got := get(at+1, at+1); got != "channel_failure" {
+			t.Errorf("a single byte tells whether the secret has it: got %q", got)
+		}
+	}
+	if got := get(3, 12); got != masked[3:13] {
+		t.Errorf("short parts counted as guesses: got %q", got)
+	}
 	start := strings.Index(object, secret)
 	for cut := start + 4; cut <= start+len(secret)-4; cut++ {
 		before, within, after := get(0, cut-1), get(cut, cut), get(cut, len(object)-1)
@@ -110,6 +118,41 @@ func TestASignedRangeIsSentAsItIsAndCutsNoSecret(t *testing.T) {
 	}
 }
 
+func TestASignedRangeDoesNotStartInsideAnEscapedSecret(t *testing.T) {
+	w := newWorld(t)
+	a, object := w.agent("grants: {url: 'http://a.test'}"), strings.ReplaceAll(secret, "-", `\u002d`)+" AND MORE"
+	w.respondWith(func(out http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Range") != "bytes=5-" {
+			out.WriteHeader(http.StatusForbidden)
+			return
+		}
+		http.ServeContent(out, r, "object.txt", time.Time{}, strings.NewReader(object))
+	})
+	a.gets("channel_failure", "GET http://a.test/object", "Range: bytes=5-")
+}
+
+func TestARangeIsStillWidenedForAServerThatRefusesItsEnd(t *testing.T) {
+	w := newWorld(t)
+	a, object := w.agent(scrubbedMission+"\nbudget: {egress_bytes: 1MB}"), "key: "+strings.ReplaceAll(secret, "-", "&#45;")
+	w.respondWith(func(out http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.Header.Get("Range"), "-") {
+			out.WriteHeader(http.StatusRequestedRangeNotSatisfiable)
+			return
+		}
+		http.ServeContent(out, r, "object.txt", time.Time{}, strings.NewReader(object))
+	})
+	query := "?" + strings.Repeat("q", 5000)
+	a.gets("key: *****", "GET http://a.test/object"+query, "Range: bytes=0-9")
+	w.expect("GET a.test /object"+query, "GET a.test /object"+query)
+	if used := a.used(); used < 10_000 {
+		t.Errorf("two requests were charged %d bytes", used)
+	}
+	w.stop()
+	if log := w.log(); !strings.Contains(log, `"bytes_sent":100`) || !strings.Contains(log, `"rewritten":["header:Range"]`) {
+		t.Errorf("the records lack the second request, or the rewrite:\n%s", log)
+	}
+}
+
 func TestARangeThatTheUpstreamTakesOnlyAsWrittenIsServed(t *testing.T) {
 	w := newWorld(t)
 	a := w.agent("grants: {url: 'http://a.test'}")
@@ -119,7 +162,6 @@ func TestARangeThatTheUpstreamTakesOnlyAsWrittenIsServed(t *testing.T) {
 		want   string
 	}{
 		{"bytes=2-5", http.StatusUnauthorized, "LINE"},
-		{"bytes=2-5", http.StatusRequestedRangeNotSatisfiable, "LINE"},
 		{"bytes=0-0,2-99", http.StatusForbidden, "channel_failure"},
 	} {
 		w.respondWith(func(out http.ResponseWriter, r *http.Request) {
@@ -155,7 +197,8 @@ func TestEscapedEchoesInHeadersAndTrailersAreScrubbed(t *testing.T) {
 		must(io.WriteString(out, echo))
 		out.Header().Set("Late-Echo", echo)
 	})
-	response := must(w.agent(scrubbedMission).client.Do(request("GET http://a.test/")))
+	response, err := w.agent(scrubbedMission).client.Do(request("GET http://a.test/"))
+	must(0, err)
 	defer response.Body.Close()
 	if got := string(must(io.ReadAll(response.Body))) + response.Header.Get("Echo") + response.Trailer.Get("Late-Echo"); got != strings.Repeat("*", 3*len(echo)) {
 		t.Errorf("got %q", got)

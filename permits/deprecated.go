@@ -86,6 +86,7 @@ func (m currentMatrix) AdmitEmission(phase, emits mission.Phase) registry.Manife
 // strippedByCaller removes nothing, since an Action comes without the agent's credentials.
 type strippedByCaller struct{}
 
+func (strippedByCaller) Scrubs(mission.Host) bool          { return false }
 func (strippedByCaller) StripFields([]string, http.Header) {}
 func (strippedByCaller) StripURL(_ []string, target mission.URL) (mission.URL, error) {
 	return target, nil

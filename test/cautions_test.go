@@ -12,11 +12,13 @@ accept_trifecta: true
 grants:
   - {name: wide, url: 'https://code.test', methods: [GET, POST], params: any}
   - {name: wild, url: 'https://*.docs.test', methods: [GET]}
+  - {name: mail, url: 'https://chat.test/mail', methods: [POST], params: {to: {domain: example.com}}}
+  - {name: tagged, url: 'https://chat.test/tag', methods: [POST], params: content, headers: {X-Tag: {prefix: a}}}
   - {name: bound, url: 'https://chat.test/send', methods: [POST], params: content}
 `))
-	contains(t, out, "wide: writes", "wild: reads")
+	contains(t, out, "wide: writes", "wild: reads", "mail: writes", "tagged: writes")
 	_, waiting, _ := strings.Cut(out, "can wait for a person:\n")
-	equal(t, "grants that wait", strings.Count(waiting, "\n"), 2)
+	equal(t, "grants that wait", strings.Count(waiting, "\n"), 4)
 }
 
 func TestAnAddressRangeIsRefused(t *testing.T) {

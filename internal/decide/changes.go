@@ -15,7 +15,7 @@ import (
 type Changes struct {
 	// DroppedHeaders has trailers too, and DroppedParams only those of the query.
 	DroppedHeaders, DroppedParams []string
-	// Rewritten has "body", and "header:NAME" for each header that has another value or is new.
+	// Rewritten has "body", "query", and "header:NAME" for each header that has another value or is new.
 	Rewritten []string
 }
 
@@ -39,17 +39,35 @@ func changesBetween(asked, sent *inspect.Message) (c Changes) {
 		c.Rewritten = append(c.Rewritten, "body")
 	}
 	if asked.URL.Query != sent.URL.Query {
-		kept := map[string]bool{}
-		for pair := range strings.SplitSeq(sent.URL.Query, "&") {
-			kept[params.PairName(pair)] = true
-		}
-		for pair := range strings.SplitSeq(asked.URL.Query, "&") {
-			if name := params.PairName(pair); name != "" && !kept[name] {
-				c.DroppedParams = appendName(c.DroppedParams, name)
-			}
-		}
+		c.addQuery(strings.Split(asked.URL.Query, "&"), strings.Split(sent.URL.Query, "&"))
 	}
 	return c
+}
+
+func (c *Changes) addQuery(asked, sent []string) {
+	kept := map[string]bool{}
+	for _, pair := range sent {
+		kept[params.PairName(pair)] = true
+	}
+	asked = slices.DeleteFunc(asked, func(pair string) bool {
+		name := params.PairName(pair)
+		if name != "" && !kept[name] {
+			c.DroppedParams = appendName(c.DroppedParams, name)
+		}
+		return !kept[name]
+	})
+	if !slices.Equal(asked, sent) && len(asked)+len(sent[0]) > 0 {
+		c.Rewritten = append(c.Rewritten, "query")
+	}
+}
+
+// addScrubbing names the headers that are changed later, so that the response can be searched for secrets.
+func (c *Changes) addScrubbing(sent map[string][]string) {
+	for _, name := range []string{"Accept-Encoding", "Range", "X-Ms-Range", "Sec-Websocket-Extensions"} {
+		if value := strings.Join(sent[name], ","); value != "" && value != "identity" && value != "gzip" {
+			c.Rewritten = appendName(c.Rewritten, "header:"+name)
+		}
+	}
 }
 
 // maxNames bounds each list of an agent's names in a record.

@@ -56,7 +56,7 @@ func (p *Plan) charges() (all []Charge) {
 			all = p.missions.appendCharge(all, i, callCounter(grant), grant.MaxCalls, 1)
 		}
 		if p.Write {
-			all = p.missions.appendCharge(all, i, counterWrites, budget.Writes, 1)
+			all = p.missions.appendCharge(all, i, counterWrites, budget.Writes, p.writes())
 		}
 		for name, limit := range p.byteLimits(i) {
 			all = p.missions.appendCharge(all, i, name, limit, p.egressBytes(p.missions.Chain[i].Spec))
@@ -69,6 +69,14 @@ func (p *Plan) charges() (all []Charge) {
 		}
 	}
 	return all
+}
+
+// writes counts each element of a JSON array, since a server may take each for a call.
+func (p *Plan) writes() int64 {
+	if len(p.Params) == 0 {
+		return 1
+	}
+	return int64(max(1, p.Params[len(p.Params)-1].Value.Element))
 }
 
 func (p *Plan) estimatedTokens() int64 { return 1 + p.Request.Body.Size/bytesPerToken }

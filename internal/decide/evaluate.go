@@ -62,6 +62,13 @@ func (e *evaluation) decide(request Request) error {
 	if err != nil {
 		return err
 	}
+	if coverage.followed == nil && message.URL.Path() != request.URL.Path() {
+		// What the agent writes in a secret's place is not sent, so it must not choose the grant.
+		marked, err := match(e.missions, e.facts, request.Method, message.URL, &Findings{})
+		if err != nil || !slices.EqualFunc(marked.candidates, coverage.candidates, slices.Equal) {
+			return mission.Refuse(mission.CredentialInvalid, "the credential goes in the path, so write a placeholder in that segment, and * there in each grant's url").At("credential")
+		}
+	}
 	plan.Credentialed = coverage.credentialed
 	if err := e.chooseGrants(coverage, message, request); err != nil {
 		return err
@@ -87,6 +94,9 @@ func (e *evaluation) decide(request Request) error {
 	}
 	e.planSending()
 	plan.Changes = changesBetween(&request.Message, &plan.Request)
+	if e.facts.Vault != nil && e.facts.Vault.Scrubs(plan.Request.URL.Host) {
+		plan.Changes.addScrubbing(plan.Request.Header)
+	}
 	if e.facts.Usage != nil {
 		_, err = e.facts.Usage.Due(plan.Charges)
 	}

@@ -51,6 +51,7 @@ type Matrix interface {
 
 // Vault knows where in a request a credential can go. These methods read no secret.
 type Vault interface {
+	Scrubs(host mission.Host) bool
 	StripFields(credentials []string, fields http.Header)
 	StripURL(credentials []string, target mission.URL) (mission.URL, error)
 	StripQuery(credentials []string, to mission.Host, query string, ruled func(name string) bool) string

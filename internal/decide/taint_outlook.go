@@ -18,6 +18,6 @@ func WaitsAfterTaint(g *mission.Grant, family mission.Legs) (reads, writes bool)
 	if g.Operation != nil {
 		reads, writes = !g.Operation.Write, g.Operation.Write
 	}
-	named := namesURL(g) && (g.Params.Content() || g.Params.Ruled())
+	named := namesURL(g) && (g.Params.Content() || g.Params.Ruled()) && (g.Operation != nil || !g.HasOpenRule())
 	return reads && family.Has(mission.PrivateData) && !g.URL.Host.Exact(), writes && !named
 }

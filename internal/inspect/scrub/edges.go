@@ -2,6 +2,7 @@ package scrub
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 )
@@ -10,6 +11,8 @@ import (
 // refusal that it has guessed a piece of a secret.
 const maxCuts = 4
 
+const longEscape = len(`\ud83d\ude00`)
+
 var errCutSecret = errors.New("the upstream takes no wider range, and this one may cut through a secret; ask for the whole object, or leave Range out of the signature")
 
 // checkEdges is Reader for a part that could not be widened. It fails if the part lies within
@@ -17,7 +20,8 @@ var errCutSecret = errors.New("the upstream takes no wider range, and this one m
 func (secrets Secrets) checkEdges(source io.Reader, got part, limits Limits) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(source, int(secrets.margin()))
 	head, _ := buffered.Peek(buffered.Size()) // a body gives its error again
-	if secrets.refuseEdge(got.first > 0 && secrets.endIn(head)) {
+	// So short a part fits somewhere in most secrets. It is refused whatever it holds, which tells nothing.
+	if (got.first > 0 && len(head) < MinBytes) || secrets.refuseEdge(got.first > 0 && secrets.endIn(head)) {
 		return nil, errCutSecret
 	}
 	scrubbed := &reader{stream: stream{secrets: secrets}}
@@ -48,8 +52,11 @@ func (secrets Secrets) endIn(data []byte) bool {
 		for _, texts := range matcher.byFirst {
 			for _, text := range texts {
 				for skipped := range text {
-					if end, open := follow(data, text[skipped:], 0); open || end >= MinBytes {
-						return true
+					// The part may begin inside an escape, whose rest then matches nothing.
+					for at := range min(longEscape, len(data)) {
+						if end, open := follow(data[at:], text[skipped:], 0); (at == 0 && (open || end >= MinBytes)) || (skipped > 0 && end >= 2*MinBytes && isEscapeEnd(data[:at])) {
+							return true
+						}
 					}
 				}
 			}
@@ -58,8 +65,11 @@ func (secrets Secrets) endIn(data []byte) bool {
 	return false
 }
 
+func isEscapeEnd(data []byte) bool {
+	return len(bytes.Trim(data, "#;{}uUx0123456789abcdefABCDEF")) == 0
+}
+
 // beginsSecret passes over the pending bytes that are little more than an unfinished escape.
 func beginsSecret(pending []byte) bool {
-	const longEscape = len(`\ud83d\ude00`)
 	return len(pending) > longEscape || (len(pending) >= MinBytes && !hasIntroducer(pending[:MinBytes]))
 }

@@ -30,6 +30,8 @@ func unescape(introducer rune, rest []byte) (rune, int) {
 	switch {
 	case len(rest) == 0:
 		return 0, cutShort
+	case introducer == '%' && rest[0] == 'u':
+		return digits(rest, 1, 4, 16)
 	case introducer == '%':
 		return digits(rest, 0, 2, 16)
 	case introducer == '&':

@@ -12,8 +12,8 @@ const minBase64Bytes = 8
 // Forms returns a secret as it is, and as the encodings that change it as a whole give it.
 // A Matcher finds each of them however its characters are escaped.
 func Forms(secret string) []string {
-	// Padding is no part of the secret, and a form's encoder writes a space as a plus.
-	forms := append(base64Forms(secret), secret, strings.TrimRight(secret, "="), asLatin1(secret), strings.ReplaceAll(secret, " ", "+"))
+	// Padding is no part of the secret, and forms confuse a space with a plus.
+	forms := append(base64Forms(secret), secret, strings.TrimRight(secret, "="), asLatin1(secret), strings.ReplaceAll(secret, " ", "+"), strings.ReplaceAll(secret, "+", " "))
 	slices.Sort(forms)
 	return slices.Compact(forms)
 }

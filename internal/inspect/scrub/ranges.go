@@ -53,7 +53,7 @@ func position(digits string) int64 {
 
 // widen rewrites a request's range. It removes a list of ranges or a malformed one, which any
 // server may ignore, and leaves other units alone, since APIs use them for paging.
-func widen(r *http.Request, margin int64, fromStart bool) (asked *byteRange, rewritten bool) {
+func widen(r *http.Request, margin int64, fromStart, openEnded bool) (asked *byteRange, rewritten bool) {
 	name := "Range"
 	// Azure's storage has a header of its own, which wins.
 	if r.Method == http.MethodGet && r.Header["X-Ms-Range"] != nil {
@@ -76,11 +76,11 @@ func widen(r *http.Request, margin int64, fromStart bool) (asked *byteRange, rew
 	switch {
 	case asked.last < asked.first:
 		return nil, true
-	case fromStart:
+	case fromStart, openEnded && asked.first < 0:
 		value = "0-"
 	case asked.first < 0:
 		value = fmt.Sprint(asked.first - asked.margin)
-	case asked.last == noEnd:
+	case asked.last == noEnd || openEnded:
 		value = fmt.Sprintf("%d-", max(0, asked.first-asked.margin))
 	default:
 		value = fmt.Sprintf("%d-%d", max(0, asked.first-asked.margin), asked.last+asked.margin)

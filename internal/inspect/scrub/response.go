@@ -20,7 +20,7 @@ type Exchange struct {
 	asked     *byteRange
 	rewritten bool
 	// Retry sets at most one of these.
-	fromStart, unwidened bool
+	fromStart, openEnded, unwidened bool
 }
 
 // Limits bound the work of decoding a body.
@@ -49,7 +49,7 @@ func (Unlimited) Abort(error) {}
 // Response cannot search, and widens its range. It adds no coding that the client did not accept.
 func (e *Exchange) Restrict(r *http.Request) {
 	if margin := e.Secrets.margin(); margin > 0 && !e.unwidened {
-		e.asked, e.rewritten = widen(r, margin, e.fromStart)
+		e.asked, e.rewritten = widen(r, margin, e.fromStart, e.openEnded)
 	}
 	header := r.Header
 	header.Del("Sec-WebSocket-Extensions")
@@ -66,15 +66,17 @@ func (e *Exchange) Restrict(r *http.Request) {
 // Retry reports, at most once, that a read's range must be asked for in another way. The
 // request must then be made anew, and go through Restrict again.
 func (e *Exchange) Retry(r *http.Response) bool {
-	if !e.rewritten || e.fromStart || e.unwidened || r.Request.Method != http.MethodGet {
+	if !e.rewritten || e.fromStart || e.openEnded || e.unwidened || r.Request.Method != http.MethodGet {
 		return false
 	}
 	// The agent's signature may cover the range. Its own word for that would not do, since
 	// a range that is not widened is searched less well.
-	maySign := !e.Credentialed && (r.StatusCode == http.StatusUnauthorized || r.StatusCode == http.StatusForbidden)
-	// Some servers refuse a range that only ends past the object.
-	if e.unwidened = maySign || r.StatusCode == http.StatusRequestedRangeNotSatisfiable; e.unwidened {
+	if e.unwidened = !e.Credentialed && (r.StatusCode == http.StatusUnauthorized || r.StatusCode == http.StatusForbidden); e.unwidened {
 		e.asked = nil
+		return true
+	}
+	// Some servers refuse a range that only ends past the object.
+	if e.openEnded = r.StatusCode == http.StatusRequestedRangeNotSatisfiable && e.asked != nil && (e.asked.last != noEnd || e.asked.first < 0); e.openEnded {
 		return true
 	}
 	// A compressed object can be decoded only from its start.

@@ -92,6 +92,12 @@ func (t *httpTransport) Send(permit *pipeline.Permit) (err error) {
 		return err
 	}
 	_ = t.response.Body.Close()
+	// The agent can bring a retry about, so it is charged and recorded.
+	again := plan.Request.HeadSize() + plan.Request.Body.Size
+	if err := permit.ChargeStream(int(again)); err != nil {
+		return err
+	}
+	defer x.sent.Add(again)
 	return t.attemptWithNonce(permit)
 }
 
