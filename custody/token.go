@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/egress-pep/egress-pep/internal/base/stall"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -117,7 +118,7 @@ var errNoActiveMission = errors.New("no Mission that asked for the token is stil
 // runMint uses no request's context, because one that is cancelled must not fail the others.
 func (c *tokenCache) runMint(attempt *mintAttempt) {
 	defer close(attempt.done)
-	ctx, cancel := context.WithTimeout(context.Background(), mintWait)
+	ctx, cancel := stall.WithTimeout(context.Background(), mintWait, context.DeadlineExceeded)
 	defer cancel()
 	minted, err := c.mint(context.WithValue(ctx, stillActiveKey{}, func() bool {
 		c.mu.Lock()

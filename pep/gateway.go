@@ -140,7 +140,7 @@ func (g *Gateway) CACertificate() []byte { return g.config.current.Load().CA.PEM
 
 // Ready reports whether the gateway can decide requests, and its keys' directory is there.
 func (g *Gateway) Ready() bool {
-	return g.server.Closing.Err() == nil && state.Of(g.authority).HasKeysDir() && g.pipeline.Lease.Valid()
+	return g.server.Closing.Err() == nil && state.Of(g.authority).HasKeys() && g.pipeline.Lease.Valid()
 }
 
 // AwaitEnd returns once a Mission has ended, which includes being replaced.

@@ -90,9 +90,10 @@ func (db *DB) Close() (err error) {
 	return errors.Join(err, db.Store.Close())
 }
 
-// HasKeysDir reports whether the keys' directory is there, and logs its loss.
-func (db *DB) HasKeysDir() bool {
-	_, err := os.Stat(db.options.KeysDir)
+// HasKeys reports whether the keys are there, and logs their loss. It looks for the audit log's, since
+// any command may make the directory and a CA anew.
+func (db *DB) HasKeys() bool {
+	_, err := os.Stat(filepath.Join(db.options.KeysDir, "audit-keys.json"))
 	lost := errors.Is(err, fs.ErrNotExist)
 	if wasLost := db.keysLost.Swap(lost); lost && !wasLost {
 		db.Logger.Error("the keys are lost; put the directory back, or restore it from a backup, before a restart", zap.String("path", db.options.KeysDir))

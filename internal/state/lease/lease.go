@@ -144,11 +144,12 @@ func (l *Lease) renewedWithin(wait time.Duration) bool {
 }
 
 func (l *Lease) cutIfLapsed() {
+	// This comes first, so that a renewal just after the wait is not taken for the one that lapsed.
+	renewedAt := l.renewedAt.Load()
 	if err := l.awaitValid(); err != nil {
 		// A renewal that is still waiting has not failed yet, and so has logged nothing.
 		l.db.Logger.Error("the lease has run out, since the store is slow, damaged or out of reach; streams are cut, and requests refused until it is renewed")
 		l.lapsed.Store(true)
-		renewedAt := l.renewedAt.Load()
 		l.Sessions.cache.cutAll(err)
 		l.noteCut(renewedAt)
 	}

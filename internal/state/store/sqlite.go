@@ -244,6 +244,7 @@ func (s *sqliteFile) write(ctx context.Context, change func(Tx) error) error {
 			return err
 		}
 		if err := s.confirm(committedTo, commit); !errors.Is(err, errOvertaken) {
+			s.boundJournal(ctx, committedTo, maxJournalBytes)
 			return err
 		}
 	}

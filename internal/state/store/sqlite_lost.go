@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/base/nostop"
@@ -108,6 +110,14 @@ func (s *sqliteFile) requireCurrent(pools *sqlitePools) error {
 func refuseOrphanJournal(path string) error {
 	if found := statFiles(path); found[databaseFile] == nil && found[journalFile] != nil {
 		return fmt.Errorf("%s is missing, but its journal is there; put it back, or remove %[2]s-wal and %[2]s-shm to start afresh", path, FileName)
+	}
+	if _, err := os.Lstat(path); err != nil {
+		entries, _ := os.ReadDir(filepath.Dir(path)) // there may be no directory yet
+		for _, entry := range entries {
+			if _, isCopy := lineageOf(entry.Name()); isCopy && strings.Count(entry.Name(), "-") == 2 && entry.Type().IsRegular() {
+				return fmt.Errorf("%s is missing, but the database that it linked to is there; run `ln -s %s %s` beside it", path, entry.Name(), FileName)
+			}
+		}
 	}
 	return nil
 }

@@ -34,6 +34,8 @@ const (
 	commitsSetting, copiedSetting = "commits", "copied from "
 	// revisionGap puts a copy's revisions past any that a gateway read in the original.
 	revisionGap = 1 << 20
+	// maxJournalBytes is far more than the 4 MB at which SQLite empties the journal, when it can.
+	maxJournalBytes = 64 << 20
 )
 
 var errOvertaken = errors.New("another process went on first")
@@ -178,6 +180,27 @@ func (s *sqliteFile) takeOver(ctx context.Context, old *sqlitePools) (err error)
 		s.removeDatabase(s.beside(name))
 	}
 	return err
+}
+
+// boundJournal empties a journal that has grown past the limit. A reader that is frozen blocks no
+// write, but keeps the journal from being emptied, and so the store is then taken over from it.
+// The next write makes up for a failure.
+func (s *sqliteFile) boundJournal(ctx context.Context, pools *sqlitePools, limit int64) {
+	if info, err := os.Stat(pools.path + fileSuffixes[journalFile]); err != nil || info.Size() <= limit || s.writeQueue.take(ctx) != nil {
+		return
+	}
+	defer s.writeQueue.release()
+	conn, err := pools.writer.Conn(ctx)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	var busy, pages, moved int
+	tx := newTx(sqliteConn{conn})
+	// The write lock keeps out the commits that would make the takeover fail.
+	if tx.scan("PRAGMA wal_checkpoint(TRUNCATE)", nil, &busy, &pages, &moved) == nil && busy != 0 && tx.exec("BEGIN IMMEDIATE") == nil {
+		_, _ = s.takeOver(ctx, pools), tx.exec("ROLLBACK")
+	}
 }
 
 // copyDatabase copies bytes, since the frozen process may keep SQLite from reading too. The journal

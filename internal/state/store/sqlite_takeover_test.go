@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -157,6 +158,31 @@ func TestAWriteThatWasOvertakenRunsAgainInTheCopy(t *testing.T) {
 	}))
 	gives(t, 2)(runs, nil)
 	gives(t, 21)(count(other))
+}
+
+func TestAReaderThatNeverEndsDoesNotGrowTheJournal(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	frozen, other := local(dir).open(t), local(dir).open(t)
+	gives(t, 1)(count(other))
+	rows, err := frozen.engine.(*sqliteFile).pools.Load().readers.QueryContext(t.Context(), "SELECT name FROM settings")
+	must(t, err)
+	defer rows.Close()
+	gives(t, true)(rows.Next(), rows.Err())
+	for want := 2; want <= 50; want++ {
+		gives(t, want)(count(other))
+	}
+	file := other.engine.(*sqliteFile)
+	file.boundJournal(t.Context(), file.pools.Load(), 100_000)
+	gives(t, 51)(count(other))
+	journal, err := os.Stat(resolve(file.path) + "-wal")
+	must(t, err)
+	gives(t, true)(journal.Size() < 100_000, nil)
+
+	must(t, os.Rename(file.path, filepath.Join(dir, "link")))
+	if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), "ln -s state.db-") {
+		t.Errorf("without the link: %v", err)
+	}
 }
 
 func TestACommitKnowsWhetherTheCopyHasIt(t *testing.T) {
