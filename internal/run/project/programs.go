@@ -33,7 +33,7 @@ type programs struct {
 
 // newPrograms makes a directory, which the caller removes.
 func newPrograms(repository string) (*programs, error) {
-	p := &programs{repository: repository}
+	p := &programs{repository: repository, path: pathOutside(repository)}
 	parent := os.TempDir()
 	if !filepath.IsAbs(parent) || Contains(repository, parent) {
 		parent = "/tmp"
@@ -41,12 +41,6 @@ func newPrograms(repository string) (*programs, error) {
 	var err error
 	if p.dir, err = os.MkdirTemp(parent, "egress-pep-init-"); err != nil {
 		return nil, fmt.Errorf("%w; set TMPDIR to a directory that you can write to", err)
-	}
-	venv := os.Getenv("VIRTUAL_ENV")
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if filepath.IsAbs(dir) && !Contains(repository, dir) && (venv == "" || !Contains(resolved(venv), dir)) {
-			p.path = append(p.path, dir)
-		}
 	}
 	// Of a repeated variable, the last counts.
 	p.env = append(slices.DeleteFunc(os.Environ(), p.comesFromProject),
@@ -111,4 +105,16 @@ func (b *boundedText) Write(p []byte) (int, error) {
 	}
 	*b = append(*b, p...)
 	return len(p), nil
+}
+
+// FindProgram looks a program up on the PATH, less the directories that are in the repository.
+func FindProgram(repository, name string) (string, error) {
+	return (&programs{repository: repository, path: pathOutside(repository)}).find(name)
+}
+
+func pathOutside(repository string) []string {
+	venv := os.Getenv("VIRTUAL_ENV")
+	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return !filepath.IsAbs(dir) || Contains(repository, dir) || (venv != "" && Contains(resolved(venv), dir))
+	})
 }
