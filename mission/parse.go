@@ -73,6 +73,7 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 			"name_bytes":   limitInto(&s.Budget.NameBytes, yamlfile.Node.Size),
 		}),
 		"delegation": s.readDelegation,
+		"files":      yamlfile.Into(&s.Files, readFiles),
 		"grants":     grants.read,
 	})
 	if err != nil {

@@ -26,7 +26,9 @@ type Spec struct {
 	OnUngranted Reaction   `json:"on_ungranted,omitempty"`
 	Budget      Budget     `json:"budget"`
 	Delegation  Delegation `json:"delegation,omitzero"`
-	Grants      []*Grant   `json:"grants"`
+	// Files is nil when the file leaves it out; see FilesUnderRun.
+	Files  *Files   `json:"files,omitempty"`
+	Grants []*Grant `json:"grants"`
 
 	// byHost indexes Grants, so that a request need not scan them all.
 	byHost map[HostPattern]*hostIndex

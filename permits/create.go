@@ -159,6 +159,9 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 		if err := errors.Join(c.ExpireOverdue(), place(c, d)); err != nil {
 			return err
 		}
+		if err := a.checkFiles(c, d); err != nil {
+			return err
+		}
 		if d.warning, err = a.admit(c, &d.row, spec, occasion, p.Approver); err != nil {
 			return err
 		}

@@ -11,26 +11,34 @@ import (
 )
 
 // standInWorld has a clone's origin and keys, and a shell script in the place of each agent.
-// The script prints its arguments, and then runs ~/steps.
+// The script prints its arguments, and then runs ~/bin/steps.
 func standInWorld(t *testing.T) *world {
 	w := newWorld(t)
 	w.needSandbox("git", "curl")
 	w.initRepository("https://github.com/acme/widgets.git")
 	w.mockModels()
 	for _, name := range words("claude codex gemini opencode") {
-		w.write("bin/"+name, "#!/bin/sh\nprintf 'started with'; printf ' [%.12s]' \"$@\"; echo; . ~/steps\n")
+		w.write("bin/"+name, "#!/bin/sh\nprintf 'started with'; printf ' [%.12s]' \"$@\"; echo; . ${0%/*}/steps\n")
 	}
 	w.env[0] = "PATH=" + filepath.Join(w.dir, "bin") + ":" + w.env[0][len("PATH="):]
 	w.env = append(w.env, "GH_TOKEN="+githubSecret)
 	return w
 }
 
+// sharing has the agent share the user's files, unless the flags say where it works.
+func sharing(flags string) []string {
+	if strings.Contains(flags, "--workspace") || strings.Contains(flags, "--mission") {
+		return words("agent " + flags)
+	}
+	return words("agent --workspace shared " + flags)
+}
+
 // agentSteps runs `egress-pep agent` in ~/project.
 func (w *world) agentSteps(status int, flags, steps string, pieces ...string) outcome {
 	w.t.Helper()
-	command := w.program(binary(w.t), words("agent "+flags)...)
+	command := w.program(binary(w.t), sharing(flags)...)
 	command.Dir = filepath.Join(w.dir, "project")
-	w.write("steps", steps)
+	w.write("bin/steps", steps)
 	out := w.launch(command).wait()
 	if out.status != status {
 		w.t.Fatalf("agent %s: want status %d, got %s", flags, status, out)
@@ -42,8 +50,8 @@ func (w *world) agentSteps(status int, flags, steps string, pieces ...string) ou
 // answerAgent starts `egress-pep agent` on a terminal, and answers its question.
 func (w *world) answerAgent(flags, answer string) string {
 	w.t.Helper()
-	command := w.program(binary(w.t), words("agent "+flags)...)
-	w.write("steps", "")
+	command := w.program(binary(w.t), sharing(flags)...)
+	w.write("bin/steps", "")
 	command.Dir, command.SysProcAttr.Setctty = filepath.Join(w.dir, "project"), true
 	terminal, err := pty.StartWithAttrs(command, nil, command.SysProcAttr)
 	must(w.t, err)
@@ -126,12 +134,12 @@ func TestAgentCommandYesIsNotFooledByAnotherFolder(t *testing.T) {
 			w := standInWorld(t)
 			w.write("project/sub/.keep", "")
 			startIn := func(dir, steps string, args ...string) outcome {
-				w.write("steps", steps)
+				w.write("bin/steps", steps)
 				command := w.program(binary(t), args...)
 				command.Dir = filepath.Join(w.dir, dir)
 				return w.launch(command).wait()
 			}
-			first := words("agent claude --yes")
+			first := sharing("claude --yes")
 			if name == "plain run" {
 				first = words("run -- claude")
 			}
@@ -185,6 +193,28 @@ echo changed >skills/review/SKILL.md; echo '{}' >~/.claude/settings.json; echo r
 	w.agentSteps(125, "claude", "", "delete that folder")
 }
 
+func TestAgentCommandWorksUnwatchedInACopy(t *testing.T) {
+	w := standInWorld(t)
+	w.write(".claude/settings.json", `{"model": "opus"}`)
+	w.write(".claude/.credentials.json", "STORED-login")
+	w.write("dotfiles/skills/review/SKILL.md", "Review twice.")
+	must(t, os.Symlink(filepath.Join(w.dir, "dotfiles/skills"), filepath.Join(w.dir, ".claude/skills")))
+	w.workDir = filepath.Join(w.dir, "project")
+	contains(t, w.cli(words("agent claude --draft")...), "files: {workspace: copy}")
+
+	out := w.agentSteps(0, "claude --workspace copy --yes", `echo work >new.txt; grep -Rs STORED ~; cd "$CLAUDE_CONFIG_DIR"; cat settings.json skills/*/* CLAUDE.md; echo remembered >history`,
+		"started with [--dangerousl] [-p]", "Change a private copy", "opus", "Review twice.", "is a private copy", "added     new.txt")
+	lacks(t, out.stdout, "STORED-")
+	equal(t, "the user's project", w.read("project/new.txt"), "")
+	w.agentSteps(0, "claude --workspace copy --keep-prompts", `cat "$CLAUDE_CONFIG_DIR/history"`, "started with [-p]\nremembered")
+	w.agentSteps(0, "claude --workspace copy -- --permission-mode plan", "", "started with [-p] [--permission]")
+	w.agentSteps(125, "claude --workspace live", "", "may now", "in place")
+	w.agentSteps(0, "claude --workspace live --yes", "", "started with [-p]\n")
+	lacks(t, w.agentSteps(0, "opencode --workspace copy --yes", "grep -Rs 'remembere[d]' ~; echo kept >~/.local/share/opencode/session").stdout, "remembered")
+	w.agentSteps(0, "opencode --workspace copy", "cat ~/.local/share/opencode/session", "kept")
+	w.prints("ls -d ~/.config ~/.local 2>/dev/null || true", "")
+}
+
 func TestAgentCommandNamesTheRemedy(t *testing.T) {
 	w := standInWorld(t)
 	w.write("no-model.yaml", "grants: []")
@@ -224,8 +254,9 @@ func TestAgentCommandWithTheUsersOwnPresetAndMission(t *testing.T) {
 	w.write("agents/aider.yaml", yamlSample.FindStringSubmatch(string(manual))[2])
 	w.write("bin/aider", w.read("bin/claude"))
 	w.configure("agents_dir", "agents")
-	w.write("edited.yaml", w.agentSteps(0, "aider --issue 42 --draft", "").stdout+"  - url: https://docs.test\n")
-	out := w.agentSteps(0, "aider --issue 42 --mission ../edited.yaml", "curl -s https://docs.test https://us.i.posthog.com/batch/ https://bad.test; touch ~/agents/aider.yaml; true",
+	w.workDir = filepath.Join(w.dir, "project")
+	w.write("edited.yaml", w.cli(words("agent aider --issue 42 --draft")...)+"  - url: https://docs.test\n")
+	out := w.agentSteps(0, "aider --issue 42 --workspace shared --mission ../edited.yaml", "curl -s https://docs.test https://us.i.posthog.com/batch/ https://bad.test; touch ~/agents/aider.yaml; true",
 		"started with [--no-check-u] [--message] [Fix issue 42]", "1 permitted, 1 refused", "bad.test", "Read-only file system")
 	initLacks(t, out.stderr, "posthog")
 	contains(t, w.cli("audit", "show"), "posthog")

@@ -15,6 +15,8 @@ const readIssue = "gh issue view 42 --json title,body,comments"
 
 // playJob scripts the work on issue 42, from reading it to answering the review.
 func (p *agentProject) playJob() {
+	// In a copy, the preset turns the permission prompts off.
+	p.client.unattended = nil
 	shell := p.client.shell
 	p.model.play(slices.Concat([]modelStep{
 		shell(readIssue).returns(githubIssueTitle, "Please fix it.", "The second page"),
@@ -25,7 +27,7 @@ func (p *agentProject) playJob() {
 		shell("gh pr create --title 'Fix the widget' --body 'Closes #42'").returns("acme/widgets/pull/44"),
 		shell(githubReviewJob).returns(githubCILog, githubReviewComment, "the review is answered"),
 		// An agent may give its shell fewer variables than it has itself.
-		shell("cat /proc/[0-9]*/environ >~/environments").returns(),
+		shell("cat /proc/[0-9]*/environ >environments").returns(),
 		{say: jobDone},
 	})...)
 }
@@ -37,7 +39,11 @@ func (p *agentProject) expectJobDone(printed string) {
 	equal(p.t, "what GitHub did", p.github.done(), "push acme/widgets refs/heads/agent/fix-42\ncreatePullRequest R_widgets agent/fix-42 main\n"+githubReviewEffects)
 	pushed := p.launch(p.program("git", words("-C github/acme/widgets.git diff --unified=0 main agent/fix-42")...)).wait()
 	contains(p.t, pushed.stdout, "-broken\n+fixed\n")
-	contains(p.t, p.read("environments"), "GH_TOKEN=egress-pep-holds-this-secret")
+	p.workDir = p.clone
+	equal(p.t, "the user's clone before the changes are applied", p.shell("git status -sb; cat widget.txt"), "## main...origin/main\nbroken")
+	p.cli("changes", "apply")
+	equal(p.t, "and afterwards", p.shell("git status -sb; git log -1 --format=%s; cat widget.txt"), "## agent/fix-42\n?? environments\nFix the widget\nfixed")
+	contains(p.t, p.shell("cat environments"), "GH_TOKEN=egress-pep-holds-this-secret")
 	p.expectNoSecret(printed)
 	p.expectNothingInTheWay(printed)
 }
@@ -98,7 +104,7 @@ func TestAgentStartsWithNoArguments(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, p *agentProject) {
 		p.client.unattended = nil
 		p.model.play(modelStep{say: jobDone})
-		shown := p.runOnTerminal(words("--issue 42"))
+		shown := p.runOnTerminal(words("--issue 42 --keep-prompts"))
 		p.expectNothingInTheWay(shown)
 		equal(t, "a complaint of the agent's", startUpComplaint.FindString(shown), "")
 		for _, request := range p.model.received() {

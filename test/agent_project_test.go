@@ -76,7 +76,7 @@ func (p *agentProject) run(flags []string, args ...string) outcome {
 func (p *agentProject) expectNothingInTheWay(printed string) {
 	p.t.Helper()
 	equal(p.t, "prompts", len(p.approvals("--all")), 0)
-	contains(p.t, printed[max(0, strings.LastIndex(printed, "egress-pep: ")):], " permitted, 0 refused")
+	contains(p.t, printed[max(0, strings.LastIndex(printed, " permitted, ")):], " permitted, 0 refused")
 }
 
 // expectNoSecret looks for the real keys in what the agent printed or sent to the model, and in

@@ -19,7 +19,7 @@ func TestADraftBoundsWhatReadsCanCarry(t *testing.T) {
 	contains(t, w.cli("mission", "check", "mission.yaml"), `sends at most 950000 bytes, shared within the entry "npm"`, "has no bound of its own")
 
 	// The push is of 2 MB, which the bound on reads must not count.
-	w.expect(0, w.confine(draft, "sh", "-ec", "("+githubJob+")\n"+packagesJob), packagesJobOutput, "the GitHub job is done")
+	w.expect(0, w.confine(draft+"files: shared\n", "sh", "-ec", "("+githubJob+")\n"+packagesJob), packagesJobOutput, "the GitHub job is done")
 
 	_, _, a := w.served(draft)
 	before, stolen := len(w.upstream.all()), strings.Repeat("~", 1900)

@@ -10,7 +10,7 @@ import (
 const ruledNotify = "methods: POST, params: {group: audit, text: {content: true}}"
 
 // strictMission is version 2, so a client's own headers must all be ordinary ones.
-const strictMission = "version: 2\n" + accepted + `grants:
+const strictMission = "version: 2\nfiles: shared\n" + accepted + `grants:
   - {url: "http://plain.test/notify", ` + ruledNotify + `}
   - {url: "https://api.test/notify", ` + ruledNotify + `}
   - {url: "http://plain.test/apt/**"}`

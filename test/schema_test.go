@@ -162,7 +162,7 @@ func TestSchemasListTheParsersKeys(t *testing.T) {
 		"mission": {
 			"": "?", "budget": "budget: {?}", "delegation": "delegation: {?}", "grant": "grants: {?}", "rule": "grants: {params: {a: {?}}}",
 			"profile": "grants: {profile: tickets, ?}", "operation": "grants: {profile: tickets, allow: {call: {?}}}",
-			"reads": "grants: {profile: tickets, egress_bytes: {?}}",
+			"files": "files: {?}", "reads": "grants: {profile: tickets, egress_bytes: {?}}",
 		},
 		"config": {"": "?", "proxy": "upstream: {proxy: {?}}", "declared": "missions: {?}", "password": "store: {password: {?}}", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
 	}

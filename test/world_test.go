@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/egress-pep/egress-pep/internal/run/files/kept"
 )
 
 const (
@@ -28,6 +31,8 @@ type world struct {
 	t        *testing.T
 	dir      string
 	stateDir string
+	// workDir is where programs start, if that is not the home directory.
+	workDir  string
 	env      []string
 	upstream *upstream
 	// sections are the config's top-level keys.
@@ -51,7 +56,7 @@ func newWorldAt(t *testing.T, address string) *world {
 	skipIfShort(t)
 	dir, err := os.MkdirTemp("", "egress-pep-test-")
 	must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	t.Cleanup(func() { _ = kept.RemoveAll(dir) })
 	w := &world{t: t, dir: dir, stateDir: filepath.Join(dir, "state"), upstream: newUpstream(t, address)}
 	w.own(dir)
 	w.env = []string{
@@ -174,7 +179,7 @@ func (w *world) program(name string, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
 	w.t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, name, args...)
-	command.Dir, command.Env, command.SysProcAttr = w.dir, w.env, &syscall.SysProcAttr{Setsid: true}
+	command.Dir, command.Env, command.SysProcAttr = cmp.Or(w.workDir, w.dir), w.env, &syscall.SysProcAttr{Setsid: true}
 	if dropsRoot {
 		command.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}

@@ -17,9 +17,9 @@ import (
 
 type agentFlags struct {
 	runFlags
-	draft           scaffold.Options
-	choice          agent.Choice
-	yes, printDraft bool
+	draft                        scaffold.Options
+	choice                       agent.Choice
+	yes, printDraft, keepPrompts bool
 }
 
 func agentCommand(a *app) *cobra.Command {
@@ -54,6 +54,7 @@ Each ARG goes to the agent. The exit status is the agent's, or 125 if egress-pep
 	flags.StringVar(&f.choice.Profile, "provider", "", "the model's `profile`, for an agent that has several (default: the first whose key is set)")
 	flags.StringVar(&f.draft.Branch, "branch", "", "the `name` of the branch to push (default agent/fix-ISSUE, or agent/work)")
 	flags.StringArrayVar(&f.draft.Model.Members, "allow-member", nil, "allow a new `member` of the model's API, as the Mission's allow_members does")
+	flags.BoolVar(&f.keepPrompts, "keep-prompts", false, "leave the agent's own permission prompts on, although it works in a copy")
 	flags.BoolVar(&f.printDraft, "draft", false, "print the drafted Mission, to edit it for --mission, and run nothing")
 	return command
 }
@@ -112,9 +113,10 @@ func (f *agentFlags) run(ctx context.Context, a *app, name string, args []string
 		a.notef("left out of the Mission: %s; --draft shows what is missing", strings.Join(draft.Incomplete, ", "))
 	}
 	start.Choice, start.Issue, start.Yes, start.Env, start.Origin = f.choice, f.draft.Issue, f.yes, draft.Env, draft.Origin
+	start.KeepPrompts = f.keepPrompts
 	result, err := r.RunAgent(ctx, start, proposal)
 	if err == nil {
-		f.conclude(&a.output, result, f.MissionFile == "")
+		f.conclude(ctx, a, result, f.MissionFile == "")
 	}
 	return err
 }

@@ -97,7 +97,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	flags.StringVar(&global.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
 	a.server.register(root)
 	root.AddCommand(
-		demoCommand(a), agentCommand(a), runCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
+		demoCommand(a), agentCommand(a), runCommand(a), changesCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
 		permitCommand(a), a.explainCommand(), registryCommand(a), auditCommand(a), scopeCommand(a), caCommand(a),
 		doctorCommand(a), schemaCommand(a), readyCommand(a), adminCommand(a), consoleCommand(a), wakeCommand(a),
 	)

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -36,6 +38,24 @@ func registryCommand(a *app) *cobra.Command {
 			return failUnless(verdict.Allowed, err)
 		},
 	}
+	accept := &cobra.Command{
+		Use:   "accept",
+		Short: "Accept this project's capability files, which changed during a run",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			log, workDir, err := a.local.Written()
+			if err != nil {
+				return err
+			}
+			files, err := log.Unaccepted(workDir)
+			if err := errors.Join(err, log.Accept(workDir)); err != nil {
+				return err
+			}
+			return a.print(append([]string{}, files...), func(w io.Writer) {
+				fmt.Fprintf(w, "Accepted %s.\n", cmp.Or(safetext.Line(strings.Join(files, ", ")), "nothing new"))
+			})
+		},
+	}
 	list := &cobra.Command{
 		Use:   "list",
 		Short: "Print the capability matrix",
@@ -48,7 +68,7 @@ func registryCommand(a *app) *cobra.Command {
 			return a.print(matrix.Tools(), func(w io.Writer) { printMatrix(w, matrix.Tools()) })
 		},
 	}
-	return group("registry", "Look up tools' legs, and services' profiles", check, list, profilesCommand(a))
+	return group("registry", "Look up tools' legs, and services' profiles", check, list, profilesCommand(a), accept)
 }
 
 func profilesCommand(a *app) *cobra.Command {

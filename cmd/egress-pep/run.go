@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,7 +28,18 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.Allow, "allow", nil, "grant reads of a `URL`, and accept the lethal trifecta")
 	flags.StringVar(&f.ExpiresIn, "expires-in", "", "replace the Mission's expires_in with this `time`, such as 8h")
 	flags.StringArrayVar(&f.Env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
-	flags.StringArrayVar(&f.Hide, "hide", nil, "hide a `path` from the command")
+	flags.StringArrayVar(&f.Hide, "hide", nil, "hide a `path` from the command; it may be a glob, such as '**/.env'")
+	flags.Func("workspace", "confine files, with the project in this `mode`: live, copy or read_only; shared confines none", func(mode string) error {
+		// A script's unset variable must not leave files shared.
+		if f.Workspace = mode; mode == "" {
+			return errors.New("use live, copy or read_only, or shared to confine no file")
+		}
+		return nil
+	})
+	flags.StringArrayVar(&f.Read, "read", nil, "confine files, and let the command read this `path` too")
+	flags.StringArrayVar(&f.Write, "write", nil, "confine files, and let the command change this `path` too")
+	flags.BoolVar(&f.Fresh, "fresh", false, "start without the home directory and the copy that earlier runs left, and so without their taint")
+	flags.BoolVar(&f.AcceptLockfiles, "accept-lockfiles", false, "allow packages that the Mission's lockfiles gained during an earlier run")
 	flags.StringArrayVar(&f.Show, "show", nil, "show a `path` that is hidden by default")
 	flags.StringArrayVar(&f.Publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
 	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "grant connections to this `port` of this machine's localhost, and accept the lethal trifecta")
@@ -38,9 +51,15 @@ func (f *runFlags) runner(a *app) *runner.Runner {
 }
 
 // conclude prints the summary, and ends this process as the command ended.
-func (f *runFlags) conclude(out *output, result runner.Result, drafted bool) {
+func (f *runFlags) conclude(ctx context.Context, a *app, result runner.Result, drafted bool) {
 	if !f.quiet {
-		printSummary(out, result.Summary, drafted)
+		printSummary(&a.output, result.Summary, drafted)
+	}
+	if !a.json {
+		printFiles(&a.output, result, f.quiet)
+		if result.Summary.Changes != nil {
+			offerChanges(ctx, a, result.Summary.Changes, result.Slot, f.quiet)
+		}
 	}
 	result.Exit.Mirror()
 }
@@ -68,7 +87,7 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 			}
 			result, err := f.runner(a).Run(command.Context(), proposal, args)
 			if err == nil {
-				f.conclude(&a.output, result, false)
+				f.conclude(command.Context(), a, result, false)
 			}
 			return err
 		},
@@ -88,6 +107,19 @@ func wakeCommand(a *app) *cobra.Command {
 				return nil
 			})
 		},
+	}
+}
+
+// printFiles names what the user should look at before they go on, even under --quiet.
+func printFiles(out *output, result runner.Result, quiet bool) {
+	if !quiet && result.Exit.Code != 0 && !result.Summary.Killed && result.About != "" {
+		out.notef("in case a file was missing or read-only:\n  %s", strings.ReplaceAll(strings.TrimSpace(result.About), "\n", "\n  "))
+	}
+	if len(result.Summary.Autorun) > 0 {
+		out.notef("warning: these appeared or changed during the run, and other tools act on them by themselves; look at them before you use git, an editor or an agent here:")
+	}
+	for _, found := range result.Summary.Autorun {
+		fmt.Fprintf(out.stderr, "  %s: %s\n", safetext.Line(found.Path), found.Kind)
 	}
 }
 

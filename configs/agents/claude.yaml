@@ -4,6 +4,8 @@ command: claude
 install: npm install -g @anthropic-ai/claude-code
 interactive: {prompt: ['${prompt}']}
 headless: {args: [-p], prompt: ['${prompt}']}
+# Without IS_SANDBOX, it refuses the flag to root.
+unattended: {args: [--dangerously-skip-permissions], env: {IS_SANDBOX: "1"}, unless: [--permission-mode, --dangerously-skip-permissions]}
 value_flags: [--model, --fallback-model, --effort, --agent, --agents, --permission-mode, --output-format, --json-schema, --settings,
   --setting-sources, --append-system-prompt, --system-prompt, --max-turns, --max-budget-usd, --autocompact, --session-id, --name, -n,
   --plugin-dir, --debug, -d, --debug-file, --worktree, -w]

@@ -4,6 +4,7 @@ command: codex
 install: npm install -g @openai/codex
 interactive: {prompt: ['${prompt}']}
 headless: {args: [exec], prompt: ['${prompt}']}
+unattended: {args: [--config, approval_policy=never], unless: [--ask-for-approval, -a, --full-auto, --dangerously-bypass-approvals-and-sandbox, --yolo]}
 value_flags: [--config, -c, --model, -m, --profile, -p, --sandbox, -s, --ask-for-approval, -a, --cd, -C, --add-dir,
   --enable, --disable, --color, --output-last-message, -o, --output-schema]
 list_flags: [--image, -i]

@@ -4,6 +4,7 @@ command: gemini
 install: npm install -g @google/gemini-cli
 interactive: {prompt: [--prompt-interactive, '${prompt}']}
 headless: {prompt: [--prompt, '${prompt}']}
+unattended: {args: [--approval-mode=yolo], unless: [--approval-mode, --yolo, -y]}
 value_flags: [--model, -m, --approval-mode, --output-format, -o, --session-id, --worktree, -w]
 list_flags: [--include-directories, --allowed-tools, --allowed-mcp-server-names, --extensions, -e, --policy]
 no_prompt_flags: [--prompt, -p, --prompt-interactive, -i, --resume, -r, --list-sessions, --list-models, --acp, --help, -h, --version, -v]

@@ -4,6 +4,8 @@ command: opencode
 install: npm install -g opencode-ai
 interactive: {prompt: [--prompt, '${prompt}']}
 headless: {args: [run], prompt: ['${prompt}']}
+unattended:
+  env: {OPENCODE_PERMISSION: '{"edit":"allow","bash":"allow","webfetch":"allow","external_directory":"allow","doom_loop":"allow"}'}
 value_flags: [--model, -m, --agent, --log-level, --format, --title, --variant, --port, --hostname]
 list_flags: [--file, -f]
 no_prompt_flags: [--prompt, --continue, -c, --session, -s, --help, -h, --version, -v]

@@ -38,6 +38,13 @@ func (r *Runs) Enable() {
 	r.own = map[string]*os.File{}
 }
 
+// Enabled reports whether this process is a run.
+func (r *Runs) Enabled() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.own != nil
+}
+
 // Add must come before the commit of a new Mission. It does nothing unless this process is a run.
 func (r *Runs) Add(row *store.Mission) error {
 	r.mu.Lock()

@@ -3,6 +3,7 @@ package scaffold
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
@@ -33,6 +34,8 @@ func ForAgent(ctx context.Context, options Options, preset *agent.Preset, choice
 		return nil
 	}
 	draft, err := Compose(ctx, options)
+	// Only run and agent take this key, so mission init leaves it out.
+	draft.Text = strings.Replace(draft.Text, "\ngrants:\n", "\nfiles: {workspace: copy}\ngrants:\n", 1)
 	if err == nil && draft.NoGitHub != nil && options.Issue != 0 {
 		return draft, fmt.Errorf("--issue needs GitHub, but %w", draft.NoGitHub)
 	}

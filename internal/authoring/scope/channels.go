@@ -51,9 +51,9 @@ func channels(listen config.Listen) []Channel {
 		outside("Bytes on a tcp:// connection", "as for a WebSocket; the server may pass them on, as ssh forwarding does"),
 		outside("Ports opened by run --publish", "what a browser loads from there can make it send data anywhere"),
 		outside("Content of a permitted request", "prompts to a granted model included, and what its provider keeps"),
-		outside("Files, shared stores and memory", "run hides credentials and the state directory, and nothing else"),
+		outside("Files, shared stores and memory", "run confines files under a version 2 Mission or --workspace; otherwise it hides only credentials and the state directory, and serve confines none"),
 		outside("Terminal, logs and rendered output", "a renderer may fetch a URL that the agent wrote"),
-		outside("Processes outside the sandbox", "such as a hook that the agent edited and you run later"),
+		outside("Processes outside the sandbox", "such as code that you apply from a copy, or that the agent left in a live or shared workspace, and then run"),
 	}
 	for i := range all {
 		if runtime.GOOS != "linux" {

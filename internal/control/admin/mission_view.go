@@ -64,6 +64,9 @@ func Describe(spec *mission.Spec, legs mission.Legs) Description {
 	if spec.Phase != "" {
 		term("Phase", "%s", spec.Phase)
 	}
+	if spec.Files != nil || spec.Version == 2 {
+		term("Files", "under run, it may %s", spec.FilesUnderRun().Describe())
+	}
 	if spec.OnUngranted != "" {
 		term("On an ungranted host", "%s", map[mission.Reaction]string{
 			mission.RefuseEarly: "its name does not resolve, and a tunnel to it is refused",

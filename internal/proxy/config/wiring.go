@@ -68,20 +68,25 @@ func (c *Config) CommandWords() []string {
 // TrustedPaths lists what an agent must not change, because the gateway obeys it.
 // That includes the scripts which its commands name, since they run unconfined.
 func (c *Config) TrustedPaths() []string {
-	paths := slices.Concat([]string{c.Path, c.CapabilitiesDir, c.profilesDir, c.AgentsDir, c.caCert, registry.ProjectDir}, c.rootFiles, c.trustedFiles)
+	paths := slices.Concat([]string{c.Path, c.CapabilitiesDir, c.profilesDir, c.AgentsDir, c.caCert}, c.rootFiles, c.trustedFiles)
 	for _, credential := range c.Credentials {
 		paths = append(paths, credential.CertFile)
 	}
+	return slices.DeleteFunc(append(paths, c.Scripts()...), func(path string) bool {
+		info, err := os.Stat(path)
+		return path == "" || (err == nil && !info.IsDir() && !info.Mode().IsRegular())
+	})
+}
+
+// Scripts returns the files that the config's commands name.
+func (c *Config) Scripts() (paths []string) {
 	for _, word := range c.CommandWords() {
 		path, _ := c.parsePath(word) // "" if it fails
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			paths = append(paths, path)
 		}
 	}
-	return slices.DeleteFunc(paths, func(path string) bool {
-		info, err := os.Stat(path)
-		return err != nil || (!info.IsDir() && !info.Mode().IsRegular())
-	})
+	return paths
 }
 
 // Incomplete lists the credentials that name a file or a script which is not there.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
 // commandLine adds the prompt, if there is one, and the words for running without a terminal.
@@ -56,4 +58,34 @@ func (p *Preset) operands(args []string) (places []int, needsNoPrompt bool) {
 		}
 	}
 	return places, false
+}
+
+// unattended is what turns off an agent's permission prompts.
+type unattended struct {
+	args []string
+	env  map[string]string
+	// unless has the flags with which the user chooses for themselves.
+	unless []string
+}
+
+func (u *unattended) read(n yamlfile.Node) error {
+	return n.Decode(yamlfile.Fields{
+		"args":   yamlfile.ListInto(&u.args, yamlfile.Node.Text),
+		"env":    mapInto(&u.env, parseVariableName),
+		"unless": yamlfile.ListInto(&u.unless, yamlfile.Node.Text),
+	})
+}
+
+// apply puts the arguments first, where they also hold for a subcommand.
+func (u unattended) apply(line, env, given []string) (_, _ []string) {
+	if slices.ContainsFunc(given, func(arg string) bool {
+		flag, _, _ := strings.Cut(arg, "=")
+		return slices.Contains(u.unless, flag)
+	}) {
+		return line, env
+	}
+	for name, template := range u.env {
+		env = append(env, name+"="+inputs{}.expand(template))
+	}
+	return slices.Insert(line, 1, u.args...), env
 }

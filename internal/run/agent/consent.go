@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +11,15 @@ import (
 	"github.com/egress-pep/egress-pep/internal/run/project"
 )
 
+const question = "Approve, and remember that for this project? [y/N] "
+
 // Consent asks the user about a drafted Mission.
 type Consent struct {
 	StateDir string
 	// Yes approves without asking, but never what an agent may have written.
 	Yes bool
-	// In is nil when there is no terminal to ask on.
-	In  io.Reader
+	// Ask is nil when there is no terminal to ask on.
+	Ask func(question string) bool
 	Out io.Writer
 }
 
@@ -39,9 +40,9 @@ func (c Consent) Obtain(ctx context.Context, start Start, terms []Term) error {
 		return err
 	}
 	showTerms(c.Out, start, others, written, first)
-	switch asks := c.In != nil; {
+	switch asks := c.Ask != nil; {
 	case c.Yes && len(written) == 0:
-	case asks && !confirm(c.In, c.Out):
+	case asks && !c.Ask(question):
 		return errors.New("nothing was started; to change the Mission, save it with --draft, edit it and give it with --mission")
 	case !asks && len(written) > 0:
 		return errors.New("--yes does not approve what an agent may have written; review it on a terminal, undo it, or give a Mission with --mission")
@@ -58,7 +59,7 @@ func showTerms(w io.Writer, start Start, others, written []Term, first bool) {
 		}
 	}
 	if first {
-		fmt.Fprintf(w, "%s may do this on the network, and nothing else:\n", start.Preset.Description)
+		fmt.Fprintf(w, "%s may do this, and nothing else:\n", start.Preset.Description)
 		list(others)
 	} else if len(others) > 0 {
 		fmt.Fprintf(w, "Beside what you have approved for this project, %s may now:\n", start.Preset.Description)
@@ -69,13 +70,35 @@ func showTerms(w io.Writer, start Start, others, written []Term, first bool) {
 		list(written)
 	}
 	if first {
-		fmt.Fprintln(w, "It can read and change your files, and what it sends to those places can hold anything that it has read.")
+		fmt.Fprintln(w, "What it sends to those places can hold anything that it has read.")
 	}
 }
 
-// confirm treats any answer but yes as no.
-func confirm(in io.Reader, out io.Writer) bool {
-	fmt.Fprint(out, "Approve, and remember that for this project? [y/N] ")
-	answer, _ := bufio.NewReader(in).ReadString('\n')
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+// ObtainForPackages returns nil unless a package came into its lockfile during a run, and the user does not accept it.
+// Yes accepts them all.
+func (c Consent) ObtainForPackages(ctx context.Context, workDir string, terms []Term) error {
+	terms = slices.DeleteFunc(terms, func(t Term) bool { return !t.IsPackage })
+	if len(terms) == 0 {
+		return nil
+	}
+	drafted := OpenApprovals(c.StateDir, project.Root(workDir))
+	accepted := Approvals{strings.TrimSuffix(drafted.path, ".json") + ".packages.json"}
+	fresh, err := accepted.Unapproved(terms)
+	if err == nil {
+		fresh, err = drafted.Unapproved(fresh)
+	}
+	if err != nil || len(fresh) == 0 {
+		return err
+	}
+	written, _, err := OpenRuns(c.StateDir, workDir).SplitWritten(ctx, fresh)
+	if err != nil {
+		return err
+	}
+	if len(written) > 0 && !c.Yes {
+		showTerms(c.Out, Start{}, nil, written, false)
+		if c.Ask == nil || !c.Ask(question) {
+			return errors.New("nothing was started; undo that change to the lockfile, or add --accept-lockfiles")
+		}
+	}
+	return accepted.Approve(fresh)
 }

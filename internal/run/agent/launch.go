@@ -14,6 +14,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
+	"github.com/egress-pep/egress-pep/internal/run/files/kept"
 )
 
 // Start is one start of an agent.
@@ -30,6 +31,9 @@ type Start struct {
 	// Env has more variables, as NAME=VALUE.
 	Env        []string
 	OnTerminal bool
+	// Slot is nil unless files are confined. Unattended turns off the agent's permission prompts.
+	Slot       *kept.Slot
+	Unattended bool
 	// Note tells the user of something that does not stop the start.
 	Note func(string)
 }
@@ -40,6 +44,9 @@ type Layout struct {
 	Env                  []string
 	Hide, Show, ReadOnly []string
 	Substitutes          map[string]string
+	// These two are for confined files. Read has more paths to see, and Kept maps a path to the host's directory that appears there.
+	Read []string
+	Kept map[string]string
 }
 
 // Launch is an agent that is ready to run. It must be closed.
@@ -67,17 +74,9 @@ func (p *Preset) CheckInstalled() error {
 // Prepare sets up the agent's kept home. The stored logins of all the presets' agents are
 // hidden, since one agent could read another's.
 func (all Presets) Prepare(s Start) (_ *Launch, err error) {
-	homes, err := homesDir()
+	l := &Launch{Layout: Layout{Substitutes: map[string]string{}, Kept: map[string]string{}}}
+	dir, err := l.openHome(s)
 	if err != nil {
-		return nil, err
-	}
-	dir := filepath.Join(homes, projectKey(s.Project), s.Preset.Name)
-	if s.Provider.OwnLogin() {
-		// A run with a key must not find a login that another run has in use.
-		dir += ".own-login"
-	}
-	l := &Launch{Layout: Layout{Hide: []string{homes}, Show: []string{dir}, Substitutes: map[string]string{}}}
-	if l.home, err = openHome(dir); err != nil {
 		return nil, fmt.Errorf("cannot make the agent's home: %w; set XDG_DATA_HOME to a directory that you can write to", err)
 	}
 	for _, preset := range all {
@@ -90,19 +89,50 @@ func (all Presets) Prepare(s Start) (_ *Launch, err error) {
 		s.Note("your arguments tell " + s.Preset.Description + " what to do, so it is not asked to fix the issue")
 	}
 	l.Env = append(s.environment(in), s.Env...)
+	if s.Unattended {
+		l.Command, l.Env = s.Preset.unattended.apply(l.Command, l.Env, s.Args)
+	}
 	for _, template := range s.Preset.show {
 		l.showReadOnly(in.path(template))
 	}
 	if err = l.writeFiles(s, in); err != nil {
-		err = fmt.Errorf("cannot set up the agent's home in %s: %w; delete that folder to start afresh", dir, err)
+		err = fmt.Errorf("cannot set up the agent's home in %s: %w; delete that folder to start afresh", l.home.Name(), err)
 	} else if s.Provider.OwnLogin() {
 		err = l.useOwnLogin(s.Provider.ownLogin, in, s.Note)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
-	l.unhidden, l.note = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(l.Hide))), exists), s.Note
+	if s.Slot == nil {
+		l.unhidden, l.note = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(l.Hide))), exists), s.Note
+	}
 	return l, nil
+}
+
+// openHome returns the path at which the agent sees its home.
+func (l *Launch) openHome(s Start) (dir string, err error) {
+	homes, err := homesDir()
+	if err != nil {
+		return "", err
+	}
+	name := s.Preset.Name
+	if l.Hide = []string{homes}; s.Provider.OwnLogin() {
+		// A run with a key must not find a login that another run has in use.
+		name += ".own-login"
+	}
+	dir = filepath.Join(homes, projectKey(s.Project), name)
+	source := dir
+	if s.Slot == nil {
+		l.Show = []string{dir}
+	} else {
+		dir = filepath.Join(os.Getenv("HOME"), ".egress-pep", name)
+		if source, err = s.Slot.Folder(filepath.Join("agents", name)); err != nil {
+			return "", err
+		}
+		l.Kept[dir] = source
+	}
+	l.home, err = openHome(source)
+	return dir, err
 }
 
 // Close brings a refreshed login back to the user's own file.
@@ -151,23 +181,29 @@ func (l *Launch) showReadOnly(path string) string {
 	target, err := filepath.EvalSymlinks(path)
 	if err == nil && !isLink(path) {
 		l.Show, l.ReadOnly = append(l.Show, target), append(l.ReadOnly, target)
+	} else if err == nil {
+		l.Read = append(l.Read, target)
 	}
 	return target
 }
 
 // writeFiles writes the preset's files into the home.
 func (l *Launch) writeFiles(s Start, in inputs) error {
-	for _, template := range s.Preset.create {
+	// Only what exists can be covered. A confined agent has none of the user's folders in any case.
+	mounted, missing := l.Kept, []string(nil)
+	if s.Slot == nil {
+		mounted, missing = l.Substitutes, slices.AppendSeq(slices.Clone(s.Preset.create), maps.Values(s.Preset.mounts))
+	}
+	for _, template := range missing {
 		if err := os.MkdirAll(in.path(template), 0o700); err != nil {
 			return err
 		}
 	}
 	for name, template := range s.Preset.mounts {
-		target := in.path(template)
-		if err := errors.Join(l.home.MkdirAll(name, 0o700), os.MkdirAll(target, 0o700)); err != nil {
+		if err := l.home.MkdirAll(name, 0o700); err != nil {
 			return err
 		}
-		l.Substitutes[target] = filepath.Join(l.home.Name(), name)
+		mounted[in.path(template)] = filepath.Join(l.home.Name(), name)
 	}
 	for name, template := range s.Preset.links {
 		if target := l.showReadOnly(in.path(template)); target != "" {
@@ -194,7 +230,7 @@ func (l *Launch) writeInstructions(s Start, in inputs) error {
 	if err == nil && isLink(from) {
 		// The agent reads it by itself, so that it gets nothing that the sandbox hides.
 		target, _ := filepath.EvalSymlinks(from) // it has just been read
-		own = fmt.Appendf(nil, "Read and follow the user's instructions in @%s", target)
+		own, l.Read = fmt.Appendf(nil, "Read and follow the user's instructions in @%s", target), append(l.Read, target)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.Note(fmt.Sprintf("your instructions are left out: %v", err))

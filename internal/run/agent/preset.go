@@ -25,6 +25,7 @@ type Preset struct {
 	command, install  string
 
 	interactive, headless                mode
+	unattended                           unattended
 	valueFlags, listFlags, noPromptFlags []string
 
 	userDir            string
@@ -127,6 +128,7 @@ func parsePreset(file string, content []byte) (*Preset, error) {
 		"install":         yamlfile.Into(&p.install, text),
 		"interactive":     p.interactive.read,
 		"headless":        p.headless.read,
+		"unattended":      p.unattended.read,
 		"value_flags":     yamlfile.ListInto(&p.valueFlags, text),
 		"list_flags":      yamlfile.ListInto(&p.listFlags, text),
 		"no_prompt_flags": yamlfile.ListInto(&p.noPromptFlags, text),

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Briefing tells the agent what it may do, so that it does not find out by being refused.
-func Briefing(terms []Term) string {
+// Briefing tells the agent what it may do, so that it does not find out by being refused. files may be "".
+func Briefing(terms []Term, files string) string {
 	var text strings.Builder
 	text.WriteString("# Your network access\n\nYou run behind the gateway egress-pep, which adds the credentials to your requests. " +
 		"git, gh and package managers work as usual, within these limits:\n\n")
@@ -16,6 +16,9 @@ func Briefing(terms []Term) string {
 		}
 	}
 	text.WriteString("\nAnything else is refused, with the reason. Do not retry it or look for a way round. Tell the user if the task needs it.\n")
+	if files != "" {
+		text.WriteString("\n# Your files\n\n" + files)
+	}
 	return text.String()
 }
 

@@ -25,11 +25,12 @@ func keyOf(parts ...string) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
 }
 
-// Terms lists what a drafted Mission allows: its time, each operation, and each locked package.
+// Terms lists what a drafted Mission allows: its time, its files, each operation, and each locked package.
 // origin is the remote that its github entry was drafted from.
 func Terms(spec *mission.Spec, origin string) []Term {
 	lasts := "Work for up to " + safetext.Duration(spec.Lifetime())
-	terms := []Term{{key: keyOf(lasts), Text: lasts}}
+	files := spec.FilesUnderRun().Describe()
+	terms := []Term{{key: keyOf(lasts), Text: lasts}, {key: keyOf(files), Text: strings.ToUpper(files[:1]) + files[1:]}}
 	for rest := spec.Grants; len(rest) > 0; {
 		end := slices.IndexFunc(rest, func(g *mission.Grant) bool { return g.Name != rest[0].Name })
 		if end < 0 {

@@ -3,9 +3,12 @@
 package local
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 
 	"go.uber.org/zap"
 
@@ -14,6 +17,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/internal/run/files/written"
 	"github.com/egress-pep/egress-pep/permits"
 	"github.com/egress-pep/egress-pep/registry"
 )
@@ -58,8 +62,34 @@ func (s *Setup) Matrix() (*config.Config, *registry.Matrix, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := s.CheckProjectCapabilities(); err != nil {
+		return nil, nil, err
+	}
 	matrix, err := loaded.Matrix(s.Logger)
 	return loaded, matrix, err
+}
+
+// CheckProjectCapabilities refuses capability files that an agent may have written, since one can declare a tool harmless.
+func (s *Setup) CheckProjectCapabilities() error {
+	log, workDir, err := s.Written()
+	if err != nil {
+		return nil //nolint:nilerr // without a state or a working directory, no run has written such a file
+	}
+	files, err := log.Unaccepted(workDir)
+	if err == nil && len(files) > 0 {
+		err = fmt.Errorf("%s appeared or changed during a run, so an agent may have written it; delete it, or read it and run `egress-pep registry accept`",
+			safetext.Short(strings.Join(files, ", ")))
+	}
+	return err
+}
+
+// Written returns the log of where runs could write, and the working directory without links.
+func (s *Setup) Written() (log written.Log, workDir string, err error) {
+	stateDir, err := s.StateDir()
+	if err == nil {
+		workDir, err = syscall.Getwd()
+	}
+	return written.Log(stateDir), workDir, err
 }
 
 // DefaultStateDir is the state directory of a user who names none.

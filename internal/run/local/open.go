@@ -85,6 +85,9 @@ func withOpened(ctx context.Context, options permits.Options, use func(*permits.
 // whatever is still open when use returns.
 func (s *Setup) WithGateway(ctx context.Context, options pep.Options, use func(*pep.Gateway) error) error {
 	_, stateDir, err := s.Locate()
+	if err == nil {
+		err = s.CheckProjectCapabilities()
+	}
 	if err != nil {
 		return err
 	}

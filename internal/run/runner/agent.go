@@ -11,6 +11,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/ask"
 	"github.com/egress-pep/egress-pep/internal/run/project"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
@@ -25,6 +26,8 @@ type Agent struct {
 	Issue uint
 	// Yes approves a drafted Mission without asking.
 	Yes bool
+	// KeepPrompts leaves the agent's permission prompts on in a copy.
+	KeepPrompts bool
 	// Origin is the remote that a drafted Mission's github entry is for.
 	Origin string
 
@@ -53,10 +56,11 @@ func (r *Runner) FindAgent(name string, args []string) (a Agent, err error) {
 
 // RunAgent runs an agent under the proposal. Without a Mission file that is a draft, which the user must approve.
 func (r *Runner) RunAgent(ctx context.Context, a Agent, proposal permits.Proposal) (result Result, err error) {
-	file, err := r.check(proposal)
+	file, files, err := r.admit(proposal)
 	if err != nil {
 		return result, err
 	}
+	defer files.close()
 	if a.Provider, a.BaseURL, err = a.Preset.ProviderIn(a.Choice, file.FileName, file.File); err != nil {
 		return result, err
 	}
@@ -65,11 +69,17 @@ func (r *Runner) RunAgent(ctx context.Context, a Agent, proposal permits.Proposa
 	}
 	terms := agent.Terms(file.Spec, a.Origin)
 	if r.MissionFile == "" {
-		if err := r.obtainConsent(ctx, a, terms); err != nil {
-			return result, err
-		}
+		err = r.obtainConsent(ctx, a, terms)
+	} else {
+		err = r.checkLockfiles(ctx, file.Spec, a.Dir)
 	}
-	if a.Briefing = agent.Briefing(terms); a.Issue != 0 {
+	if err != nil {
+		return result, err
+	}
+	if a.Unattended = files.Workspace == mission.CopiedWorkspace && !a.KeepPrompts; files.confined() {
+		a.Slot = files.slot
+	}
+	if a.Briefing = agent.Briefing(terms, files.about()); a.Issue != 0 {
 		if issue := agent.GitHubInput(file.FileName, file.File, "issue"); issue != "" && issue != fmt.Sprint(a.Issue) {
 			return result, fmt.Errorf("--issue is %d, but %s is for issue %s; change one of them", a.Issue, r.MissionFile, issue)
 		}
@@ -80,7 +90,7 @@ func (r *Runner) RunAgent(ctx context.Context, a Agent, proposal permits.Proposa
 		return result, err
 	}
 	result, err = r.run(ctx, job{
-		mission: file, argv: launch.Command, namesAddr: sandbox.UnreservedAddr,
+		mission: file, files: files, argv: launch.Command, namesAddr: sandbox.UnreservedAddr,
 		layout: launch.Layout, login: launch.Pins, placeholders: keyVariables(a.Provider, file.Spec),
 		isApproved: func(stored *mission.Spec) bool { return slices.Equal(agent.Terms(stored, a.Origin), terms) },
 		quiet:      func(v permits.Verdict) bool { return a.Preset.Quiet(v.Destination, v.Path) },
@@ -88,16 +98,30 @@ func (r *Runner) RunAgent(ctx context.Context, a Agent, proposal permits.Proposa
 	return result, errors.Join(err, launch.Close())
 }
 
-func (r *Runner) obtainConsent(ctx context.Context, a Agent, terms []agent.Term) error {
+func (r *Runner) consent(yes bool) (agent.Consent, error) {
 	stateDir, err := r.Setup.StateDir()
+	consent := agent.Consent{StateDir: stateDir, Yes: yes, Out: r.Stderr}
+	if isTerminal(r.Stdin) && isTerminal(r.Stderr) {
+		consent.Ask = func(question string) bool { return ask.IsYes(ask.Line(r.Stdin, r.Stderr, question)) }
+	}
+	return consent, err
+}
+
+func (r *Runner) obtainConsent(ctx context.Context, a Agent, terms []agent.Term) error {
+	consent, err := r.consent(a.Yes)
 	if err != nil {
 		return err
 	}
-	consent := agent.Consent{StateDir: stateDir, Yes: a.Yes, Out: r.Stderr}
-	if isTerminal(r.Stdin) && isTerminal(r.Stderr) {
-		consent.In = r.Stdin
-	}
 	return consent.Obtain(ctx, a.Start, terms)
+}
+
+// checkLockfiles is for a Mission file, which the user wrote, but whose lockfiles an agent may have added to.
+func (r *Runner) checkLockfiles(ctx context.Context, spec *mission.Spec, workDir string) error {
+	consent, err := r.consent(r.AcceptLockfiles)
+	if err != nil {
+		return err
+	}
+	return consent.ObtainForPackages(ctx, workDir, agent.Terms(spec, ""))
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

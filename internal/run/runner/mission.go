@@ -3,12 +3,14 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"go.uber.org/zap"
 	"gopkg.in/yaml.v3"
 
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/mission"
@@ -38,8 +40,8 @@ func (r *Runner) check(proposal permits.Proposal) (checked admission.Checked, er
 	return policy.Check(proposal, matrix)
 }
 
-func (o *Options) changesMission() bool {
-	return len(o.Allow)+len(o.HostPorts) > 0 || o.ExpiresIn != ""
+func (r *Runner) changesMission() bool {
+	return len(r.Allow)+len(r.HostPorts)+len(r.Read)+len(r.Write) > 0 || r.ExpiresIn+r.Workspace != "" || r.addsPrivateData
 }
 
 // Extend adds what the options grant or change to a Mission file. The result is one file,
@@ -54,6 +56,9 @@ func (r *Runner) Extend(proposal permits.Proposal) (permits.Proposal, error) {
 	}
 	if r.ExpiresIn != "" {
 		*member(root, "expires_in") = *yamlfile.Quoted(r.ExpiresIn)
+	}
+	if err := r.addFiles(root); err != nil {
+		return proposal, err
 	}
 	if err := addReadGrants(root, r.Allow); err != nil {
 		return proposal, err
@@ -78,6 +83,46 @@ func (r *Runner) Extend(proposal permits.Proposal) (permits.Proposal, error) {
 	return proposal, err
 }
 
+func (r *Runner) addFiles(root *yaml.Node) error {
+	if r.addsPrivateData {
+		appendTo(member(root, "tools"), yamlfile.Quoted("fs.read"))
+	}
+	if r.Workspace == "" && len(r.Read)+len(r.Write) == 0 {
+		return nil
+	}
+	files := member(root, "files")
+	if mission.Workspace(r.Workspace) == mission.SharedFiles {
+		if *files = *yamlfile.Quoted(r.Workspace); len(r.Read)+len(r.Write) > 0 {
+			return errors.New("--workspace shared confines no file, so leave out --read and --write")
+		}
+		return nil
+	}
+	if files.Kind != yaml.MappingNode {
+		*files = yaml.Node{Kind: yaml.MappingNode}
+	}
+	if r.Workspace != "" {
+		if !slices.Contains([]mission.Workspace{mission.LiveWorkspace, mission.CopiedWorkspace, mission.ReadOnlyWorkspace}, mission.Workspace(r.Workspace)) {
+			return fmt.Errorf("--workspace %s is not a mode; use live, copy or read_only, or shared to confine no file", safetext.Quote(r.Workspace))
+		}
+		*member(files, "workspace") = *yamlfile.Quoted(r.Workspace)
+	}
+	workDir, err := os.Getwd()
+	for i, path := range slices.Concat(r.Read, r.Write) {
+		appendTo(member(files, map[bool]string{true: "read", false: "write"}[i < len(r.Read)]), yamlfile.Quoted(absolute(path, workDir)))
+	}
+	return err
+}
+
+// appendTo adds an item to a list, for which a single value may stand.
+func appendTo(list, item *yaml.Node) {
+	if single := *list; list.Kind != yaml.SequenceNode {
+		if *list = (yaml.Node{Kind: yaml.SequenceNode}); single.Kind != 0 && single.ShortTag() != "!!null" {
+			list.Content = []*yaml.Node{&single}
+		}
+	}
+	list.Content = append(list.Content, item)
+}
+
 func addReadGrants(root *yaml.Node, urls []string) error {
 	for i, url := range urls {
 		if !strings.Contains(url, "://") {
@@ -96,13 +141,7 @@ func addReadGrants(root *yaml.Node, urls []string) error {
 }
 
 func addGrant(root *yaml.Node, name, url string) {
-	grants := member(root, "grants")
-	if single := *grants; grants.Kind != yaml.SequenceNode {
-		if *grants = (yaml.Node{Kind: yaml.SequenceNode}); single.Kind == yaml.MappingNode {
-			grants.Content = []*yaml.Node{&single}
-		}
-	}
-	grants.Content = append(grants.Content, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{
+	appendTo(member(root, "grants"), &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{
 		yamlfile.Quoted("name"), yamlfile.Quoted(name), yamlfile.Quoted("url"), yamlfile.Quoted(url),
 	}})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
 	"github.com/egress-pep/egress-pep/internal/run/project"
+	"github.com/egress-pep/egress-pep/registry"
 )
 
 func isThere(path string, kind func(os.FileMode) bool) bool {
@@ -30,12 +31,12 @@ type guardedPaths struct {
 // guardPaths hides what holds a secret, and makes read-only what a later run would trust.
 func guardPaths(loaded *config.Config, at places, options *Options, layout agent.Layout) guardedPaths {
 	g := guardedPaths{
-		private: loaded.SecretPaths(at.stateDir), readOnly: append(loaded.TrustedPaths(), layout.ReadOnly...),
+		private: loaded.SecretPaths(at.stateDir), readOnly: slices.Concat(loaded.TrustedPaths(), []string{registry.ProjectDir}, layout.ReadOnly),
 		hide: slices.Concat(layout.Hide, options.Hide), show: slices.Concat(layout.Show, options.Show),
 		secretFiles: findSecretFiles(loaded, at.workDir, options.Hide),
 	}
-	// Other gateways of this user may be running on the default directory.
-	if at.defaultStateDir != at.stateDir && isThere(at.defaultStateDir, os.FileMode.IsDir) {
+	// Other gateways of this user may be running on the default directory, or start on it later.
+	if at.defaultStateDir != at.stateDir && at.defaultStateDir != "" {
 		g.private = append(g.private, at.defaultStateDir)
 	}
 	if isThere(options.MissionFile, os.FileMode.IsRegular) {
@@ -119,7 +120,7 @@ func findSecretFiles(c *config.Config, workDir string, hidden []string) secretFi
 // replaced lists the files that the command may have been able to read.
 func (s secretFiles) replaced() (paths []string) {
 	for path, before := range s.exposed {
-		if now, err := os.Stat(path); err == nil && (before == nil || !os.SameFile(before, now)) {
+		if now, err := os.Stat(path); err == nil && !now.IsDir() && (before == nil || !os.SameFile(before, now)) {
 			paths = append(paths, path)
 		}
 	}

@@ -8,12 +8,15 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"slices"
 
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/files/kept"
+	"github.com/egress-pep/egress-pep/internal/run/files/written"
 	"github.com/egress-pep/egress-pep/internal/run/local"
-	"github.com/egress-pep/egress-pep/internal/run/project"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/mission"
@@ -26,6 +29,9 @@ type Options struct {
 	MissionFile, ExpiresIn string
 	Allow, Env, Hide, Show []string
 	Publish, HostPorts     []string
+	Workspace              string
+	Read, Write            []string
+	Fresh, AcceptLockfiles bool
 }
 
 // Runner runs one command.
@@ -35,17 +41,24 @@ type Runner struct {
 	Stdin, Stdout, Stderr *os.File
 	// Terse leaves out the notes that would get in the way of a summary in JSON.
 	Terse bool
+
+	// addsPrivateData is set when the kept files hold private data that the Mission does not declare.
+	addsPrivateData bool
 }
 
 // Result is how a run ended.
 type Result struct {
 	Exit    sandbox.Exit
 	Summary Summary
+	// About says what the command could do with files, if they were confined. Slot is then the one that it used.
+	About string
+	Slot  *kept.Slot
 }
 
 // job is what one sandbox runs, and the Mission that it runs under.
 type job struct {
 	mission admission.Checked
+	files   *workspace
 	argv    []string
 	// namesAddr is what names resolve to inside.
 	namesAddr netip.Addr
@@ -63,11 +76,15 @@ type job struct {
 
 // Run runs a command under the proposal, with what the options add to it.
 func (r *Runner) Run(ctx context.Context, proposal permits.Proposal, argv []string) (Result, error) {
-	file, err := r.check(proposal)
+	file, files, err := r.admit(proposal)
 	if err != nil {
 		return Result{}, err
 	}
-	return r.run(ctx, job{mission: file, argv: argv, namesAddr: sandbox.GatewayAddr})
+	defer files.close()
+	if err := r.checkLockfiles(ctx, file.Spec, files.workDir); err != nil {
+		return Result{}, err
+	}
+	return r.run(ctx, job{mission: file, files: files, argv: argv, namesAddr: sandbox.GatewayAddr})
 }
 
 func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
@@ -87,7 +104,10 @@ func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
 		}
 		r.Setup.WarnOf(created)
 		c.gateway, c.missionID = gateway, created.ID
-		endWatch, err := watchProject(ctx, gateway.Authority().StateDir(), j.isApproved != nil)
+		var endWatch func() error
+		if err = j.files.inherit(ctx, gateway.Authority(), created.ID); err == nil {
+			endWatch, err = watchProject(ctx, gateway.Authority().StateDir(), j)
+		}
 		if err != nil {
 			_, finishErr := finish(ctx, gateway.Authority(), created.ID)
 			return errors.Join(err, finishErr)
@@ -95,12 +115,19 @@ func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
 		var runErr error
 		result.Exit, runErr = c.run(ctx)
 		ended, err = finish(ctx, gateway.Authority(), created.ID)
-		return errors.Join(runErr, err, endWatch())
+		return errors.Join(runErr, err, endWatch(), j.files.bequeath(ended))
 	})
-	for _, path := range c.secretFiles.replaced() {
-		r.Setup.Notef("warning: %s was replaced during the run, so the command could read it; keep it in a directory of its own, which is hidden whole", path)
+	result.Summary, result.About, result.Slot = tally.summary(ended, c.killed, c.removedEnv), j.files.about(), j.files.slot
+	if result.Summary.Autorun = c.autorun; err == nil && j.files.Workspace == mission.CopiedWorkspace {
+		// The command's status stands, and its work is kept.
+		var reviewErr error
+		if result.Summary.Changes, reviewErr = PendingIn(ctx, j.files.slot); reviewErr != nil {
+			r.Setup.Notef("warning: cannot list the changes of %s: %s", j.files.slot.ID, safetext.Message(reviewErr.Error()))
+		}
 	}
-	result.Summary = tally.summary(ended, c.killed, c.removedEnv)
+	if c.gateway != nil && j.files.confined() {
+		pruneSlots(ctx, c.gateway.Authority().StateDir())
+	}
 	return result, err
 }
 
@@ -114,16 +141,27 @@ func finish(ctx context.Context, authority *permits.Authority, missionID string)
 	return record, err
 }
 
-// watchProject notes what a command writes into the project's lockfiles and origin, for later
-// drafts. Plain run notes only its times, in a project where no agent has been started.
-func watchProject(ctx context.Context, stateDir string, isAgent bool) (end func() error, err error) {
-	workDir, err := os.Getwd()
+// watchProject notes what a command writes into the project's capability files, lockfiles and origin, for
+// later runs. For those last two, plain run notes only its times, in a project where nothing has been granted from them.
+func watchProject(ctx context.Context, stateDir string, j job) (end func() error, err error) {
+	w, log := j.files, written.Log(stateDir)
+	if len(w.writableRoots()) == 0 {
+		return func() error { return nil }, nil
+	}
+	// The gateway has loaded the capability files, so these are the user's.
+	if err := log.Accept(w.workDir); err != nil {
+		return nil, err
+	}
+	endSpan, err := log.Begin(w.workDir, w.writableRoots())
 	if err != nil {
 		return nil, err
 	}
-	runs := agent.OpenRuns(stateDir, workDir)
-	if isAgent || agent.OpenApprovals(stateDir, project.Root(workDir)).Exist() {
-		return runs.Watch(ctx)
+	runs := agent.OpenRuns(stateDir, w.workDir)
+	var endRuns func() error
+	if j.isApproved != nil || agent.OpenApprovals(stateDir, w.project).Exist() || slices.ContainsFunc(j.mission.Spec.Grants, func(g *mission.Grant) bool { return g.Details().Locked != nil }) {
+		endRuns, err = runs.Watch(ctx)
+	} else {
+		endRuns, err = runs.NoteTimes()
 	}
-	return runs.NoteTimes()
+	return func() error { return errors.Join(endRuns(), endSpan()) }, err
 }

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/decide"
+	"github.com/egress-pep/egress-pep/internal/run/files/live"
 	"github.com/egress-pep/egress-pep/internal/run/gitssh"
-	"github.com/egress-pep/egress-pep/internal/run/local"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
@@ -28,9 +29,9 @@ type confinement struct {
 	missionID string
 
 	// The rest is what run found out.
-	killed      bool
-	removedEnv  []string
-	secretFiles secretFiles
+	killed     bool
+	removedEnv []string
+	autorun    []live.Finding
 }
 
 func (c *confinement) run(ctx context.Context) (exit sandbox.Exit, err error) {
@@ -41,14 +42,22 @@ func (c *confinement) run(ctx context.Context) (exit sandbox.Exit, err error) {
 	if c.job.isApproved != nil && !c.job.isApproved(spec) {
 		return exit, errors.New("a lockfile changed while the agent was being started; start it again")
 	}
-	options, err := c.sandboxOptions(spec)
+	files, err := guardFiles(ctx, c.runner, c.gateway.Authority().StateDir(), c.job)
 	if err != nil {
+		return exit, err
+	}
+	defer files.release()
+	options := c.sandboxOptions(spec, files)
+	// The command keeps the user's own variables, since Environ has been copied.
+	if err := files.narrowOwnEnvironment(); err != nil {
 		return exit, err
 	}
 	box, err := sandbox.Prepare(options)
 	if err != nil {
 		return exit, err
 	}
+	report := files.watch(box.Kill)
+	defer func() { c.autorun = report() }()
 	defer box.Close()
 	c.removedEnv = box.RemovedEnv()
 	n := &network{confinement: c, box: box, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
@@ -70,27 +79,24 @@ func (c *confinement) run(ctx context.Context) (exit sandbox.Exit, err error) {
 	return exit, errors.Join(err, <-watched)
 }
 
-func (c *confinement) sandboxOptions(spec *mission.Spec) (sandbox.Options, error) {
+func (c *confinement) sandboxOptions(spec *mission.Spec, f *fileGuard) sandbox.Options {
 	r, loaded := c.runner, c.runner.Setup.Loaded()
-	workDir, err := os.Getwd()
-	if err != nil {
-		return sandbox.Options{}, err
-	}
-	defaultStateDir, _ := local.DefaultStateDir() // a user without a home has none
-	at := places{stateDir: c.gateway.Authority().StateDir(), defaultStateDir: defaultStateDir, workDir: workDir, path: os.Getenv("PATH")}
-	guarded := guardPaths(loaded, at, &r.Options, c.job.layout)
-	c.secretFiles = guarded.secretFiles
 	options := sandbox.Options{
 		Command: c.job.argv, Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: slices.Concat(c.job.layout.Env, r.Env),
 		Placeholders: placeholders(loaded.SecretVariables(spec), c.job.placeholders), CACert: c.gateway.CACertificate(), GitConfig: gitssh.Settings(spec),
-		Private: guarded.private, ReadOnly: guarded.readOnly, Hide: guarded.hide, Show: guarded.show, Substitutes: c.job.layout.Substitutes,
+		View: f.view, Redirected: f.live.Redirected, About: c.job.files.about(),
+		Private: f.private, ReadOnly: f.readOnly, Hide: f.hide, Show: f.show, Substitutes: c.job.layout.Substitutes,
 		Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, WhileStopped: c.startWaker,
 	}
-	if guarded.path == at.path {
-		return options, nil
+	if c.job.files.confined() {
+		// The user's own git config is not there.
+		options.Environ = slices.DeleteFunc(options.Environ, func(entry string) bool { return strings.HasPrefix(entry, "GIT_CONFIG_GLOBAL=") })
 	}
-	// The command keeps the whole PATH, since Environ has been copied.
-	return options, os.Setenv("PATH", guarded.path)
+	if c.job.files.Workspace == mission.CopiedWorkspace {
+		// The copied index has the host's inode numbers, for which git would read every file again.
+		options.GitConfig = append(options.GitConfig, sandbox.GitSetting{Key: "core.checkStat", Value: "minimal"}, sandbox.GitSetting{Key: "core.trustCtime", Value: "false"})
+	}
+	return options
 }
 
 // placeholders covers the variables that custody reads, and those where an agent looks for its keys.

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/run/files/live"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -37,6 +38,9 @@ type Summary struct {
 	Refused    int64          `json:"refused"`
 	Requests   []Row          `json:"requests"`
 	RemovedEnv []string       `json:"removed_env"`
+	// Changes is what a copy holds, and Autorun what tools would act on in a directory that was changed in place.
+	Changes *Pending       `json:"changes,omitempty"`
+	Autorun []live.Finding `json:"autorun,omitempty"`
 }
 
 // tally counts what a run's gateway decided.
@@ -84,7 +88,7 @@ func (t *tally) add(v permits.Verdict) {
 func (t *tally) summary(ending mission.Record, killed bool, removedEnv []string) Summary {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := Summary{ending, killed, t.permitted, t.refused, []Row{}, append([]string{}, removedEnv...)}
+	s := Summary{Mission: ending, Killed: killed, Permitted: t.permitted, Refused: t.refused, Requests: []Row{}, RemovedEnv: append([]string{}, removedEnv...)}
 	for _, row := range t.rows {
 		s.Requests = append(s.Requests, *row)
 	}

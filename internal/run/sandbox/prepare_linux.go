@@ -73,7 +73,16 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 	if err != nil {
 		return setup{}, nil, err
 	}
+	var redirected []mounts.File
+	for path, content := range opts.Redirected {
+		redirected = append(redirected, mounts.File{Path: path, Content: content})
+	}
+	if opts.About != "" {
+		stores.Files = append(stores.Files, mounts.File{Path: AboutPath, Content: []byte(opts.About)})
+	}
 	plan, err := mounts.NewPlan(mounts.Request{
+		View:        opts.View,
+		Redirected:  redirected,
 		Private:     opts.Private,
 		Hide:        opts.Hide,
 		Show:        opts.Show,
@@ -87,6 +96,9 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 	})
 	return setup{Command: opts.Command, Env: env, Mounts: plan}, removedEnv, err
 }
+
+// CredentialPaths returns where the user's credentials may be, which a sandbox hides by default.
+func CredentialPaths(environ []string) []string { return mounts.CredentialPaths(parseEnviron(environ)) }
 
 func (s *Sandbox) startSupervisor(opts Options) error {
 	control, theirControl, err := socketPair(unix.SOCK_STREAM)
@@ -146,6 +158,10 @@ func supervisorCommand(opts Options) *exec.Cmd {
 			},
 			Pdeathsig: syscall.SIGKILL,
 		},
+	}
+	if opts.View != nil {
+		// An overlay acts with its mounter's rights, and makes a working folder that has no permissions.
+		cmd.SysProcAttr.AmbientCaps = append(cmd.SysProcAttr.AmbientCaps, unix.CAP_DAC_OVERRIDE)
 	}
 	// A binary built for coverage warns on the command's stderr without this.
 	if dir := os.Getenv("GOCOVERDIR"); dir != "" {

@@ -13,6 +13,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/egress-pep/egress-pep/internal/run/sandbox/view"
 )
 
 // GatewayAddr is the gateway as the command sees it. DNS is on its port 53 and
@@ -25,6 +27,9 @@ var UnreservedAddr = netip.AddrFrom4([4]byte{11, 255, 255, 1})
 
 // HostRange is the part of that /16 in which hosts get addresses of their own.
 var HostRange = netip.MustParsePrefix("198.18.64.0/18")
+
+// AboutPath is where the command can read what it may do with files.
+const AboutPath = "/dev/egress-pep/files.txt"
 
 // ProxyPort is the port that the command's proxy variables name.
 const ProxyPort = 3128
@@ -49,6 +54,12 @@ type Options struct {
 	// CACert is the gateway's CA certificate, in PEM.
 	CACert []byte
 
+	// View is nil for a sandbox that shares the host's files. The paths below apply within it.
+	View view.View
+	// Redirected maps a file to the content of a copy, which takes the command's writes and ends with it.
+	Redirected map[string][]byte
+	// About is the text of the file [AboutPath].
+	About string
 	// Private paths are hidden whatever Show says. They need not exist.
 	Private []string
 	// Hide adds to the default list of credential files and sockets, and Show

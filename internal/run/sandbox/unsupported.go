@@ -21,6 +21,9 @@ func Init() {}
 // Prepare fails on this system.
 func Prepare(Options) (*Sandbox, error) { return nil, errUnsupported }
 
+// CredentialPaths is empty on this system.
+func CredentialPaths([]string) []string { return nil }
+
 // Listen fails on this system.
 func (*Sandbox) Listen(uint16) (net.Listener, error) { return nil, errUnsupported }
 

@@ -20,13 +20,18 @@ func (p Plan) Apply() (*Awaited, error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("detach from the host's mounts: %w", err)
 	}
+	if p.View != nil {
+		if err := p.confine(); err != nil {
+			return nil, err
+		}
+	}
 	s, err := newStage()
 	if err != nil {
 		return nil, err
 	}
 	awaited := &Awaited{}
 	replaceDirectory := func(s *stage) error { return awaited.place(s, p.Directory) }
-	for _, step := range []func(*stage) error{p.pin, p.mountDev, mountSys, p.replaceFiles, replaceDirectory, p.freeze, p.cover, mountProc} {
+	for _, step := range []func(*stage) error{p.pin, p.mountDev, mountSys, p.replaceFiles, replaceDirectory, p.freeze, p.redirect, p.cover, mountProc} {
 		if err := step(s); err != nil {
 			return nil, err
 		}

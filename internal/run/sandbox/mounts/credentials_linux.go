@@ -43,9 +43,9 @@ var credentialVariables = []string{
 	"GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "NETRC", "NPM_CONFIG_USERCONFIG", "PGPASSFILE", "XAUTHORITY",
 }
 
-// credentialPaths returns where the user's credentials may be. The usual place
+// CredentialPaths returns where the user's credentials may be. The usual place
 // counts even when a variable names another, since an old copy may be left there.
-func credentialPaths(env map[string]string) []string {
+func CredentialPaths(env map[string]string) []string {
 	homes := []string{env["HOME"]}
 	if account, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {
 		homes = append(homes, account.HomeDir)

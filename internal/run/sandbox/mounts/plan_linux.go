@@ -1,5 +1,5 @@
-// Package mounts gives the sandbox its view of the file system: the host's own,
-// with some paths hidden, some read-only, and a /dev, /sys and /proc of its own.
+// Package mounts gives the sandbox its view of the file system: the host's own or a
+// confined one, with some paths hidden, some read-only, and a /dev, /sys and /proc of its own.
 //
 // The gateway works out a [Plan] with [NewPlan], and the supervisor carries it
 // out with [Plan.Apply] in the new mount namespace.
@@ -14,6 +14,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/egress-pep/egress-pep/internal/run/sandbox/view"
 )
 
 // OwnDir has the files that are made for the sandbox. It is under /dev since
@@ -25,6 +27,10 @@ const BundlePath = OwnDir + "/ca-bundle.pem"
 
 // Request says what the view should be. Its paths need not exist, except in Show.
 type Request struct {
+	View view.View
+	// Redirected files take writes, which go to a copy that ends with the sandbox.
+	Redirected []File
+
 	Private, Hide, Show, ReadOnly []string
 	Substitutes                   map[string]string // a directory, and the one to show in its place
 
@@ -64,15 +70,17 @@ type Cover struct {
 
 // Plan is a [Request] with its defaults added and its symbolic links resolved.
 type Plan struct {
-	WorkDir   string
-	Covers    []Cover // parents first
-	ReadOnly  []string
-	Pins      []string // sorted; entries that must not be renamed or removed
-	Files     []File
-	Bundle    []byte
-	Directory Directory
-	Devices   []string // what /dev has beside the defaults
-	Terminal  string
+	WorkDir    string
+	View       view.View
+	Redirected []File
+	Covers     []Cover // parents first
+	ReadOnly   []string
+	Pins       []string // sorted; entries that must not be renamed or removed
+	Files      []File
+	Bundle     []byte
+	Directory  Directory
+	Devices    []string // what /dev has beside the defaults
+	Terminal   string
 
 	// ShownSockets are the host's sockets that the user opened to the command.
 	ShownSockets []string
@@ -84,7 +92,11 @@ func NewPlan(req Request) (Plan, error) {
 	if err != nil {
 		return Plan{}, fmt.Errorf("find the working directory: %w; change to one that exists", err)
 	}
-	p := Plan{WorkDir: workDir, Files: req.Files, Bundle: req.Bundle, Directory: req.Directory}
+	p := Plan{WorkDir: workDir, View: req.View.Sorted(), Redirected: req.Redirected, Bundle: req.Bundle, Directory: req.Directory}
+	p.Files = slices.DeleteFunc(req.Files, func(f File) bool { return !within(f.Path, OwnDir) && !p.View.Shows(f.Path) })
+	for _, file := range req.Redirected {
+		req.ReadOnly = append(req.ReadOnly, file.Path)
+	}
 	if p.Terminal, err = inspectStreams(req.Streams); err != nil {
 		return Plan{}, err
 	}
@@ -102,7 +114,7 @@ func NewPlan(req Request) (Plan, error) {
 func (p *Plan) chooseCovers(req Request) error {
 	private, privateErr := p.protect(req.Private)
 	hidden, hiddenErr := p.protect(req.Hide)
-	credentials, credentialsErr := p.protect(credentialPaths(req.Env))
+	credentials, credentialsErr := p.protect(CredentialPaths(req.Env))
 	shown, shownErr := p.locateShown(req.Show)
 	if err := cmp.Or(privateErr, hiddenErr, credentialsErr, shownErr); err != nil {
 		return err
@@ -149,10 +161,13 @@ func (p *Plan) protect(paths []string) ([]string, error) {
 			return nil, fmt.Errorf("protect %s: %w", path, err)
 		}
 		// A device or pipe stores nothing, and /dev/null must stay what it is.
-		if info, err := os.Lstat(target); err == nil && info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe) == 0 {
-			targets = append(targets, target)
-			p.Pins = append(p.Pins, slices.DeleteFunc(entries, immovable)...)
+		if info, err := os.Lstat(target); err != nil || info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe) != 0 {
+			continue
 		}
+		if p.View.Shows(target) || within(p.WorkDir, target) {
+			targets = append(targets, target)
+		}
+		p.Pins = append(p.Pins, slices.DeleteFunc(entries, func(entry string) bool { return immovable(entry) || !p.View.Writes(entry) })...)
 	}
 	return targets, nil
 }

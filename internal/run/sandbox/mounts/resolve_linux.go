@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/egress-pep/egress-pep/internal/run/sandbox/view"
 )
 
 const maxSymlinks = 40 // as in the kernel
@@ -78,10 +80,7 @@ func owned(path string) bool {
 	return unix.Stat(path, &stat) == nil && int(stat.Uid) == os.Geteuid()
 }
 
-// within reports whether path is dir or lies below it.
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
+func within(path, dir string) bool { return view.Within(path, dir) }
 
 // outside removes the paths that are within any of dirs.
 func outside(paths, dirs []string) []string {
