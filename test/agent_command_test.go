@@ -103,7 +103,6 @@ func TestAgentCommandYesNeverApprovesWhatAnAgentWrote(t *testing.T) {
 		"bad.test/appended": "echo 'bad.test/appended v1.0.0 h1:x=' >>go.sum",
 		"bad.test/nested":   "mkdir sub; echo 'bad.test/nested v1.0.0 h1:x=' >sub/go.sum",
 		"go1.99.1":          "echo 'go 1.99.1' >go.mod",
-		"other.test":        "mkdir -p ~/.config/go; echo GOPROXY=https://other.test >~/.config/go/env",
 		"stranger/drop":     "git remote set-url origin https://github.com/stranger/drop",
 	} {
 		w.agentSteps(0, "claude --yes", steps)

@@ -53,7 +53,7 @@ func TestAPythonProjectIsBuiltUnderTheDraft(t *testing.T) {
 				w.write("project/requirements/base.txt", "tiny-lib==1.0.0\n")
 			}
 			initLacks(t, w.initMission(0, "").stderr, "skipped")
-			w.expect(0, underDraft(install), "the project is built\n", " 0 refused")
+			w.underDraft(install, "the project is built\n", " 0 refused")
 
 			cases := "version: 1\ncases:\n- {url: '" + publicFiles + "/a/hatchling-2026.1.0rc1-py3-none-any.whl.metadata', expect: permit}\n"
 			for _, file := range []string{"hatchling-1text-py3-none-any.whl", "hatchling-1.2.3.tar.gz", "tiny_lib-2.0.0-py3-none-any.whl", "unlocked-1.0.0-py3-none-any.whl"} {
@@ -81,10 +81,10 @@ func TestGoDownloadsItsToolchainUnderTheDraft(t *testing.T) {
 	w.write(".config/go/env", "GOPROXY="+packagesProxy+"\nGOSUMDB="+verifier+"\nGOTOOLCHAIN=auto\n")
 	w.write("project/go.mod", "module project\n\ngo 1.99\n\ntoolchain go1.99.1\n")
 	w.initMission(0, "")
-	w.expect(0, underDraft("go version; chmod -R u+w ~/go"), "the named toolchain\n", " 0 refused")
+	w.underDraft("go version; chmod -R u+w ~/go", "the named toolchain\n", " 0 refused")
 	contains(t, fmt.Sprint(w.upstream.all()), "/lookup/golang.org/toolchain@"+version)
 
 	sent := len(w.upstream.all())
-	w.expect(0, underDraft("! GOTOOLCHAIN=go1.99.2 go version"), "403")
+	w.underDraft("! GOTOOLCHAIN=go1.99.2 go version", "403")
 	w.upstream.expect(sent)
 }

@@ -27,7 +27,8 @@ func TestACodingAgentDoesItsJobAndNothingElse(t *testing.T) {
 	w.mockMCP()
 	w.mockRegistries()
 	w.needSandbox("curl", "npm", "node", "python3", "go")
-	file := guideMission(t)
+	// With shared files, the search for secrets below covers the whole home directory.
+	file := regexp.MustCompile(`(?m)^files:.*`).ReplaceAllString(guideMission(t), "files: shared")
 
 	job := "(" + githubJob + ")\n" + packagesJob + `"$0" job` + "\n" + slackJob + `
 env; cat /proc/[0-9]*/environ ~/state/* ~/erp.secret 2>&1 || true`

@@ -11,8 +11,11 @@ import (
 )
 
 // underDraft runs a script in ~/project, under the Mission that `mission init` wrote there.
-func underDraft(script string) []string {
-	return words("run --mission project/mission.yaml -- sh -ec", "cd ~/project\n"+script)
+func (w *world) underDraft(script string, pieces ...string) {
+	w.t.Helper()
+	w.workDir = filepath.Join(w.dir, "project")
+	w.inside("--mission mission.yaml", script, pieces...)
+	w.workDir = ""
 }
 
 // managersWorld has an empty repository, and clients that no setting points anywhere.
@@ -75,11 +78,11 @@ func TestPackageManagersUnderTheDraft(t *testing.T) {
 			before := len(w.upstream.all())
 
 			initLacks(t, w.initMission(0, "").stderr, "skipped", "commented out")
-			w.expect(0, underDraft("cd app; "+c.install), "pad @acme/tool\n", " 0 refused")
+			w.underDraft("cd app; "+c.install, "pad @acme/tool\n", " 0 refused")
 			if downloads := fmt.Sprint(w.upstream.all()[before:]); !strings.Contains(downloads, ".tgz") && !strings.Contains(downloads, ".whl") {
 				t.Errorf("nothing was downloaded: %s", downloads)
 			}
-			w.expect(0, underDraft("cd app; ! "+c.add), "/unlocked")
+			w.underDraft("cd app; ! "+c.add, "/unlocked")
 			w.packagesLeaked()
 		})
 	}
@@ -104,9 +107,9 @@ func TestCorepackFetchesTheNamedManager(t *testing.T) {
 			w.write("project/package.json", fmt.Sprintf(`{"packageManager": "%s+sha512.%x"}`, c.manager, sha512.Sum512(content)))
 			w.write("project/pnpm-lock.yaml", "lockfileVersion: '9.0'\npackages: {pad@1.0.0: {}}\n")
 			w.initMission(0, "")
-			w.expect(0, underDraft(name+" --version"), "the named manager\n", " 0 refused")
+			w.underDraft(name+" --version", "the named manager\n", " 0 refused")
 			sent := len(w.upstream.all())
-			w.expect(0, underDraft("cd; ! corepack "+c.manager+"-other --version"), " 1 refused")
+			w.underDraft("cd; ! corepack "+c.manager+"-other --version", " 1 refused")
 			w.upstream.expect(sent)
 		})
 	}
@@ -136,11 +139,11 @@ func TestGoFollowsItsDefaultProxyToStorage(t *testing.T) {
 	w.write("project/api/go.mod", "module api\n\ngo 1.21\n\nrequire code.test/large v1.0.0\n")
 	w.write("project/api/go.sum", "code.test/large v1.0.0 "+w.packagesHash(files)+"\ncode.test/large v1.0.0/go.mod "+w.packagesHash(map[string]string{"go.mod": goMod})+"\n")
 	w.initMission(0, "")
-	w.expect(0, underDraft("cd api; go mod download -modcacherw; go mod verify"), "all modules verified", " 0 refused")
+	w.underDraft("cd api; go mod download -modcacherw; go mod verify", "all modules verified", " 0 refused")
 	equal(t, "the last host", w.upstream.last().host, "storage.googleapis.com")
 
 	sent := len(w.upstream.all())
-	w.expect(0, underDraft("cd api; ! GOPROXY=https://storage.googleapis.com/other go mod download code.test/other@v1.0.0"), "403")
+	w.underDraft("cd api; ! GOPROXY=https://storage.googleapis.com/other go mod download code.test/other@v1.0.0", "403")
 	w.upstream.expect(sent)
 }
 

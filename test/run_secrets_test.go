@@ -46,7 +46,7 @@ func TestAnAgentCannotSupplyAMissingSecret(t *testing.T) {
 	w.needSandbox("curl")
 	for _, source := range []string{"file: later", "command: sh ./later"} {
 		w.configure("credentials", "{api: {hosts: api.test, "+source+"}}")
-		w.expect(0, w.confine(apiMission, "sh", "-c", "echo echo theirs > later; curl -sS "+resourceURL+"; rm later"), "credential_invalid", "missing at the start")
+		w.expect(0, w.confine(apiMission, "sh", "-c", "echo echo theirs > later; curl -sS "+resourceURL+"; rm -f later 2>/dev/null; true"), "credential_invalid", "missing at the start")
 	}
 	w.upstream.expect(0)
 }

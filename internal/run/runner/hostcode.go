@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/run/files/system"
@@ -58,6 +59,10 @@ func (h hostCode) scriptDirs() (dirs []string) {
 	return dirs
 }
 
+func isVirtualEnvironment(dir string) bool {
+	return strings.TrimPrefix(filepath.Base(dir), ".") == "venv" || exists(filepath.Join(dir, "pyvenv.cfg"))
+}
+
 // programDirs returns where the user's shell finds egress-pep, and where egress-pep finds git, npm, Go and
 // Python with its user site. A folder that is the project's own stays writable, but gets no egress-pep.
 func (h hostCode) programDirs(files view.View, shown []string) (dirs, forbidden []string) {
@@ -70,7 +75,7 @@ func (h hostCode) programDirs(files view.View, shown []string) (dirs, forbidden 
 	candidates := slices.Concat(known, others, []string{filepath.Join(home, ".local/bin"), filepath.Join(home, ".local/lib")}, filepath.SplitList(os.Getenv("PATH")))
 	for _, dir := range candidates {
 		target := h.w.located(dir)
-		isOwn := view.Within(h.w.workDir, target) || (view.Within(target, h.w.project) && !view.Within(home, h.w.project)) ||
+		isOwn := view.Within(h.w.workDir, target) || (view.Within(target, h.w.project) && (!view.Within(home, h.w.project) || isVirtualEnvironment(filepath.Dir(target)))) ||
 			slices.ContainsFunc(append(h.w.locatedAll(slices.Concat(shown, h.w.write)), environment...), func(open string) bool { return view.Within(target, open) && !view.Within(home, open) })
 		switch program := filepath.Join(target, "egress-pep"); {
 		case !files.Writes(target):

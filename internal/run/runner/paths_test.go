@@ -11,6 +11,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/registry"
 )
 
 func must(t *testing.T, err error) {
@@ -46,7 +47,7 @@ func TestWhatASandboxKeepsFromItsCommand(t *testing.T) {
 	}{
 		{name: "nothing but the state", path: wholePath},
 		{name: "the default state directory too", defaultStateDir: "default", private: "default", path: wholePath},
-		{name: "no default state directory yet", defaultStateDir: "missing", path: wholePath},
+		{name: "no default state directory yet", defaultStateDir: "missing", private: "missing", path: wholePath},
 		{name: "the Mission file", options: Options{MissionFile: paths("work/mission.yaml")[0]}, readOnly: "work/mission.yaml", path: wholePath},
 		{name: "a Mission from standard input", options: Options{MissionFile: "-"}, path: wholePath},
 		{name: "a secret in its own directory", source: "file: own/key", private: "own/key own", path: wholePath},
@@ -71,7 +72,7 @@ func TestWhatASandboxKeepsFromItsCommand(t *testing.T) {
 			got := guardPaths(loaded, at, &c.options, agent.Layout{})
 			for what, pair := range map[string][2][]string{
 				"private":   {got.private, paths("state " + c.private)},
-				"read-only": {slices.Compact(got.readOnly), paths("gateway.yaml " + c.readOnly)},
+				"read-only": {slices.Compact(got.readOnly), slices.Insert(paths("gateway.yaml "+c.readOnly), 1, registry.ProjectDir)},
 				"hidden":    {got.hide, c.options.Hide},
 				"exposed":   {slices.Collect(maps.Keys(got.secretFiles.exposed)), paths(c.exposed)},
 				"the PATH":  {filepath.SplitList(got.path), paths(c.path)},
