@@ -123,6 +123,16 @@ func (v *Vault) Scrubs(host mission.Host) bool {
 	return false
 }
 
+// CredentialsFor names the credentials whose host this is.
+func (v *Vault) CredentialsFor(host mission.Host) (names []string) {
+	for name, e := range v.entries {
+		if e.isFor(host) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func (e *entry) isFor(host mission.Host) bool {
 	return slices.ContainsFunc(e.Hosts, func(a Audience) bool { return a.Host.Matches(host) })
 }

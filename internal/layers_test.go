@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"mission"},
 	{"internal/inspect"},
 	{"registry"},
-	{"internal/decide"},
+	{"internal/decide", "internal/addition"},
 	{"audit"},
 	{"internal/record"},
 	{"internal/state"},

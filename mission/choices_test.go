@@ -93,7 +93,6 @@ func FuzzALocationThatTheRequestHoldsIsChosen(f *testing.F) {
 func TestMistakesInFollowAndOnUngranted(t *testing.T) {
 	grant := func(keys string) string { return "grants: [{" + keys + "}]" }
 	for file, want := range map[string]string{
-		"on_ungranted: ask":  "cannot ask a person",
 		"on_ungranted: deny": "unknown value",
 		grant("url: 'https://a.test', methods: [GET, POST], params: any, follow: b.test"): "only a read",
 		grant("url: 'tcp://a.test:1', follow: b.test"):                                    "no redirects",

@@ -95,7 +95,8 @@ func (s *Spec) Reaches(host Host, port uint16) bool {
 }
 
 // Cover returns the most specific grants for a request, in file order; there is
-// more than one only on an exact tie, or behind a fallback grant. Its error is a *Refusal.
+// more than one only on an exact tie, or behind a fallback grant. Those of each later
+// revision follow the file's own. Its error is a *Refusal.
 func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
 	best := s.mostSpecific(method, u, literal)
 	if len(best) == 0 {
@@ -104,11 +105,14 @@ func (s *Spec) Cover(method string, u URL) ([]*Grant, error) {
 	if !u.path.ambiguous() {
 		return best, nil
 	}
+	ofFile := best[0].Revision == 0
 	for _, how := range []reading{decoded, lax} {
 		others := s.mostSpecific(method, u, how)
+		ofFile = ofFile || (len(others) > 0 && others[0].Revision == 0)
 		best = slices.DeleteFunc(best, func(g *Grant) bool { return !slices.Contains(others, g) })
 	}
-	if len(best) == 0 {
+	// An added grant must not take a request that some server reads as one under the file's rules.
+	if len(best) == 0 || (ofFile && best[0].Revision > 0) {
 		return nil, Refuse(OutOfAuthority, `servers read the %%2F, "\", ";" or "//" in this path in different ways, and no one grant covers them all`)
 	}
 	return best, nil
@@ -133,6 +137,20 @@ func (s *Spec) mostSpecific(method string, u URL, how reading) []*Grant {
 		}
 	}
 	slices.Sort(places)
+	var all []*Grant
+	for len(places) > 0 {
+		end := slices.IndexFunc(places, func(place int) bool { return s.Grants[place].Revision != s.Grants[places[0]].Revision })
+		if end < 0 && all == nil {
+			return s.withFallbacks(places)
+		} else if end < 0 {
+			end = len(places)
+		}
+		all, places = append(all, s.withFallbacks(places[:end])...), places[end:]
+	}
+	return all
+}
+
+func (s *Spec) withFallbacks(places []int) []*Grant {
 	best := s.narrowest(places)
 	// What a fallback grant refuses is left to the grants that would apply without it.
 	if slices.ContainsFunc(best, func(g *Grant) bool { return g.Details().Fallback }) {

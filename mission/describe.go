@@ -13,7 +13,7 @@ import (
 // releases.
 func (s *Spec) Describe() (all [][]string) {
 	for rest := s.Grants; len(rest) > 0; {
-		end := slices.IndexFunc(rest, func(g *Grant) bool { return g.Name != rest[0].Name })
+		end := slices.IndexFunc(rest, func(g *Grant) bool { return g.Name != rest[0].Name || g.Revision != rest[0].Revision })
 		if end < 0 {
 			end = len(rest)
 		}
@@ -39,6 +39,8 @@ func describeOperation(grants []*Grant) []string {
 		switch {
 		case g.Operation.Locked != nil:
 			line += ", for what the lockfile lists"
+		case g.Operation.Package != nil:
+			line += ", for " + safetext.Line(g.Operation.Package.String()) + " and what it depends on"
 		case g.Operation.LFSAction:
 			line += ", only as an LFS batch answer directs"
 		case g.Operation.Path != "":
@@ -84,6 +86,7 @@ func describe(grants []*Grant) (lines []string) {
 			lines = append(lines, line)
 		}
 	}
+	add(g.Revision > 0, fmt.Sprintf("added in revision %d", g.Revision))
 	add(g.Credential != "", "sent with the credential "+safetext.Quote(g.Credential)+", which the agent never sees")
 	follow := describeFollow(grants)
 	add(follow != "", follow)

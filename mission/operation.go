@@ -32,13 +32,20 @@ type Operation struct {
 	Drop           []string `json:"drop,omitempty"`
 	Set            []Param  `json:"set,omitempty"`
 
-	BasicUser   string          `json:"basic_user,omitempty"`
-	Repository  string          `json:"repository,omitempty"`
-	TokenBudget Limit           `json:"token_budget"`
-	OnlyTools   []string        `json:"only_tools,omitzero"`
-	Wire        json.RawMessage `json:"wire,omitempty"`
-	LFSBatch    bool            `json:"lfs_batch,omitempty"`
-	LFSAction   bool            `json:"lfs_action,omitempty"`
+	BasicUser    string          `json:"basic_user,omitempty"`
+	Repository   string          `json:"repository,omitempty"`
+	TokenBudget  Limit           `json:"token_budget"`
+	CountsTokens bool            `json:"counts_tokens,omitempty"`
+	OnlyTools    []string        `json:"only_tools,omitzero"`
+	Wire         json.RawMessage `json:"wire,omitempty"`
+	LFSBatch     bool            `json:"lfs_batch,omitempty"`
+	LFSAction    bool            `json:"lfs_action,omitempty"`
+
+	// Package is set in place of Locked on a grant that was added for one package.
+	Package *Package `json:"package,omitempty"`
+	// Done is what a receipt says of a request whose response matches DoneIf.
+	Done   string `json:"done,omitempty"`
+	DoneIf string `json:"done_if,omitempty"`
 
 	// Login is LoginBearer or LoginRefresh on a grant for the agent's own login.
 	Login string `json:"login,omitempty"`
@@ -47,6 +54,8 @@ type Operation struct {
 	Refusals []RefusalForm `json:"refusals,omitempty"`
 
 	path *regexp.Regexp
+	// source is the name of the profile.
+	source string
 	// profileVersion is that of the profile's format, or 0 for version 1.
 	profileVersion int64
 }
@@ -75,17 +84,21 @@ func (o *Operation) covers(p path) bool {
 	if groups == nil || o.Locked == nil {
 		return groups != nil
 	}
-	var parts []string
+	_, listed := slices.BinarySearch(o.Locked, strings.Join(o.lockedParts(groups), "@"))
+	return listed
+}
+
+// lockedParts returns what the groups of the path's pattern have matched.
+func (o *Operation) lockedParts(groups []string) (parts []string) {
 	for i, name := range o.path.SubexpNames() {
 		if name == "folded" {
-			groups[i] = separators().ReplaceAllString(strings.ToLower(groups[i]), "-")
+			groups[i] = foldPackage(groups[i])
 		}
 		if i > 0 && groups[i] != "" {
 			parts = append(parts, groups[i])
 		}
 	}
-	_, listed := slices.BinarySearch(o.Locked, strings.Join(parts, "@"))
-	return listed
+	return parts
 }
 
 // LockedBytes returns how much of the URL's path is the lockfile's text, and so not the agent's.

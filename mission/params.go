@@ -81,6 +81,11 @@ func (p *Params) Content() bool { return p != nil && p.free == freeContent }
 // Lists reports whether there is a rule for the name.
 func (p *Params) Lists(name string) bool { return p != nil && p.rules[name] != nil }
 
+// Binds reports a rule for the name that limits its value, and does not take it for content.
+func (p *Params) Binds(name string) bool {
+	return p.Lists(name) && !p.rules[name].content && !p.rules[name].anyType()
+}
+
 // MarshalJSON writes what the Mission file's params key would hold.
 func (p *Params) MarshalJSON() ([]byte, error) {
 	if p.free != "" {

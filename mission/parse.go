@@ -65,7 +65,7 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 		"accept_trifecta": yamlfile.Into(&s.AcceptTrifecta, yamlfile.Node.Bool),
 		"on_violation":    yamlfile.Into(&s.OnViolation, yamlfile.OneOf(Deny, Suspend, Revoke)),
 		"on_taint":        yamlfile.Into(&s.OnTaint, yamlfile.OneOf(Ask, Deny)),
-		"on_ungranted":    yamlfile.Into(&s.OnUngranted, readOnUngranted),
+		"on_ungranted":    yamlfile.Into(&s.OnUngranted, yamlfile.OneOf(RefuseEarly, Explain, Ask)),
 		"budget": yamlfile.Section(yamlfile.Fields{
 			"writes":       limitInto(&s.Budget.Writes, yamlfile.Node.Count),
 			"egress_bytes": limitInto(&s.Budget.EgressBytes, yamlfile.Node.Size),
@@ -106,13 +106,6 @@ func (s *Spec) applyVersion2() {
 			grant.Version = 2
 		}
 	}
-}
-
-func readOnUngranted(n yamlfile.Node) (Reaction, error) {
-	if _, err := yamlfile.OneOf(Ask)(n); err == nil {
-		return "", n.Fail("this version cannot ask a person about what is not granted", "use explain or refuse")
-	}
-	return yamlfile.OneOf(RefuseEarly, Explain)(n)
 }
 
 func limitInto(target *Limit, read func(yamlfile.Node) (int64, error)) func(yamlfile.Node) error {

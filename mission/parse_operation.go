@@ -42,8 +42,10 @@ func (r *grantReader) readProfile(entry yamlfile.Node) error {
 	}
 	list, earlier := r.compiled[0], len(r.grants)
 	r.compiled = r.compiled[1:]
+	named, _ := entry.Field("profile")
+	source, _ := named.Text() // the registry has read it
 	return list.Each(func(n yamlfile.Node) error {
-		grant, err := readGrant(n, r.patterns, &Operation{TokenBudget: Unlimited})
+		grant, err := readGrant(n, r.patterns, &Operation{TokenBudget: Unlimited, source: strings.ToLower(source)})
 		if mistake, ok := errors.AsType[*yamlfile.Error](err); ok {
 			name, _ := n.Field("name")
 			operation, _ := name.Text()
@@ -84,6 +86,14 @@ func (o *Operation) fields(patterns *regexps) yamlfile.Fields {
 			}
 			return err
 		},
+		"done": yamlfile.Into(&o.Done, readText),
+		"done_if": func(n yamlfile.Node) (err error) {
+			if o.DoneIf, err = n.Text(); err == nil {
+				_, err = patterns.compile(o.DoneIf)
+				err = n.Wrap(err)
+			}
+			return err
+		},
 		"locked": func(n yamlfile.Node) error {
 			defer func() { slices.Sort(o.Locked) }()
 			return yamlfile.ListInto(&o.Locked, text)(n)
@@ -101,6 +111,7 @@ func (o *Operation) fields(patterns *regexps) yamlfile.Fields {
 		"basic_user":         yamlfile.Into(&o.BasicUser, text),
 		"repository":         yamlfile.Into(&o.Repository, text),
 		"token_budget":       limitInto(&o.TokenBudget, yamlfile.Node.Count),
+		"counts_tokens":      yamlfile.Into(&o.CountsTokens, yamlfile.Node.Bool),
 		"only_tools":         yamlfile.ListInto(&o.OnlyTools, text),
 		"login":              yamlfile.Into(&o.Login, yamlfile.OneOf(LoginBearer, LoginRefresh)),
 		"answer":             yamlfile.Into(&o.Answer, readAnswer),

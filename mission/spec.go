@@ -30,6 +30,8 @@ type Spec struct {
 	Files  *Files   `json:"files,omitempty"`
 	Grants []*Grant `json:"grants"`
 
+	// additions counts the calls of Revise and ReviseFor that led to this Spec.
+	additions int64
 	// byHost indexes Grants, so that a request need not scan them all.
 	byHost map[HostPattern]*hostIndex
 	// refusing lists the endpoints for which a profile only says how to present a refusal.
@@ -48,8 +50,8 @@ func (s *Spec) Lifetime() time.Duration {
 // Reaction is what on_violation, on_taint or on_ungranted asks for.
 type Reaction string
 
-// The reactions. Ask is for on_taint; Suspend and Revoke are for on_violation; RefuseEarly
-// and Explain are for on_ungranted.
+// The reactions. Ask is for on_taint; Suspend and Revoke are for on_violation; RefuseEarly,
+// Explain and Ask are for on_ungranted.
 const (
 	Deny    Reaction = "deny"
 	Ask     Reaction = "ask"
@@ -118,6 +120,8 @@ type Grant struct {
 	Follow []Pattern `json:"follow,omitempty"`
 	// Operation is set on a grant that a profile made. All of one operation's have one Name.
 	Operation *Operation `json:"operation,omitempty"`
+	// Revision is that of the Mission which added the grant, or 0 for one of its file.
+	Revision int64 `json:"revision,omitempty"`
 	// Line is where the grant starts in its file.
 	Line int `json:"-"`
 }

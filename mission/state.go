@@ -27,7 +27,9 @@ type Record struct {
 	ID    string `json:"id"`
 	State State  `json:"state"`
 	// Version starts at 1 and rises with each change of state.
-	Version       int64      `json:"version"`
+	Version int64 `json:"version"`
+	// Revision starts at 1 and rises with each addition to its grants.
+	Revision      int64      `json:"revision"`
 	Goal          string     `json:"goal"`
 	Subject       string     `json:"subject"`
 	Approver      string     `json:"approver"`
@@ -38,6 +40,10 @@ type Record struct {
 	Source        netip.Addr `json:"source,omitzero"`
 	Parent        string     `json:"parent,omitempty"`
 	Successor     string     `json:"successor,omitempty"`
+	// Project is the folder in which `run` or `agent` started it.
+	Project string `json:"project,omitempty"`
+	// EndedAt is zero for one that has not ended, or that ended under an earlier release.
+	EndedAt time.Time `json:"ended_at,omitzero"`
 	// Cause says who or what made the last change of state.
 	Cause string `json:"cause,omitempty"`
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"sync"
 
@@ -41,6 +42,10 @@ type Options struct {
 	HostPorts bool
 	// Login has the digests of an agent's own login. Only this module can set it.
 	Login *login.Pins
+	// Quiet picks ungranted requests that nobody is asked about, such as an agent's telemetry.
+	Quiet func(origin, path string) bool
+	// Prompted says that the caller puts held requests to a person, so the log need not announce them.
+	Prompted bool
 	// OnVerdict hears how each request and DNS query ended. It must not block.
 	OnVerdict func(permits.Verdict)
 }
@@ -94,12 +99,17 @@ func (g *Gateway) pipelineOptions(s *frontend.Settings, matrix *registry.Matrix)
 	given := &g.config.options
 	options := pipeline.Options{
 		Settings:     decide.Settings{ParsedBodyBytes: s.Config.Limits.ParsedBodyBytes, Matrix: matrix, Vault: s.Vault, Login: given.Login},
+		Policy:       state.Policy{Matrix: matrix, Profiles: s.Config.Profiles, Enforcement: cmp.Or(s.Config.Enforcement, registry.Enforce)},
+		Quiet:        given.Quiet,
 		ApprovalWait: s.Config.ApprovalWait,
 		MeterOf:      func(family string) lease.Meter { return g.config.shares.Of(family) },
 		OnApproval: func(id string) {
 			if approval, err := g.authority.ApprovalState(context.Background(), id); err != nil {
 				given.Logger.Warn("cannot read an approval to send its notice", zap.Error(err))
 			} else {
+				if !given.Prompted {
+					given.Logger.Warn(fmt.Sprintf("%s %s waits for a person: egress-pep approvals show %s", approval.Method, approval.Origin, approval.ID))
+				}
 				g.notifier.Send(s.Config.Notify, approval)
 			}
 		},
@@ -147,6 +157,9 @@ func (g *Gateway) Ready() bool {
 func (g *Gateway) AwaitEnd(ctx context.Context, missionID string) (mission.Record, error) {
 	return g.pipeline.Lease.Sessions.AwaitEnd(ctx, missionID)
 }
+
+// Changed returns a channel that closes at the next change of any Mission or approval.
+func (g *Gateway) Changed() <-chan struct{} { return g.pipeline.Lease.Sessions.Changed() }
 
 // Shutdown closes the listeners and lets requests finish until ctx ends, the admin listener's too.
 // Then it cuts what is left, and writes out the audit log. Later calls do nothing.

@@ -51,6 +51,7 @@ type Authority struct {
 	admission
 	declarations
 	lifecycle
+	additions
 	approvals
 	adminTokens
 	handle
@@ -79,9 +80,10 @@ func Open(ctx context.Context, options Options) (*Authority, error) {
 	}
 	a := &Authority{
 		node: node{db, options.StateDir}, catalog: catalog{db}, admission: admission{db: db, compiling: make(chan struct{}, 1)},
-		approvals: approvals{db}, adminTokens: adminTokens{db}, handle: db.Handle(),
+		adminTokens: adminTokens{db}, handle: db.Handle(),
 	}
 	a.declarations, a.lifecycle = declarations{db, &a.admission}, lifecycle{db, &a.admission}
+	a.additions, a.approvals = additions{db, &a.admission}, approvals{db, &a.admission}
 	a.Reconfigure(options)
 	return a, nil
 }

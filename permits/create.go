@@ -33,6 +33,8 @@ type Proposal struct {
 	Once string
 	// Token is a proxy password of the approver's own, in place of a new one.
 	Token string
+	// Project is the folder of a run. Its Mission can be given grants that are remembered for later runs there.
+	Project string
 	// Meter, if set, is charged for what the attempt writes to the store and the log.
 	Meter Meter
 
@@ -120,7 +122,7 @@ func (a *admission) Replace(ctx context.Context, id string, p Proposal) (Created
 			return err
 		}
 		d.row.Family, d.row.TokenDigest, d.row.Source, d.row.State = old.Family, old.TokenDigest, old.Source, old.State
-		d.row.Subject = cmp.Or(d.spec.Subject, old.Subject)
+		d.row.Subject, d.row.Project = cmp.Or(d.spec.Subject, old.Subject), old.Project
 		old.Successor, c.AwaitAcks = d.row.ID, true
 		if err := c.Move(&old, mission.Superseded, state.Cause{Text: "replaced by " + p.Approver}); err != nil || old.Parent == "" {
 			return err
@@ -154,7 +156,7 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 		d = &draft{Proposal: p, spec: spec, row: store.Mission{
 			ID: evidence.NewID("msn_"), State: mission.Active, Version: 1, Cause: "approved by " + p.Approver,
 			Goal: spec.Goal, Subject: cmp.Or(spec.Subject, p.Approver), Approver: p.Approver,
-			AuthorityHash: authorityHash, CreatedAt: created, ExpiresAt: created.Add(spec.Lifetime()),
+			AuthorityHash: authorityHash, Project: p.Project, CreatedAt: created, ExpiresAt: created.Add(spec.Lifetime()),
 		}}
 		if err := errors.Join(c.ExpireOverdue(), place(c, d)); err != nil {
 			return err
@@ -162,7 +164,7 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 		if err := a.checkFiles(c, d); err != nil {
 			return err
 		}
-		if d.warning, err = a.admit(c, &d.row, spec, occasion, p.Approver); err != nil {
+		if d.warning, err = c.Admit(a.policy.Load(), &d.row, spec, occasion, p.Approver); err != nil {
 			return err
 		}
 		if err := a.db.Runs.Add(&d.row); err != nil {
@@ -180,7 +182,7 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 		_, _ = (&lifecycle{a.db, a}).Revoke(context.WithoutCancel(ctx), d.row.ID, "the gateway, for want of an audit record")
 	}
 	if err != nil {
-		return Created{}, recordIfRefused(a.db, err)
+		return Created{}, a.db.RecordIfRefused(err)
 	}
 	record, err := a.db.Describe(d.row)
 	return Created{Record: record, Warning: d.warning}, err
@@ -199,14 +201,14 @@ func (a *admission) compile(ctx context.Context, p Proposal) (*mission.Spec, []b
 	policy := a.policy.Load()
 	parent := cmp.Or(p.Parent, p.oldParent)
 	if parent == "" {
-		return policy.profiles.Compile(p.FileName, p.File, p.Dir, policy.matrix)
+		return policy.Profiles.Compile(p.FileName, p.File, p.Dir, policy.Matrix)
 	}
 	file, fileErr := a.db.Store.MissionFile(parent)
 	compiled, err := a.db.Store.CompiledGrants(parent)
 	if err := cmp.Or(fileErr, err); err != nil && !errors.Is(err, ErrNotFound) { // adopt reports a missing parent
 		return nil, nil, err
 	}
-	return policy.profiles.CompileChild(p.FileName, p.File, p.Dir, policy.matrix, file, compiled)
+	return policy.Profiles.CompileChild(p.FileName, p.File, p.Dir, policy.Matrix, file, compiled)
 }
 
 // adopt makes the draft a child, if it fits inside its parent.
@@ -235,7 +237,7 @@ func adopt(c *state.Change, d *draft, parentID string) error {
 	if int64(len(siblings)) >= parentSpec.Delegation.MaxChildren {
 		return mission.Refuse(mission.FanoutExceeded, "the parent Mission has its %d live children, so one must end first", len(siblings)).ForNow()
 	}
-	d.row.Parent, d.row.Family, d.row.Subject = parent.ID, parent.Family, parent.Subject
+	d.row.Parent, d.row.Family, d.row.Subject, d.row.Project = parent.ID, parent.Family, parent.Subject, parent.Project
 	if d.row.ExpiresAt.After(parent.ExpiresAt) {
 		d.row.ExpiresAt = parent.ExpiresAt
 	}

@@ -80,14 +80,15 @@ func (p *Point) convert(from PointOptions) pipeline.Options {
 type currentMatrix struct{ *admission }
 
 func (m currentMatrix) AdmitEmission(phase, emits mission.Phase) registry.Manifest {
-	return m.policy.Load().matrix.AdmitEmission(phase, emits)
+	return m.policy.Load().Matrix.AdmitEmission(phase, emits)
 }
 
 // strippedByCaller removes nothing, since an Action comes without the agent's credentials.
 type strippedByCaller struct{}
 
-func (strippedByCaller) Scrubs(mission.Host) bool          { return false }
-func (strippedByCaller) StripFields([]string, http.Header) {}
+func (strippedByCaller) Scrubs(mission.Host) bool             { return false }
+func (strippedByCaller) CredentialsFor(mission.Host) []string { return nil }
+func (strippedByCaller) StripFields([]string, http.Header)    {}
 func (strippedByCaller) StripURL(_ []string, target mission.URL) (mission.URL, error) {
 	return target, nil
 }
@@ -140,7 +141,7 @@ type Session struct{ session *lease.Session }
 func (s *Session) MissionID() string { return s.session.Row.ID }
 
 // Spec returns what the session's own Mission says. Its ancestors may allow less.
-func (s *Session) Spec() *mission.Spec { return s.session.Own().Spec }
+func (s *Session) Spec() *mission.Spec { return s.session.Missions().Own().Spec }
 
 // Meter returns what PointOptions.MeterOf gave for the session's family.
 func (s *Session) Meter() Meter { return s.session.Meter }

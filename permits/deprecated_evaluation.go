@@ -180,7 +180,9 @@ func (e *Evaluation) Conclude(ctx context.Context, result Result, err error) *mi
 	if e.denial != nil && errors.Is(err, e.denial.Refusal) {
 		err = e.denial
 	}
-	return e.inner.Finish(ctx, requestlog.Result(result), err)
+	return e.inner.Finish(ctx, requestlog.Result{
+		Left: result.Left, Status: result.Status, BytesSent: result.BytesSent, BytesReceived: result.BytesReceived, Tokens: result.Tokens,
+	}, err)
 }
 
 // unwrap returns a bare *mission.Refusal, and keeps the rest of a denial for Conclude.

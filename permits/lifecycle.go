@@ -62,7 +62,7 @@ func (a *lifecycle) Resume(ctx context.Context, id, actor string) (mission.Recor
 		if err != nil {
 			return err
 		}
-		warning, err := a.admission.admit(c, row, spec, "resume", actor)
+		warning, err := c.Admit(a.admission.policy.Load(), row, spec, "resume", actor)
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func (a *lifecycle) Trust(ctx context.Context, id, name, value, actor string) (m
 func (a *lifecycle) transition(ctx context.Context, id string, edit func(*state.Change, *store.Mission) error) (mission.Record, error) {
 	row, err := a.db.Transition(ctx, id, edit)
 	if err != nil {
-		return mission.Record{}, recordIfRefused(a.db, err)
+		return mission.Record{}, a.db.RecordIfRefused(err)
 	}
 	return a.db.Describe(row)
 }

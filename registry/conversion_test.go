@@ -110,7 +110,7 @@ func canonical(t *testing.T, spec *mission.Spec) string {
 }
 
 // onlyInVersion2 matches what a version 1 profile does not say of a grant.
-var onlyInVersion2 = regexp.MustCompile(`,\s*("in": "query"|"short_user_agent": true)|"(headers)":\s*\{[^{}]*\},|,"profile_version":"2"|,"headers":\[[^\]]*\]`)
+var onlyInVersion2 = regexp.MustCompile(`,\s*("in": "query"|"short_user_agent": true|"counts_tokens": true|"done(_if)?": "(\\.|[^"\\])*")|"(headers)":\s*\{[^{}]*\},|,"profile_version":"2"|,"headers":\[[^\]]*\]`)
 
 func asVersion1(encoded string) string {
 	return strings.Join(strings.Fields(onlyInVersion2.ReplaceAllString(encoded, "")), "\n")
@@ -182,7 +182,7 @@ func TestBundledProfilesAreDescribedAsInVersion1(t *testing.T) {
 		t.Fatalf("%d profiles, not %d", len(got), len(want))
 	}
 	for i, info := range got {
-		if want[i].File = info.File; !reflect.DeepEqual(info, want[i]) {
+		if want[i].File, want[i].Numbers = info.File, info.Numbers; !reflect.DeepEqual(info, want[i]) {
 			t.Errorf("got %v, want %v", info, want[i])
 		}
 		// The bundled ones have their credentials read apart from the rest.

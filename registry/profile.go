@@ -266,6 +266,8 @@ type ProfileInfo struct {
 	Operations map[string]string `json:"operations"`
 	// File is where it was read.
 	File string `json:"file"`
+	// Numbers names the inputs that take one.
+	Numbers []string `json:"-"`
 }
 
 // DefaultCredentials yields each profile's file, with the YAML of the credentials that it brings.
@@ -292,6 +294,9 @@ func (p *Profiles) List() (all []ProfileInfo) {
 		info := ProfileInfo{Name: name, Description: source.description, File: source.file, Inputs: map[string]string{}, Operations: map[string]string{}}
 		for name, in := range source.inputs {
 			sample.stated[name] = []string{strings.ToUpper(name)}
+			if in.typeName == "number" {
+				info.Numbers = append(info.Numbers, name)
+			}
 			if info.Inputs[name] = in.description; in.required {
 				info.Inputs[name] += " (required)"
 			}

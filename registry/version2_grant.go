@@ -44,7 +44,7 @@ var (
 		"credential": fixed, "login": fixed, "basic_user": plain, "repository": plain,
 		"max_calls": plain, "approval": fixed, "permit": fixed, "emits": fixed, "token_budget": plain, "egress_bytes": plain,
 		"short_user_agent": fixed, "dotted_keys": fixed, "ignore_case": fixed, "fallback": fixed, "lfs_batch": fixed, "lfs_action": fixed,
-		"drop": plain, "set": {named: plain}, "only_tools": plain, "wire": wireShape,
+		"counts_tokens": fixed, "done": plain, "done_if": pattern, "drop": plain, "set": {named: plain}, "only_tools": plain, "wire": wireShape,
 		"answer":      section(map[string]*shape{"status": fixed, "content_type": fixed, "body": encoded, "jsonrpc_result": encoded}),
 		"refusals":    section(map[string]*shape{"at": fixed, "status": fixed, "body": encoded, "expected": fixed}),
 		"new_members": section(map[string]*shape{"never": pattern, "types": fixed}),

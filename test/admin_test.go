@@ -53,6 +53,9 @@ func TestEveryAdminOperationAnswersAsDescribed(t *testing.T) {
 	equal(t, "the newest", fmt.Sprint(decode[approvals](t, api.get("/v1/approvals?order=newest&limit=1"))), "{[{"+refusedID+" denied}] "+refusedID+"}")
 	equal(t, "the next", fmt.Sprint(decode[approvals](t, api.get("/v1/approvals?order=newest&after="+refusedID))), "{[{"+approved+" used}] }")
 
+	contains(t, api.post(path+"/allow", `{"target": "https://other.test/a"}`), `"revision":2`, `"actor":"carol"`)
+	contains(t, api.get(path+"/receipt"), "Sent POST to "+notifyURL)
+	contains(t, api.get("/v1/decisions/activity?missions="+m.ID), `"permitted":`)
 	api.post(path+"/trust", `{"name": "to", "value": ""}`)
 	contains(t, api.post(path+"/suspend", ""), "suspended by carol")
 	denied(t, a.post(publishURL, "a=2"), "mission_inactive")

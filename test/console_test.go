@@ -170,7 +170,7 @@ func TestAViewerCannotApproveOrStopInTheConsole(t *testing.T) {
 
 	w.cli("admin", "token", "revoke", "vic")
 	b.sees("Sign in")
-	equal(t, "the token that is kept", evaluate[string](b, `Object.values(sessionStorage).join("") + document.cookie`), "")
+	equal(t, "the token that is kept", evaluate[string](b, `sessionStorage.getItem("egress-pep token") + document.cookie`), "")
 }
 
 // console starts `egress-pep console`, and returns its first link.

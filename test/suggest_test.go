@@ -104,3 +104,22 @@ func TestSuggestIsBounded(t *testing.T) {
 	equal(t, "drafted and left out", fmt.Sprint(len(draft.Grants), draft.LeftOut), "100 150")
 	contains(t, text, "150 refusals")
 }
+
+func TestSuggestDraftsWholeGrantsForAMissionThatExplains(t *testing.T) {
+	w := newWorld(t)
+	w.mockGitHub()
+	const head = "version: 2\non_ungranted: explain\n" + accepted
+	g, m, first := w.served(head + "grants: {profile: github, with: {repo: acme/widgets}, allow: [clone]}")
+	requests := func(a *agent) []reply {
+		return []reply{
+			a.post("https://other.test/hook?v=1", `{"text":"private-value"}`, asJSON, "X-Account: one"), a.get("https://docs.test/find?q=private-value"),
+		}
+	}
+	equal(t, "passed", countPassed(append(requests(first), first.get("https://api.github.com/repos/acme/widgets/issues/42"))), 0)
+	text, _ := suggestFor(g, m)
+	contains(t, text, "read_issues")
+	lacks(t, text, "private-value")
+	w.upstream.expect(0)
+	_, _, second := w.served(head + text)
+	equal(t, "passed under "+text, countPassed(requests(second)), 2)
+}

@@ -93,7 +93,7 @@ func (f *agentFlags) run(ctx context.Context, a *app, name string, args []string
 		proposal, err = readProposal(a, f.MissionFile)
 	} else {
 		f.draft.Dir = start.Dir
-		draft, err = scaffold.ForAgent(ctx, f.draft, start.Preset, f.choice, a.local.Loaded())
+		draft, err = scaffold.ForAgent(ctx, f.draft, start.Preset, f.choice, a.local.Loaded(), start.OnTerminal)
 		proposal = permits.Proposal{FileName: "the drafted Mission", File: []byte(draft.Text), Dir: start.Dir, Approver: actor()}
 	}
 	if err != nil {

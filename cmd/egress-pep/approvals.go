@@ -4,51 +4,45 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
-	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/run/question"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
 func approvalsCommand(a *app) *cobra.Command {
 	return group("approvals", "Review requests that wait for a person",
 		approvalsListCommand(a), approvalsShowCommand(a), approvalsWatchCommand(a),
-		answerCommand(a, "approve", "Let the request through, once", a.local.WithAuthority, inbox.Approve),
-		answerCommand(a, "deny", "Refuse the request", a.local.WithKillSwitch, inbox.Deny),
+		approveCommand(a), denyCommand(a),
 	)
 }
 
 // inbox is the approvals of the state directory, or of a server.
 type inbox interface {
+	question.Inbox
 	Approvals(ctx context.Context, all bool) ([]permits.Approval, error)
-	Approval(ctx context.Context, id string) (admin.ApprovalView, error)
-	Approve(ctx context.Context, id string) (permits.Approval, error)
-	Deny(ctx context.Context, id string) (permits.Approval, error)
+	Approval(ctx context.Context, id string) (question.View, error)
 }
 
-type localInbox struct{ *permits.Authority }
+type localInbox struct{ question.Local }
 
-func (l localInbox) Approval(ctx context.Context, id string) (admin.ApprovalView, error) {
-	return admin.LoadApproval(ctx, l.Authority, id)
+func (l localInbox) Approvals(ctx context.Context, all bool) ([]permits.Approval, error) {
+	return l.Authority.Approvals(ctx, all)
 }
 
-func (l localInbox) Approve(ctx context.Context, id string) (permits.Approval, error) {
-	return l.Authority.Approve(ctx, id, actor())
-}
-
-func (l localInbox) Deny(ctx context.Context, id string) (permits.Approval, error) {
-	return l.Authority.Deny(ctx, id, actor())
+func (l localInbox) Approval(ctx context.Context, id string) (question.View, error) {
+	return question.Load(ctx, l.Authority, id)
 }
 
 func withInbox(ctx context.Context, a *app, open opener, use func(inbox) error) error {
 	if !a.server.given() {
-		return open(ctx, func(authority *permits.Authority) error { return use(localInbox{authority}) })
+		return open(ctx, func(authority *permits.Authority) error {
+			return use(localInbox{question.Local{Authority: authority, Actor: actor()}})
+		})
 	}
 	client, err := a.connect()
 	if err != nil {
@@ -70,9 +64,10 @@ func approvalsListCommand(a *app) *cobra.Command {
 					return err
 				}
 				return a.print(approvals, func(w io.Writer) {
-					fmt.Fprintln(w, "ID\tSTATE\tMISSION\tREQUEST\tWHY")
+					fmt.Fprintln(w, "ID\tSTATE\tMISSION\tREQUEST\tNOW\tWHY")
 					for _, p := range approvals {
-						fmt.Fprintf(w, "%s\t%s\t%s\t%s %s\t%s\n", p.ID, p.State, p.MissionID, p.Method, p.Origin, safetext.OneLine(p.Why))
+						fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", p.ID, p.State, p.MissionID,
+							strings.TrimSpace(p.Method+" "+p.Origin+safetext.Line(p.Path)+" "+p.Bound), question.Standing(p), safetext.OneLine(p.Why))
 					}
 				})
 			})
@@ -94,29 +89,68 @@ func approvalsShowCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return printed(&a.output, printApproval)(view)
+				return printed(&a.output, question.Print)(view)
 			})
 		},
 	}
 }
 
-type answer func(box inbox, ctx context.Context, id string) (permits.Approval, error)
+func approveCommand(a *app) *cobra.Command {
+	choice := question.Choice{Approves: true}
+	command := answerCommand(a, "approve", "Let the request through, once or from now on", &choice, func(ctx context.Context, use func(*permits.Authority) error) error {
+		switch {
+		case !slices.Contains([]string{"once", "mission", "project"}, choice.Scope.For):
+			return usagef("--for %s is no answer; use once, mission or project", safetext.Quote(choice.Scope.For))
+		case choice.Scope.For == "once":
+			return a.local.WithAuthority(ctx, use)
+		}
+		return a.local.WithAdmission(ctx, use)
+	})
+	command.Flags().StringVar(&choice.Scope.For, "for", "once", "for an ungranted request, also add its grant to the `mission`, or to every run in the project")
+	command.Flags().BoolVar(&choice.Scope.WholeHost, "whole-host", false, "with --for, allow any read of the request's host")
+	return command
+}
 
-func answerCommand(a *app, name, short string, open opener, give answer) *cobra.Command {
+func denyCommand(a *app) *cobra.Command {
+	var choice question.Choice
+	command := answerCommand(a, "deny", "Refuse the request", &choice, a.local.WithKillSwitch)
+	command.Flags().BoolVar(&choice.Suspends, "suspend", false, "also suspend its root Mission")
+	return command
+}
+
+func answerCommand(a *app, name, short string, choice *question.Choice, open opener) *cobra.Command {
 	return &cobra.Command{
 		Use:               name + " ID",
 		Short:             short,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeApprovalID(a),
 		RunE: func(command *cobra.Command, args []string) error {
-			return withInbox(command.Context(), a, open, func(box inbox) error {
-				approval, err := give(box, command.Context(), args[0])
+			return withInbox(command.Context(), a, open, func(box inbox) (err error) {
+				view := question.View{Approval: permits.Approval{ID: args[0]}}
+				if choice.Suspends {
+					if view, err = box.Approval(command.Context(), args[0]); err != nil {
+						return err
+					}
+				}
+				approval, err := choice.Give(command.Context(), box, view)
 				if err != nil {
 					return err
 				}
-				return a.print(approval, func(w io.Writer) { fmt.Fprintf(w, "%s is %s\n", approval.ID, approval.State) })
+				return a.print(approval, func(w io.Writer) { printAnswer(w, approval, *choice) })
 			})
 		},
+	}
+}
+
+func printAnswer(w io.Writer, approval permits.Approval, choice question.Choice) {
+	fmt.Fprintf(w, "%s is %s\n", approval.ID, approval.State)
+	switch {
+	case approval.For != "":
+		fmt.Fprintf(w, "Allowed for the %s: %s\n", approval.For, safetext.Line(approval.Granted))
+	case choice.Approves && approval.NamesHost != "":
+		fmt.Fprintf(w, "The Mission may now read %s without asking.\n", approval.NamesHost)
+	case choice.Suspends:
+		fmt.Fprintln(w, "Its Mission is suspended.")
 	}
 }
 
@@ -132,43 +166,4 @@ func completeApprovalID(a *app) cobra.CompletionFunc {
 		})
 		return ids, cobra.ShellCompDirectiveNoFileComp
 	}
-}
-
-// printApproval puts the agent's text behind a bar, and repeats the destination after it,
-// so that a long body can neither imitate this page nor push the facts off screen.
-func printApproval(w io.Writer, v admin.ApprovalView) {
-	fmt.Fprintf(w, "Approval %s is %s.\nMission %s: %s\n", v.ID, v.State, v.RootID, safetext.Short(v.Goal))
-	if v.MissionID != v.RootID {
-		fmt.Fprintf(w, "The request is from its sub-agent %s.\n", v.MissionID)
-	}
-	if v.URL == "" {
-		fmt.Fprintf(w, "It was for %s %s. The request's content has been deleted.\n", v.Method, v.Origin)
-		return
-	}
-	fmt.Fprintf(w, "\nRequest:\n  | %s %s\n", v.Method, safetext.Line(v.URL))
-	for _, name := range slices.Sorted(maps.Keys(v.Headers)) {
-		for _, value := range v.Headers[name] {
-			fmt.Fprintf(w, "  | %s: %s\n", safetext.Line(name), safetext.Line(value))
-		}
-	}
-	if body := v.Body + string(v.BodyBase64); body != "" {
-		fmt.Fprintf(w, "\nBody, %s, with hidden characters and backslashes escaped:\n", safetext.Count(int64(len(body)), "byte"))
-		for line := range strings.Lines(body) {
-			fmt.Fprintf(w, "  | %s\n", safetext.Line(line))
-		}
-	}
-	if len(v.Parameters) > 0 {
-		fmt.Fprintln(w, "\nParameters:")
-	}
-	for _, p := range v.Parameters {
-		fmt.Fprintf(w, "  | %s = %s\n", safetext.Line(p.Name), safetext.Line(p.Value))
-	}
-	target, _, _ := strings.Cut(v.URL, "?")
-	fmt.Fprintf(w, "\nTo:\t%s %s\nWith:\t%s and %s, all shown above\n", v.Method, safetext.Short(target),
-		safetext.Count(int64(len(v.Parameters)), "parameter"), safetext.Count(int64(len(v.Body)+len(v.BodyBase64)), "body byte"))
-	fmt.Fprintf(w, "Grant:\t%s\nWhy:\t%s\n", v.Grant, safetext.OneLine(v.Why))
-	if v.NamesHost != "" {
-		fmt.Fprintf(w, "Note:\tapproving also lets the Mission's later reads of %s pass without asking\n", v.NamesHost)
-	}
-	fmt.Fprintf(w, "Open:\tfor %s more\n", safetext.Duration(time.Until(v.ExpiresAt).Round(time.Second)))
 }

@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
+	"github.com/egress-pep/egress-pep/internal/run/question"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -29,7 +32,12 @@ With --json, or without a terminal, it only prints them.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
-			return withInbox(ctx, a, a.local.WithAuthority, func(box inbox) error {
+			// An answer may add a grant. A capability file that does not load must not keep the others from being given.
+			open := a.local.WithAdmission
+			if _, _, err := a.local.Matrix(); err != nil && !a.server.given() {
+				open = a.local.WithAuthority
+			}
+			return withInbox(ctx, a, open, func(box inbox) error {
 				if client, remote := box.(*admin.Client); remote {
 					if err := client.Require(ctx, permits.Approver); err != nil {
 						return err
@@ -125,21 +133,21 @@ func (w *watcher) present(ctx context.Context, id string) error {
 		return writeJSON(w.stdout, view, "")
 	}
 	fmt.Fprintln(w.stdout, strings.Repeat("-", 72))
-	if err := printed(w.output, printApproval)(view); err != nil || w.typed == nil {
+	if err := printed(w.output, question.Print)(view); err != nil || w.typed == nil {
 		return err
 	}
-	return w.ask(ctx, id)
-}
-
-var answers = map[string]answer{
-	"y": inbox.Approve, "yes": inbox.Approve,
-	"n": inbox.Deny, "no": inbox.Deny,
+	return w.ask(ctx, view)
 }
 
 // ask keeps its request on screen until a line is typed, even if the request ends
 // meanwhile. Otherwise a "y" meant for one could land on the next.
-func (w *watcher) ask(ctx context.Context, id string) error {
+func (w *watcher) ask(ctx context.Context, view question.View) error {
 	const prompt = "\nSend it? [y]es, [n]o, [s]kip: "
+	choices := question.Choices(view.Approval)
+	fmt.Fprintln(w.stdout)
+	for _, choice := range choices {
+		fmt.Fprintf(w.stdout, "  %s  %s\n", choice.Key, choice.Words)
+	}
 	fmt.Fprint(w.stdout, prompt)
 	for ended := false; ; {
 		line, err := w.listen(ctx, watchPoll, true)
@@ -147,16 +155,17 @@ func (w *watcher) ask(ctx context.Context, id string) error {
 		case err != nil:
 			return err
 		case line == nil && !ended:
-			if ended, err = w.sayIfEnded(ctx, id); err != nil {
+			if ended, err = w.sayIfEnded(ctx, view.ID); err != nil {
 				return err
 			}
 		case line == nil:
 		case ended, *line == "s", *line == "skip":
 			return nil
-		case answers[*line] == nil:
-			fmt.Fprint(w.stdout, prompt)
 		default:
-			return w.give(ctx, answers[*line], id)
+			if choice, known := question.Choose(choices, *line); known && *line != "" {
+				return w.give(ctx, choice, view)
+			}
+			fmt.Fprint(w.stdout, prompt)
 		}
 	}
 }
@@ -170,14 +179,18 @@ func (w *watcher) sayIfEnded(ctx context.Context, id string) (bool, error) {
 	return true, nil
 }
 
-func (w *watcher) give(ctx context.Context, give answer, id string) error {
-	approval, err := give(w.box, ctx, id)
+func (w *watcher) give(ctx context.Context, choice question.Choice, view question.View) error {
+	approval, err := choice.Give(ctx, w.box, view)
+	if problem, ok := errors.AsType[*admin.Problem](err); ok && problem.Status == http.StatusForbidden {
+		fmt.Fprintln(w.stdout, safetext.OneLine(err.Error()))
+		return nil
+	}
 	if refusal, late := errors.AsType[*mission.Refusal](err); late {
 		fmt.Fprintln(w.stdout, refusal.Detail)
 		return nil
 	}
 	if err == nil {
-		fmt.Fprintf(w.stdout, "%s is %s\n", id, approval.State)
+		printAnswer(w.stdout, approval, choice)
 	}
 	return err
 }

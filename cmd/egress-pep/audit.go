@@ -13,6 +13,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/internal/control/logs"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 )
@@ -26,6 +27,7 @@ func auditCommand(a *app) *cobra.Command {
 func auditShowCommand(a *app) *cobra.Command {
 	var query audit.Query
 	var given []string
+	var refused bool
 	command := &cobra.Command{
 		Use:   "show",
 		Short: "Print the records, oldest first; with --json, one object a line",
@@ -46,9 +48,9 @@ func auditShowCommand(a *app) *cobra.Command {
 				a.notef("this is one node's log; add the others with --log")
 			}
 			width := len(slices.MaxFunc(found, func(a, b logs.Log) int { return len(a.Name) - len(b.Name) }).Name)
-			out := newRecordPrinter(&a.output, query.Follow)
+			out := newRecordPrinter(&a.output, query.Follow, refused)
 			return out.finish("--state-dir", found.Read(ctx, query, func(log logs.Log, entry audit.Entry) error {
-				if given != nil {
+				if given != nil && out.wants(entry) {
 					entry = out.label(entry, cmp.Or(log.Name, "local"), width)
 				}
 				return out.print(entry)
@@ -56,6 +58,7 @@ func auditShowCommand(a *app) *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&query.MissionID, "mission", "", "only the records of the Mission with this `id`")
+	command.Flags().BoolVar(&refused, "refused", false, "only refusals")
 	addLogFlag(command, &given)
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "wait for more")
 	_ = command.RegisterFlagCompletionFunc("mission", completeMissionID(a)) // the flag exists
@@ -64,14 +67,16 @@ func auditShowCommand(a *app) *cobra.Command {
 
 // recordPrinter writes the output of audit show, from a log here or a server's.
 type recordPrinter struct {
-	output        *output
-	out           *bufio.Writer
-	follow, found bool
+	output                 *output
+	out                    *bufio.Writer
+	follow, refused, found bool
 }
 
-func newRecordPrinter(to *output, follow bool) *recordPrinter {
-	return &recordPrinter{output: to, out: bufio.NewWriter(to.stdout), follow: follow}
+func newRecordPrinter(to *output, follow, refused bool) *recordPrinter {
+	return &recordPrinter{output: to, out: bufio.NewWriter(to.stdout), follow: follow, refused: refused}
 }
+
+func (p *recordPrinter) wants(entry audit.Entry) bool { return !p.refused || admin.IsRefusal(entry) }
 
 // label says which log a record is from: in a first member, or in a first column.
 func (p *recordPrinter) label(entry audit.Entry, name string, width int) audit.Entry {
@@ -85,6 +90,9 @@ func (p *recordPrinter) label(entry audit.Entry, name string, width int) audit.E
 }
 
 func (p *recordPrinter) print(entry audit.Entry) error {
+	if !p.wants(entry) {
+		return nil
+	}
 	p.found = true
 	if p.output.json {
 		fmt.Fprintf(p.out, "%s\n", safetext.JSON(entry.Line))

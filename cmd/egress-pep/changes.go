@@ -82,7 +82,7 @@ func onChanges(a *app, name, short string, act func(context.Context, *kept.Slot)
 			return err
 		}
 		slots := []*kept.Slot{nil}
-		if len(args) > 0 {
+		if len(args) > 0 && args[0] != "last" {
 			slots[0], err = kept.Find(stateDir, args[0])
 		} else if slots, _, err = findChanges(command.Context(), a, nil, false, 1); err == nil && len(slots) == 0 {
 			err = errors.New("this project has no changes; `egress-pep changes list --all` shows those of others")

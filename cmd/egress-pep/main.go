@@ -76,7 +76,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
+		PersistentPreRunE: func(command *cobra.Command, args []string) (err error) {
 			// run and agent pass Ctrl-Z on to their command, and stop when it does.
 			if !runsSandbox(command) {
 				nostop.Trap()
@@ -85,8 +85,10 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 			if err := a.server.check(command); err != nil {
 				return err
 			}
-			a.local.Logger, err = newLogger(&a.output, command.Name() == "serve", global.logLevel)
-			return err
+			if a.local.Logger, err = newLogger(&a.output, command.Name() == "serve", global.logLevel); err != nil {
+				return err
+			}
+			return resolveIDs(a, command, args)
 		},
 	}
 	flags := root.PersistentFlags()
@@ -97,7 +99,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	flags.StringVar(&global.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
 	a.server.register(root)
 	root.AddCommand(
-		demoCommand(a), agentCommand(a), runCommand(a), changesCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
+		demoCommand(a), agentCommand(a), runCommand(a), allowCommand(a), rememberedCommand(a), changesCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
 		permitCommand(a), a.explainCommand(), registryCommand(a), auditCommand(a), scopeCommand(a), caCommand(a),
 		doctorCommand(a), schemaCommand(a), readyCommand(a), adminCommand(a), consoleCommand(a), wakeCommand(a),
 	)

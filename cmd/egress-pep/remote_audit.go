@@ -15,7 +15,7 @@ import (
 
 // addRemoteAudit gives audit show and audit verify their forms for a server's own log.
 func addRemoteAudit(a *app, root *cobra.Command) {
-	addRemote(a, root, "show", showRemoteLog, "mission", "follow")
+	addRemote(a, root, "show", showRemoteLog, "mission", "follow", "refused")
 	addRemote(a, root, "verify", verifyRemoteLog)
 }
 
@@ -51,10 +51,11 @@ func showRemoteLog(a *app, command *cobra.Command, client *admin.Client) error {
 	defer stop()
 	missionID, missionErr := command.Flags().GetString("mission")
 	follow, followErr := command.Flags().GetBool("follow")
-	if err := errors.Join(missionErr, followErr); err != nil {
+	refused, refusedErr := command.Flags().GetBool("refused")
+	if err := errors.Join(missionErr, followErr, refusedErr); err != nil {
 		return err
 	}
-	out := newRecordPrinter(&a.output, follow)
+	out := newRecordPrinter(&a.output, follow, refused)
 	return out.finish("--server", client.ReadLog(ctx, audit.Query{MissionID: missionID, Follow: follow}, func(node string) { noteNode(a, node) }, out.print))
 }
 

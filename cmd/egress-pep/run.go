@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/runner"
-	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -126,36 +124,3 @@ func printFiles(out *output, result runner.Result, quiet bool) {
 const maxPrintedRows = 12
 
 // printSummary writes to standard error, since standard output is the command's.
-func printSummary(out *output, s runner.Summary, drafted bool) {
-	if out.json {
-		_ = writeJSON(out.stderr, s, "") // there is nowhere left to report a failure
-		return
-	}
-	ending := string(s.Mission.State)
-	if s.Mission.State != mission.Completed || s.Killed {
-		ending += " (" + safetext.Line(s.Mission.Cause) + ")"
-	}
-	if s.Killed {
-		ending += ", so the command was killed"
-	}
-	out.notef("%d permitted, %d refused; Mission %s %s", s.Permitted, s.Refused, s.Mission.ID, ending)
-	for _, row := range s.Requests[:min(len(s.Requests), maxPrintedRows)] {
-		line := fmt.Sprintf("  %-9s %3d  %s %s", row.Outcome, row.Count, safetext.Line(row.Method), safetext.Line(row.Destination))
-		if row.Reason != "" {
-			line += fmt.Sprintf("  %s: %s", row.Reason, safetext.OneLine(row.Detail))
-		}
-		fmt.Fprintln(out.stderr, line)
-	}
-	if len(s.Requests) > maxPrintedRows {
-		fmt.Fprintf(out.stderr, "  and more: egress-pep audit show --mission %s\n", s.Mission.ID)
-	}
-	if drafted && slices.ContainsFunc(s.Requests, func(row runner.Row) bool { return strings.Contains(row.Detail, "allow_members") }) {
-		fmt.Fprintln(out.stderr, "  to add that line to the drafted Mission, start again with --allow-member NAME")
-	}
-	if drafted && s.Refused > 0 {
-		fmt.Fprintln(out.stderr, "  to allow more, add --allow URL, or edit what --draft prints and give it with --mission")
-	}
-	if len(s.RemovedEnv) > 0 {
-		fmt.Fprintf(out.stderr, "  variables kept from the command (--env NAME passes one): %s\n", safetext.Short(strings.Join(s.RemovedEnv, " ")))
-	}
-}

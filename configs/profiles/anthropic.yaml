@@ -165,6 +165,7 @@ operations:
     grants:
       - <<: *request
         url: ${api}/v1/messages
+        counts_tokens: true
         token_budget: {if: token_budget, then: '${token_budget}'}
       - <<: *request
         url: ${api}/v1/messages/count_tokens

@@ -96,6 +96,7 @@ shared:
     new_members:
       never: '.*(cached|mcp|search|retrieval|grounding|url|webhook|callback|upload|codeexec|filedata|fileuri|apikey|accesstoken|oauthtoken|generatecontentrequest).*|files?|key|store|background|models?|prompt|input|instances'
     # Counting tokens spends none.
+    counts_tokens: {if: {not: {method: countTokens}}, then: true}
     token_budget: {if: {all: [token_budget, not: {method: countTokens}]}, then: '${token_budget}'}
     params:
       alt: {one_of: [sse, json], in: query, optional: true}

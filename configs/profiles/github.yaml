@@ -142,6 +142,13 @@ shared:
       search.after: *short
       search.before: *short
 
+  # What a receipt says. GraphQL reports a failure under the status 200, with null for its data.
+  - &opened {done: Opened a pull request, done_if: '"(?:html_)?url": ?"((?i:https://${host}/${repo})/pull/[0-9]+)"'}
+  - &commented {done: Commented, done_if: &accepted '^\s*\{\s*(?:"data": ?\{\s*"\w+": ?\{|"(?:id|url|html_url)")'}
+  - &edited {done: Edited the pull request, done_if: *accepted}
+  - &replied {done: Answered a review, done_if: *accepted}
+  - &labelled {done: Set the labels of the pull request, done_if: *accepted}
+
   # Lookups of the ids that a write may name.
   # Anyone can open a pull request from a fork's branch of the same name, so these leave forks out.
   - &pr_id
@@ -487,6 +494,8 @@ operations:
           ref: refs/heads/${branch}
           action: {one_of: [create, update]}
         wire: {format: git-receive-pack}
+        done: Pushed the branch ${branch}
+        done_if: ok refs/heads/${branch}\n
       - <<: *push
         url: ${git}/git-receive-pack
         path: ${git_path}/git-receive-pack
@@ -519,7 +528,7 @@ operations:
     named: true
     needs: [branch]
     grants:
-      - <<: *of_repo
+      - <<: [*of_repo, *opened]
         url: ${api}/repos/${repo}/pulls
         methods: POST
         params:
@@ -530,7 +539,7 @@ operations:
           draft: *switch
           maintainer_can_modify: *switch
         wire: {format: rest, markdown: [body]}
-      - <<: *graphql
+      - <<: [*graphql, *opened]
         params:
           createPullRequest.input.repositoryId: the repository
           createPullRequest.input.headRefName: *head
@@ -565,14 +574,14 @@ operations:
     grants:
       - if: issue
         then:
-          <<: *of_repo
+          <<: [*of_repo, *commented]
           url: ${api}/repos/${repo}/issues/${issue}/comments
           methods: POST
           params: {body: *text}
           wire: {format: rest, markdown: [body]}
       - if: branch
         then:
-          <<: *of_repo
+          <<: [*of_repo, *commented]
           url: ${api}/repos/${repo}/issues/*/comments
           methods: POST
           fallback: true
@@ -580,7 +589,7 @@ operations:
           wire:
             <<: *on_own_pr
             path: ${repo_path}/issues/(?P<number>[0-9]+)/comments
-      - <<: *graphql
+      - <<: [*graphql, *commented]
         params:
           addComment.input.subjectId:
             one_of:
@@ -613,14 +622,14 @@ operations:
     define:
       edited: id number url title isDraft
     grants:
-      - <<: *of_repo
+      - <<: [*of_repo, *edited]
         url: ${api}/repos/${repo}/pulls/*
         methods: PATCH
         params: {title: *optional_text, body: *optional_text}
         wire:
           <<: *on_own_pr
           path: ${repo_path}/pulls/(?P<number>[0-9]+)
-      - <<: *graphql
+      - <<: [*graphql, *edited]
         params:
           updatePullRequest.input.pullRequestId: the pull request
           updatePullRequest.input.title: *optional_text
@@ -636,7 +645,7 @@ operations:
             updatePullRequest.input.pullRequestId: *pr_id
       - for: {mutation: [markPullRequestReadyForReview, convertPullRequestToDraft]}
         do:
-          <<: *graphql
+          <<: [*graphql, *edited]
           params:
             ${mutation}.input.pullRequestId: the pull request
           wire:
@@ -655,7 +664,7 @@ operations:
     named: true
     needs: [branch]
     grants:
-      - <<: *of_repo
+      - <<: [*of_repo, *replied]
         url: ${api}/repos/${repo}/pulls/*/comments
         methods: POST
         params:
@@ -665,7 +674,7 @@ operations:
           <<: *on_own_pr
           path: ${repo_path}/pulls/(?P<number>[0-9]+)/comments
           ids: {number: *pr_number, in_reply_to: *review_comment_id}
-      - <<: *of_repo
+      - <<: [*of_repo, *replied]
         url: ${api}/repos/${repo}/pulls/*/comments/*/replies
         methods: POST
         params: {body: *text}
@@ -673,7 +682,7 @@ operations:
           <<: *on_own_pr
           path: ${repo_path}/pulls/(?P<number>[0-9]+)/comments/(?P<comment>[0-9]+)/replies
           ids: {number: *pr_number, comment: *review_comment_id}
-      - <<: *graphql
+      - <<: [*graphql, *replied]
         params:
           addPullRequestReviewThreadReply.input.pullRequestReviewThreadId: a review thread of the pull request
           addPullRequestReviewThreadReply.input.body: *text
@@ -688,7 +697,7 @@ operations:
             addPullRequestReviewThreadReply.input.pullRequestReviewThreadId: *thread_id
       - for: {mutation: [resolveReviewThread, unresolveReviewThread]}
         do:
-          <<: *graphql
+          <<: [*graphql, *replied]
           params:
             ${mutation}.input.threadId: a review thread of the pull request
           wire:
@@ -708,7 +717,7 @@ operations:
     named: true
     needs: [branch]
     grants:
-      - <<: *graphql
+      - <<: [*graphql, *labelled]
         params:
           updatePullRequest.input.pullRequestId: the pull request
           updatePullRequest.input.labelIds: {content: true, max_bytes: 255}

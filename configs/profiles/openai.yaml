@@ -57,6 +57,7 @@ shared:
     methods: POST
     dotted_keys: true
     refusals: [{at: '*', body: '${error}'}]
+    counts_tokens: true
     token_budget: {if: token_budget, then: '${token_budget}'}
   - &common_params
     temperature: *free

@@ -23,6 +23,8 @@ shared:
   - &post_message
     url: https://slack.com/api/chat.postMessage
     methods: POST
+    done: Posted a message to Slack
+    done_if: '"ok": ?true'
     drop: [token]
     set: {unfurl_links: false, unfurl_media: false}
   - &message

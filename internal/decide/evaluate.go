@@ -103,6 +103,14 @@ func (e *evaluation) decide(request Request) error {
 	return err
 }
 
+// Stripped returns a message as the grants that cover it would read it.
+func Stripped(missions *Missions, facts *Facts, m inspect.Message) inspect.Message {
+	if coverage, err := Match(missions, facts, m.Method, m.URL); err == nil {
+		m, _ = withoutAgentsCredentials(m, coverage, facts) // Evaluate reports a refusal
+	}
+	return m
+}
+
 // withoutAgentsCredentials keeps the agent from choosing the account that a request acts under.
 func withoutAgentsCredentials(m inspect.Message, coverage *Coverage, facts *Facts) (inspect.Message, error) {
 	if followed := coverage.followed; followed != nil {

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"bytes"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -52,6 +53,7 @@ type Matrix interface {
 // Vault knows where in a request a credential can go. These methods read no secret.
 type Vault interface {
 	Scrubs(host mission.Host) bool
+	CredentialsFor(host mission.Host) []string
 	StripFields(credentials []string, fields http.Header)
 	StripURL(credentials []string, target mission.URL) (mission.URL, error)
 	StripQuery(credentials []string, to mission.Host, query string, ruled func(name string) bool) string
@@ -120,6 +122,11 @@ func (f inspectorFacts) Family() string { return f.facts.Family.ID }
 
 func (f inspectorFacts) Location(digest string) (*inspect.Location, error) {
 	return f.facts.location(digest)
+}
+
+func (f inspectorFacts) Vouched(digest string) (bool, error) {
+	_, lacking, err := f.facts.firstUnvouched(maps.All(map[string]string{"": digest}))
+	return !lacking && err == nil, err
 }
 
 // Identify asks only a question that the approver's own grant has, and with its credential.

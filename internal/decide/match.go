@@ -43,6 +43,13 @@ func match(missions *Missions, facts *Facts, method string, target mission.URL, 
 	}
 	findings.Write = !mission.IsReadMethod(method)
 	findings.Redirected = c.followed != nil || (err != nil && missions.FollowTo(target.Origin))
+	// A profile gives a form to the refusals that its clients expect.
+	if refusal := asRefusal(err); refusal != nil {
+		findings.Ungranted = refusal.Reason == mission.OutOfAuthority && refusal.Form == nil && !findings.Redirected
+	}
+	if len(missions.Chain) > 0 {
+		findings.Revision = missions.Own().Spec.Revision()
+	}
 	if len(c.candidates) > 0 {
 		findings.Grant, findings.Legs = c.candidates[0][0], c.candidates[0][0].Legs
 	}
@@ -59,10 +66,19 @@ func match(missions *Missions, facts *Facts, method string, target mission.URL, 
 		}
 		c.credentialed = c.credentialed || grant.Credential != "" || grant.Details().Login != ""
 	}
+	if c.followed == nil && c.roots()[0].Revision > 0 {
+		// Whoever allowed a URL there did not choose an account for the agent to act under.
+		if facts.Vault != nil {
+			c.Credentials = append(c.Credentials, facts.Vault.CredentialsFor(target.Host)...)
+		}
+		c.credentialed = c.Credentials != nil || slices.ContainsFunc(missions.Root().Spec.Grants, func(g *mission.Grant) bool {
+			return g.Details().Login != "" && g.URL.Host.Matches(target.Host)
+		})
+	}
 	return c, nil
 }
 
-// findGrants prefers a grant that names the host to a redirect, and a redirect to a wildcard.
+// findGrants prefers a grant that names the host to a redirect, and a redirect to a wildcard or an added grant.
 func (c *Coverage) findGrants(missions *Missions, facts *Facts, method string, target mission.URL) (refusal error) {
 	for _, each := range missions.Chain {
 		var grants []*mission.Grant
@@ -71,7 +87,7 @@ func (c *Coverage) findGrants(missions *Missions, facts *Facts, method string, t
 		}
 		c.candidates = append(c.candidates, grants)
 	}
-	if (refusal == nil && c.roots()[0].URL.Host.Exact()) || !missions.FollowTo(target.Origin) {
+	if (refusal == nil && c.roots()[0].URL.Host.Exact() && c.roots()[0].Revision == 0) || !missions.FollowTo(target.Origin) {
 		return refusal
 	}
 	followed, err := findRedirect(missions, facts, method, target)

@@ -49,7 +49,7 @@ type Reach struct {
 	// Refusal is nil when each Mission has a grant for the host.
 	Refusal *mission.Refusal
 	// Proceed is set when the name may resolve to the gateway, or the tunnel may open. Neither
-	// sends anything. Under on_ungranted: explain it is set beside a Refusal too, so that the
+	// sends anything. Under on_ungranted: explain and ask it is set beside a Refusal too, so that the
 	// client gets as far as a response that it can read.
 	Proceed bool
 }
@@ -83,15 +83,25 @@ func (m *Missions) reach(host mission.Host, port uint16) bool {
 	return host == mission.InternalHost || !slices.ContainsFunc(m.Chain, func(each Mission) bool { return !each.Spec.Reaches(host, port) })
 }
 
-// Explains reports on_ungranted: explain. The nearest Mission that has the key decides,
-// since neither value lets anything out.
+// Explains reports on_ungranted: explain or ask. The nearest Mission that has the key decides,
+// since no value lets anything out.
 func (m *Missions) Explains() bool {
 	for _, each := range m.Chain {
 		if each.Spec.OnUngranted != "" {
-			return each.Spec.OnUngranted == mission.Explain
+			return each.Spec.OnUngranted != mission.RefuseEarly
 		}
 	}
 	return false
+}
+
+// Asks reports on_ungranted: ask. A child never asks, since whoever made it chose to narrow it.
+func (m *Missions) Asks() bool { return len(m.Chain) == 1 && m.Own().Spec.OnUngranted == mission.Ask }
+
+// Revised returns the Missions with a later revision of the one at a place in the chain.
+func (m *Missions) Revised(at int, spec *mission.Spec) *Missions {
+	next := &Missions{Chain: slices.Clone(m.Chain), State: m.State, Version: m.Version, ExpiresAt: m.ExpiresAt}
+	next.Chain[at].Spec = spec
+	return next
 }
 
 // FollowTo reports whether redirects may lead to the origin. The root's follow entries contain

@@ -54,6 +54,10 @@ type Findings struct {
 	// Redirected is set for a request that follows a redirect, or that no grant covers on a
 	// host that redirects lead to. Its path may be signed, and so is a secret.
 	Redirected bool
+	// Ungranted is set for a refusal that a new grant might lift, since no rule stands in the way.
+	Ungranted bool
+	// Revision is that of the Mission's own grants.
+	Revision int64
 	// Vouched is set when values that the user vouched for named the destination.
 	Vouched bool
 	// Changes says how a request that is sent differs from what the agent asked for.

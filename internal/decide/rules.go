@@ -20,6 +20,8 @@ type attempt struct {
 	unnamed []mission.Param
 	// err is nil if the request keeps the rules.
 	err error
+	// ungranted is set if the request is for something that the Mission has no rules about.
+	ungranted bool
 }
 
 // chooseGrants picks a grant under each Mission, by the request's parameters. The root goes
@@ -29,7 +31,7 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, r
 	attempts := make([]*attempt, last+1)
 	for i, candidates := range slices.Backward(coverage.candidates) {
 		var contenders []*attempt
-		attempts[i], contenders = pick(candidates, inspect.Request{Message: message, Root: i == last, Parser: &e.parser, Facts: inspectorFacts{e.facts, coverage.roots()}})
+		attempts[i], contenders = pickOfRevisions(candidates, inspect.Request{Message: message, Root: i == last, Parser: &e.parser, Facts: inspectorFacts{e.facts, coverage.roots()}})
 		if err := attempts[i].err; contenders != nil {
 			return e.askForID(attempts[i].lookup(), contenders, i, request)
 		} else if err != nil && asRefusal(err) == nil {
@@ -50,6 +52,8 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, r
 		}
 	}
 	if refusal != nil {
+		plan.Ungranted = !slices.ContainsFunc(attempts, func(a *attempt) bool { return a.err != nil && !a.ungranted }) &&
+			!slices.ContainsFunc(e.violated, func(m Mission) bool { return m.Spec.OnViolation != mission.Deny })
 		return refusal
 	}
 
@@ -169,11 +173,12 @@ func (a *attempt) progress() int {
 // violates reports a broken rule, unless the grant's own profile expects clients to try that.
 func (a *attempt) violates() bool {
 	refusal := asRefusal(a.err)
-	if refusal == nil || refusal.Reason != mission.ParameterViolation {
-		return false
-	}
-	form := a.Grant.Details().Present(refusal).Form
-	return form == nil || !form.Expected
+	return refusal != nil && refusal.Reason == mission.ParameterViolation && !a.isExpected()
+}
+
+func (a *attempt) isExpected() bool {
+	form := a.Grant.Details().Present(asRefusal(a.err)).Form
+	return form != nil && form.Expected
 }
 
 func asRefusal(err error) *mission.Refusal {

@@ -21,8 +21,10 @@ var all = []Inspector{
 	rewriting{},
 	parameters{},
 	wireFormat{},
+	packageTree{},
 	mcpTools{},
 	tokenCount{},
+	confirmation{},
 	loginRefresh{},
 	redirects{},
 }

@@ -33,6 +33,8 @@ type Facts interface {
 	Family() string
 	// Location returns the unexpired one that has this digest, or nil.
 	Location(digest string) (*Location, error)
+	// Vouched reports whether the family has the digest.
+	Vouched(digest string) (bool, error)
 	// Identify returns what the service has said of an id, when asked under a grant like this one.
 	Identify(grant *mission.Grant, lookups *wire.Lookups, id string) (wire.Identity, error)
 }

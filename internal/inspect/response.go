@@ -41,6 +41,8 @@ type Response struct {
 	Gateway Gateway
 	// Tokens, if set, has the count once the body has been read.
 	Tokens *tokencount.Tokens
+	// Done, if set, returns what the grant's profile says of a write that took effect, once the body has been read.
+	Done func() string
 }
 
 // Gateway is what the inspectors of a response may have done.
@@ -52,6 +54,10 @@ type Gateway interface {
 	CountMemory(body io.ReadCloser) (counted io.ReadCloser, release func())
 	// OpenLocations lets the family make those requests, on every gateway of the store.
 	OpenLocations(locations []Location, lifetime time.Duration) error
+	// Vouch gives the family the digests, on every gateway of the store.
+	Vouch(digests []string) error
+	// CloseLater closes when the exchange ends.
+	CloseLater(io.Closer)
 	// PinLogin takes the new tokens of the agent's own login from a response.
 	PinLogin(*http.Response) error
 }
@@ -95,13 +101,13 @@ func (b filteredBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// tokenCount reads a model's own count of tokens, for token_budget.
+// tokenCount reads a model's own count of tokens, for token_budget and the receipt.
 type tokenCount struct{ responseOnly }
 
 func (tokenCount) Name() string { return "token count" }
 
 func (tokenCount) Reads(g *mission.Grant) Part {
-	return when(g.Details().TokenBudget != mission.Unlimited, ResponseBody)
+	return when(g.Details().CountsTokens || g.Details().TokenBudget != mission.Unlimited, ResponseBody)
 }
 
 func (tokenCount) Response(r *Response) error {

@@ -70,7 +70,7 @@ func (e *Evaluation) Identify(claim lease.Claim, target mission.URL) (*lease.Ses
 	if session != nil {
 		e.decider = newDecider(e.pipeline, session, e.options.Settings)
 		// Until a grant is found, the path may be that of a signed Location.
-		e.record.Subject, e.record.Redirected = session.Subject, session.FollowTo(target.Origin)
+		e.record.Subject, e.record.Redirected = session.Subject, session.Missions().FollowTo(target.Origin)
 	}
 	return session, err
 }
@@ -78,7 +78,7 @@ func (e *Evaluation) Identify(claim lease.Claim, target mission.URL) (*lease.Ses
 // Connect decides whether a tunnel to the target may open. If it opens only so that a request in
 // it can be refused, ungranted is that refusal.
 func (e *Evaluation) Connect() (ungranted *mission.Refusal, err error) {
-	reach, err := decide.Connect(e.decider.session.Missions, time.Now(), e.record.Target.Origin)
+	reach, err := decide.Connect(e.decider.session.Missions(), time.Now(), e.record.Target.Origin)
 	if err == nil && !reach.Proceed {
 		return nil, reach.Refusal
 	}
@@ -93,6 +93,26 @@ func (e *Evaluation) Match(method string) (*decide.Coverage, error) {
 		e.record.Findings = coverage.Findings
 	}
 	return coverage, err
+}
+
+// MatchToExplain is Match for a request whose body has this size, or -1. If no grant covers it, it is
+// still read where it can be put to a person, or is short, so that its refusal can say what would allow it.
+func (e *Evaluation) MatchToExplain(method string, size int64, expectsContinue bool) (*decide.Coverage, error) {
+	coverage, err := e.Match(method)
+	if !e.explains(err) {
+		return coverage, err
+	}
+	if (e.decider.missions.Asks() && size <= e.options.ParsedBodyBytes) || (size >= 0 && size <= maxExplainedBytes && !expectsContinue) {
+		return &decide.Coverage{Ruled: true}, nil
+	}
+	(&ungranted{Evaluation: e, request: decide.Request{Message: inspect.Message{Method: method, URL: e.record.Target, Body: inspect.NewBody(nil)}}}).propose()
+	return nil, err
+}
+
+// explains reports a refusal that an addition to a root Mission might lift.
+func (e *Evaluation) explains(err error) bool {
+	missions := e.decider.missions
+	return err != nil && e.findings(err).Ungranted && len(missions.Chain) == 1 && missions.Explains() && e.options.Policy.Profiles != nil
 }
 
 // Run is the path of every request that leaves the gateway.
@@ -131,14 +151,19 @@ func (e *Evaluation) Run(ctx context.Context, input Input, transport Transport) 
 // Authorize decides a request, and obtains all that its plan asks for first.
 func (e *Evaluation) Authorize(ctx context.Context, input Input, lookUp LookUpFunc) (*Permit, error) {
 	plan, err := e.decide(ctx, input, false, lookUp)
+	permit := &Permit{Plan: plan, evaluation: e, session: e.decider.session}
+	if e.explains(err) {
+		u := ungranted{Evaluation: e, request: decide.Request{Message: input.Message}, whole: true}
+		err = u.ask(ctx, permit, input, lookUp, err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	permit := &Permit{Plan: plan, evaluation: e, session: e.decider.session}
-	if e.permit = permit; plan.Answer != nil {
+	if e.permit = permit; permit.Plan.Answer != nil {
 		return permit, nil
 	}
-	if plan.Approval != nil {
+	noteNumber(e.decider.session, permit.Plan)
+	if permit.Plan.Approval != nil && permit.hold == nil {
 		if err := permit.awaitApproval(ctx, input.ClientLeft); err != nil {
 			return nil, err
 		}

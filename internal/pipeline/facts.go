@@ -22,13 +22,15 @@ const maxLookups = 32
 type decider struct {
 	pipeline *Pipeline
 	session  *lease.Session
+	// missions stay the same for one decision, whatever is added meanwhile.
+	missions *decide.Missions
 	facts    decide.Facts
 	coverage *decide.Coverage
 	memory   parseMemory
 }
 
 func newDecider(p *Pipeline, session *lease.Session, settings decide.Settings) *decider {
-	return &decider{pipeline: p, session: session, facts: decide.Facts{Settings: settings}, memory: parseMemory{session: session}}
+	return &decider{pipeline: p, session: session, missions: session.Missions(), facts: decide.Facts{Settings: settings}, memory: parseMemory{session: session}}
 }
 
 // current returns the facts as of now.
@@ -39,7 +41,7 @@ func (d *decider) current() *decide.Facts {
 
 func (d *decider) match(method string, target mission.URL) (_ *decide.Coverage, err error) {
 	for {
-		d.coverage, err = decide.Match(d.session.Missions, d.current(), method, target)
+		d.coverage, err = decide.Match(d.missions, d.current(), method, target)
 		missing, incomplete := errors.AsType[*decide.Missing](err)
 		if !incomplete {
 			return d.coverage, err
@@ -50,12 +52,14 @@ func (d *decider) match(method string, target mission.URL) (_ *decide.Coverage, 
 	}
 }
 
+// under has later evaluations go by other revisions of the Missions.
+func (d *decider) under(missions *decide.Missions) {
+	d.missions, d.coverage, d.facts.Vouched = missions, nil, nil
+}
+
 func (d *decider) evaluate(ctx context.Context, request decide.Request, lookUp LookUpFunc) (*decide.Plan, error) {
-	if d.coverage == nil {
-		return nil, errors.New("pipeline: a request is evaluated before it has matched")
-	}
-	if d.session.FollowTo(request.URL.Origin) {
-		// A redirect may have run out while the body came in, and other grants then apply.
+	// A redirect may have run out while the body came in, and other grants then apply.
+	if d.coverage == nil || d.missions.FollowTo(request.URL.Origin) {
 		if _, err := d.match(request.Method, request.URL); err != nil {
 			return nil, err
 		}
@@ -67,7 +71,7 @@ func (d *decider) evaluate(ctx context.Context, request decide.Request, lookUp L
 		if err := d.memory.reserveToParse(ctx, &request.Message, d.coverage.Reads(facts.Family.TaintedBy != ""), facts.ParsedBodyBytes); err != nil {
 			return nil, err
 		}
-		plan, err := decide.Evaluate(d.session.Missions, facts, request)
+		plan, err := decide.Evaluate(d.missions, facts, request)
 		missing, incomplete := errors.AsType[*decide.Missing](err)
 		switch {
 		case !incomplete:

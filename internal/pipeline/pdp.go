@@ -45,7 +45,7 @@ func consultPDP(ctx context.Context, p *Permit, clientLeft <-chan struct{}) erro
 	switch {
 	case answer.Terminate:
 		refusal.Detail = "the operator's decision point ended the Mission"
-		_, err := e.pipeline.db.Transition(context.WithoutCancel(ctx), p.session.Root().ID, func(c *state.Change, root *store.Mission) error {
+		_, err := e.pipeline.db.Transition(context.WithoutCancel(ctx), p.session.Missions().Root().ID, func(c *state.Change, root *store.Mission) error {
 			return c.Stop(root, mission.Revoked, state.Cause{Text: "revoked by the outside decision point"})
 		})
 		return cmp.Or[error](err, refusal)
@@ -70,7 +70,7 @@ func askPDP(ctx context.Context, p *Permit) error {
 		return err
 	}
 	about := authzen.About{
-		Plan: p.Plan, Missions: session.Missions, Ref: session.Subject.Mission, User: session.Row.Subject,
+		Plan: p.Plan, Missions: session.Missions(), Ref: session.Subject.Mission, User: session.Row.Subject,
 		GatewayID: e.pipeline.Lease.GatewayID(), Tainted: session.Family().TaintedBy != "", ReadAt: readAt, ParsedBodyBytes: e.options.ParsedBodyBytes,
 	}
 	if p.hold != nil {

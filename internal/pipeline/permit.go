@@ -28,6 +28,7 @@ const (
 	// locationRowBytes is more than an open Location takes in the store, beside its two URLs.
 	locationRowBytes = 512
 	maxOpenLocations = 1024
+	vouchedRowBytes  = 128
 )
 
 // Permit allows one send of its plan's request.
@@ -39,6 +40,8 @@ type Permit struct {
 	// hold is set if a person was asked, and external if an external PDP was.
 	hold     *approval.Hold
 	external authzen.Answer
+	// once is set if the request is sent under a revision that the Mission does not have.
+	once *mission.Spec
 
 	charged bool
 	tried   atomic.Bool
@@ -53,41 +56,6 @@ func (p *Permit) ExternalID() string { return p.external.EvaluationID }
 func (p *Permit) MoveBody(data io.ReaderAt) {
 	plan := *p.Plan
 	plan.Request.Body.Data, p.Plan = data, &plan
-}
-
-// awaitApproval holds the request for a person, and narrows it to the headers that they were shown.
-func (p *Permit) awaitApproval(ctx context.Context, clientLeft <-chan struct{}) error {
-	e, body := p.evaluation, p.Plan.Request.Body
-	// Nobody is asked about a request that could not be sent anyway.
-	if err := budget.Check(e.pipeline.db.Store.Reader, p.Plan.Charges); err != nil {
-		return err
-	}
-	// The second copy is the store's.
-	if err := e.decider.memory.reserve(ctx, 2*body.Size); err != nil {
-		return err
-	}
-	content, err := body.Bytes(e.options.ParsedBodyBytes)
-	if err != nil {
-		return err
-	}
-	if p.hold, err = approval.Open(ctx, e.pipeline.db, p.session, p.Plan, content); err != nil {
-		return err
-	}
-	if p.hold.New {
-		if p.session.Meter.Logged(len(content)); e.options.OnApproval != nil {
-			e.options.OnApproval(p.hold.Row.ID)
-		}
-	}
-	wait := e.options.ApprovalWait
-	if !e.decider.memory.setAside() {
-		// The approval stays open for a repeat.
-		wait = 0
-	}
-	shown, err := p.hold.Wait(ctx, e.pipeline.Lease.Sessions, wait, clientLeft)
-	if err == nil {
-		p.Plan = p.Plan.WithHeader(shown)
-	}
-	return err
 }
 
 // Charge takes the plan's charges, once. Evaluation.Finish gives them back if nothing is sent.
@@ -121,7 +89,7 @@ func (p *Permit) Spend(ctx context.Context, sending inspect.Message) error {
 	}
 	if p.hold != nil || p.Plan.Terms.PresentedID != "" || externalUseLimit(&p.external) > 0 {
 		if err := p.evaluation.pipeline.db.Apply(ctx, p.consume); err != nil {
-			return err
+			return p.evaluation.pipeline.db.RecordIfRefused(err)
 		}
 	}
 	// The store may have kept the permit waiting past its end.
@@ -170,7 +138,13 @@ func (p *Permit) consume(c *state.Change) error {
 	if err := useExternal(c.Tx, &p.external, p.validUntil()); err != nil || p.hold == nil {
 		return err
 	}
-	return p.hold.Use(c)
+	if p.once != nil {
+		// What the request brings stays with the family.
+		if _, err := c.Admit(&p.evaluation.options.Policy, &p.session.Row, p.once, "once", p.hold.Row.DecidedBy); err != nil {
+			return err
+		}
+	}
+	return p.hold.Use(c, p.evaluation.ID())
 }
 
 // CommitTaint must succeed before any part of the response is passed on.
@@ -202,6 +176,20 @@ func (p *Permit) OpenLocations(ctx context.Context, locations []inspect.Location
 			}
 		}
 		return nil
+	})
+}
+
+// Vouch gives the family the digests, on every gateway of the store.
+func (p *Permit) Vouch(ctx context.Context, digests []string) error {
+	if len(digests) == 0 {
+		return nil
+	}
+	p.session.Meter.Logged(vouchedRowBytes * len(digests))
+	return p.evaluation.pipeline.db.Store.Write(ctx, func(tx store.Tx) (err error) {
+		for i := 0; err == nil && i < len(digests); i++ {
+			err = tx.Vouch(p.session.Row.Family, digests[i])
+		}
+		return err
 	})
 }
 

@@ -24,6 +24,10 @@ import (
 // Options can be replaced while the pipeline runs. An evaluation keeps those that it began with.
 type Options struct {
 	decide.Settings
+	// Policy is what an addition goes by. Without its Profiles, nothing ungranted is asked about.
+	Policy state.Policy
+	// Quiet, if set, picks ungranted requests that nobody is asked about, by their origin and path.
+	Quiet func(origin, path string) bool
 	// ApprovalWait is how long a request is held for a person.
 	ApprovalWait time.Duration
 	// MeterOf, if set, returns the Meter that a Mission shares with its whole family.
@@ -110,7 +114,7 @@ func (p *Pipeline) Resolve(claim lease.Claim, name string) *mission.Refusal {
 		err = session.Meter.Query()
 	}
 	if err == nil {
-		reach, err = decide.Resolve(session.Missions, time.Now(), name)
+		reach, err = decide.Resolve(session.Missions(), time.Now(), name)
 	}
 	refusal := cmp.Or(p.asRefusal(err), reach.Refusal)
 	if err := p.records.Query(subject, safetext.Clip(name), refusal); err != nil && reach.Proceed {

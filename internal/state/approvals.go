@@ -1,6 +1,8 @@
 package state
 
 import (
+	"fmt"
+
 	"github.com/egress-pep/egress-pep/internal/decide"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/state/store"
@@ -13,6 +15,11 @@ func (c *Change) MoveApproval(row *store.Approval, to, actor string) error {
 	takenBack := row.State == store.ApprovalApproved && to == store.ApprovalDenied
 	if row.State = to; actor != "" {
 		row.DecidedBy = actor
+	}
+	row.Outcome.At = c.Now
+	// No approver wrote rules for these, so they may be anything that the agent has read.
+	if !row.Open() && row.Facts.Ungranted == "url" {
+		row.Facts.Bound = nil
 	}
 	c.purge = c.purge || !row.Open()
 	c.RecordApproval(row)
@@ -38,9 +45,10 @@ func (c *Change) RecordApproval(row *store.Approval) {
 	}))
 }
 
-func (c *Change) cancelApprovals(missionID string) error {
-	open, err := c.OpenApprovals(missionID)
+func (c *Change) cancelApprovals(of *store.Mission) error {
+	open, err := c.OpenApprovals(of.ID)
 	for i := 0; err == nil && i < len(open); i++ {
+		open[i].Outcome.Cause = fmt.Sprintf("its Mission became %s (%s)", of.StateAt(c.Now), of.Cause)
 		err = c.MoveApproval(&open[i], store.ApprovalCancelled, "")
 	}
 	return err

@@ -20,6 +20,7 @@ type Change struct {
 	// AwaitAcks has Apply wait until every gateway has acted on the change.
 	AwaitAcks bool
 
+	issuer string
 	events []audit.Event
 	// purge wipes deleted request content from the store's journal.
 	purge bool
@@ -36,7 +37,7 @@ func (db *DB) Apply(ctx context.Context, edit func(*Change) error) error {
 	var c *Change
 	var revision int64
 	transact := func(tx store.Tx) (err error) {
-		c = &Change{Tx: tx, Now: time.Now().UTC()}
+		c = &Change{Tx: tx, Now: time.Now().UTC(), issuer: db.Issuer}
 		if err := edit(c); err != nil || !c.AwaitAcks {
 			return err
 		}

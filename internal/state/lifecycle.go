@@ -53,11 +53,12 @@ func (c *Change) Move(row *store.Mission, to mission.State, why Cause) error {
 }
 
 func (c *Change) commitState(row *store.Mission, record evidence.Lifecycle) error {
+	row.ChangedAt = c.Now.UnixMilli()
 	if err := c.UpdateMission(row); err != nil {
 		return err
 	}
 	c.RecordState(row, record)
-	if err := c.cancelApprovals(row.ID); err != nil {
+	if err := c.cancelApprovals(row); err != nil {
 		return err
 	}
 	children, err := c.LiveChildren(row.ID)
@@ -80,7 +81,10 @@ func (c *Change) cascade(child, parent *store.Mission, evaluationID string) erro
 		return nil
 	}
 	record := evidence.Lifecycle{PriorState: child.StateAt(c.Now), EvaluationID: evaluationID}
-	child.Paused, child.Cause = paused, why.Text
+	// A child that was suspended by itself stays so, for the same cause.
+	if child.Paused = paused; child.State != mission.Suspended {
+		child.Cause = why.Text
+	}
 	return c.commitState(child, record)
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
@@ -31,7 +32,7 @@ func FindCurrent(r store.Reader, id string) (store.Mission, error) {
 	return row, err
 }
 
-// LoadSpec parses a Mission's file, with the grants that its profiles were compiled to.
+// LoadSpec parses a Mission's file, with the grants that its profiles were compiled to, and its additions.
 func LoadSpec(r store.Reader, id string) (*mission.Spec, error) {
 	file, err := r.MissionFile(id)
 	if err != nil {
@@ -41,7 +42,20 @@ func LoadSpec(r store.Reader, id string) (*mission.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mission.ParseCompiled(id, file, compiled)
+	spec, err := mission.ParseCompiled(id, file, compiled)
+	if err != nil {
+		return nil, err
+	}
+	return LatestRevision(r, id, spec)
+}
+
+// LatestRevision returns spec itself if nothing has been added since.
+func LatestRevision(r store.Reader, id string, spec *mission.Spec) (*mission.Spec, error) {
+	additions, err := r.Additions(id, spec.Revision()-1)
+	for i := 0; err == nil && i < len(additions); i++ {
+		spec, err = additions[i].Apply(spec)
+	}
+	return spec, err
 }
 
 // LoadChain returns a Mission, its parent, and so on up to the root.
@@ -60,6 +74,24 @@ func LoadChain(r store.Reader, id string) (chain []decide.Mission, err error) {
 	return chain, nil
 }
 
+// Relatives returns the ids of a Mission's descendants, or of its whole family. It looks at 10,000.
+func Relatives(r store.Reader, row store.Mission, wholeFamily bool) (ids []string, err error) {
+	family, err := r.FindMissions(store.MissionFilter{Family: row.Family}, store.Page{Limit: 10_000}, time.Now())
+	children := map[string][]string{}
+	for _, member := range family {
+		if children[member.Parent] = append(children[member.Parent], member.ID); wholeFamily {
+			ids = append(ids, member.ID)
+		}
+	}
+	if !wholeFamily {
+		ids = children[row.ID]
+		for i := 0; i < len(ids); i++ {
+			ids = append(ids, children[ids[i]]...)
+		}
+	}
+	return ids, err
+}
+
 // SourceKey is how the store spells the address that is bound to a Mission.
 func SourceKey(addr netip.Addr) string { return addr.Unmap().WithZone("").String() }
 
@@ -75,15 +107,20 @@ func (db *DB) Describe(row store.Mission) (mission.Record, error) {
 // DescribeIn is Describe with the family at hand.
 func (db *DB) DescribeIn(row store.Mission, family store.Family) (mission.Record, error) {
 	record := mission.Record{
-		ID: row.ID, State: row.StateAt(time.Now()), Version: row.Version, Cause: row.Cause,
+		ID: row.ID, State: row.StateAt(time.Now()), Version: row.Version, Revision: row.Additions + 1, Project: row.Project, Cause: row.Cause,
 		Goal: row.Goal, Subject: row.Subject, Approver: row.Approver,
 		Issuer: db.Issuer, AuthorityHash: row.AuthorityHash,
 		CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt,
 		Parent: row.Parent, Successor: row.Successor,
 		Legs: family.Legs, Tainted: family.TaintedBy != "", TaintedBy: family.TaintedBy,
 	}
+	if row.Paused && row.State == mission.Active && !strings.HasPrefix(row.Cause, "its parent") {
+		record.Cause += ", but an ancestor is suspended"
+	}
 	if record.State == mission.Expired {
-		record.Cause = CauseExpiry
+		record.Cause, record.EndedAt = CauseExpiry, row.ExpiresAt
+	} else if record.State.Ended() && row.ChangedAt != 0 {
+		record.EndedAt = time.UnixMilli(row.ChangedAt).UTC()
 	}
 	return record, record.Source.UnmarshalText([]byte(row.Source))
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // ForAgent drafts the Mission of `egress-pep agent`, with only the services whose secrets the config has.
-func ForAgent(ctx context.Context, options Options, preset *agent.Preset, choice agent.Choice, loaded *config.Config) (Draft, error) {
+func ForAgent(ctx context.Context, options Options, preset *agent.Preset, choice agent.Choice, loaded *config.Config, onTerminal bool) (Draft, error) {
 	model, err := preset.ModelToDraft(choice, func(profile string) error {
 		if _, defined := loaded.Credentials[profile]; !defined {
 			return nil
@@ -34,8 +34,12 @@ func ForAgent(ctx context.Context, options Options, preset *agent.Preset, choice
 		return nil
 	}
 	draft, err := Compose(ctx, options)
-	// Only run and agent take this key, so mission init leaves it out.
-	draft.Text = strings.Replace(draft.Text, "\ngrants:\n", "\nfiles: {workspace: copy}\ngrants:\n", 1)
+	// Only run and agent take files, so mission init leaves it out.
+	keys := "\nfiles: {workspace: copy}\n"
+	if onTerminal {
+		keys += "on_ungranted: ask\n"
+	}
+	draft.Text = strings.Replace(draft.Text, "\ngrants:\n", keys+"grants:\n", 1)
 	if err == nil && draft.NoGitHub != nil && options.Issue != 0 {
 		return draft, fmt.Errorf("--issue needs GitHub, but %w", draft.NoGitHub)
 	}

@@ -1,8 +1,10 @@
 package suggest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,7 +25,8 @@ const (
 	noteCut     = "The log holds only the start of this path. Write the URL that the job needs."
 	noteStar    = "The path holds a *, which a grant would read as a wildcard. Write the URL that the job needs."
 	noteQuery   = "It had a query, which the log does not hold. List each parameter with its value or rule."
-	noteWrite   = "It is a write, and was refused before its body was read. List each parameter with its value or rule."
+	noteWrite   = "It is a write, whose body was not read or has no named values. List each parameter with its value or rule."
+	noteOpen    = "The log has no values, so each rule allows any of that size. Write the value where it picks a recipient."
 	noteAddress = "The host is a bare address, which ordinary tools seldom use."
 
 	noteGrantedHost = "The Mission has grants for this host and left this out, perhaps on purpose. If they come from a profile, allow one of its operations instead."
@@ -36,6 +39,7 @@ type Grant struct {
 	Methods []string `json:"methods,omitempty"`
 	// Params is the JSON of no parameters, or of fillIn.
 	Params   json.RawMessage `json:"params"`
+	Headers  []string        `json:"headers,omitempty"`
 	MaxCalls int             `json:"max_calls,omitempty"`
 
 	Refused Attempt  `json:"refused"`
@@ -43,6 +47,25 @@ type Grant struct {
 	Notes   []string `json:"notes,omitempty"`
 
 	host mission.Host
+	// rules is nil unless the gateway saw each such request whole.
+	rules map[string]rule
+}
+
+// rule bounds a value that the log does not have, and so leaves it open.
+type rule struct {
+	MaxBytes int    `json:"max_bytes"`
+	In       string `json:"in,omitempty"`
+	Optional bool   `json:"optional,omitempty"`
+}
+
+// take drafts the parameters and headers of a request that the gateway saw whole.
+func (g *Grant) take(seen *evidence.Allow) {
+	g.rules, g.Headers = map[string]rule{}, seen.Headers
+	for _, shape := range seen.Params {
+		g.rules[shape.Name] = rule{MaxBytes: max(shape.MaxBytes, g.rules[shape.Name].MaxBytes), In: map[bool]string{true: "query"}[shape.InQuery]}
+		g.note(noteOpen)
+	}
+	g.Params, _ = json.Marshal(g.rules) // they are plain data
 }
 
 func newGrant(host mission.Host, method, destination string) *Grant {
@@ -63,8 +86,21 @@ func (g *Grant) needsParams(why string) {
 
 func (g *Grant) merge(again *Grant) {
 	if g.Count++; slices.Contains(again.Notes, noteQuery) {
+		g.rules = nil
 		g.needsParams(noteQuery)
 	}
+	if g.rules == nil || again.rules == nil {
+		return
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(g.rules)), maps.Keys(again.rules))
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		own, had := g.rules[name]
+		other, has := again.rules[name]
+		g.rules[name] = rule{max(own.MaxBytes, other.MaxBytes), cmp.Or(own.In, other.In), own.Optional || had != has}
+		g.note(noteOpen)
+	}
+	g.Headers = slices.Compact(slices.Sorted(slices.Values(append(g.Headers, again.Headers...))))
+	g.Params, _ = json.Marshal(g.rules) // likewise
 }
 
 // forName returns nil for a name that no grant could hold.
@@ -105,8 +141,13 @@ func forRequest(record evidence.Decision) *Grant {
 	}
 	if !mission.IsReadMethod(method) {
 		grant.MaxCalls = 1
+	}
+	switch {
+	case record.Allow != nil && record.Allow.Params != nil:
+		grant.take(record.Allow)
+	case !mission.IsReadMethod(method):
 		grant.needsParams(noteWrite)
-	} else if !cut && hadQuery(record) {
+	case !cut && hadQuery(record):
 		grant.needsParams(noteQuery)
 	}
 	return grant

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/addition"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
@@ -36,6 +37,8 @@ type Draft struct {
 	Mission string   `json:"mission"`
 	Warning string   `json:"warning"`
 	Grants  []*Grant `json:"grants"`
+	// OfProfiles has the operations and packages that were tried, which a profile's entry gives better than a URL would.
+	OfProfiles []Wanted `json:"of_profiles,omitempty"`
 	// OnPurpose broke a rule that the approver wrote. Other is what no grant would help.
 	OnPurpose []*Refusal `json:"refused_on_purpose"`
 	Other     []*Refusal `json:"other_refusals"`
@@ -46,6 +49,12 @@ type Draft struct {
 	spec *mission.Spec
 	// permitted has the requests whose execution record is yet to come, by evaluation id.
 	permitted map[string]Refusal
+}
+
+// Wanted is a profile's operation, or a package.
+type Wanted struct {
+	Summary string `json:"summary"`
+	Command string `json:"command"`
 }
 
 // Attempt is one kind of refused request. Method is "DNS" for a query.
@@ -102,7 +111,14 @@ func (d *Draft) addRequest(record evidence.Decision) {
 		}
 		return
 	}
-	if record.DenialReason == mission.OutOfAuthority && record.Grant == "" && strings.HasPrefix(record.Detail, uncovered) {
+	if allow := record.Allow; allow != nil && allow.Kind != "url" {
+		wanted := Wanted{safetext.OneLine(allow.Summary), addition.Command(allow.Words)}
+		if !slices.Contains(d.OfProfiles, wanted) && len(d.OfProfiles) < maxGrants {
+			d.OfProfiles = append(d.OfProfiles, wanted)
+		}
+		return
+	}
+	if record.Allow != nil || (record.DenialReason == mission.OutOfAuthority && record.Grant == "" && strings.HasPrefix(record.Detail, uncovered)) {
 		if grant := forRequest(record); grant != nil {
 			d.addGrant(grant)
 			return

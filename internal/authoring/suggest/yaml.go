@@ -1,6 +1,7 @@
 package suggest
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
@@ -11,8 +12,8 @@ import (
 
 const advice = `#
 # Copy what you approve of into the Mission file. Each grant covers one method and one URL, and a write
-# one call. None has a credential, and each has the default legs. The log holds no values, so where one
-# is needed there is a ` + fillIn + `, and the file does not load until you have replaced it.
+# one call. None has a credential, and each has the default legs. Where the gateway did not see a request
+# whole there is a ` + fillIn + `, and the file does not load until you have replaced it.
 `
 
 // WriteYAML writes the draft for a person. The agent's text is in it only as an
@@ -27,6 +28,12 @@ func (d *Draft) WriteYAML(w io.Writer) {
 	}
 	for _, grant := range d.Grants {
 		grant.writeYAML(w)
+	}
+	if len(d.OfProfiles) > 0 {
+		fmt.Fprintln(w, "\n# A profile has these. List the operation under its entry's allow, lock the package, or run the command.")
+	}
+	for _, wanted := range d.OfProfiles {
+		fmt.Fprintf(w, "#   %s\n#     %s\n", wanted.Summary, wanted.Command)
 	}
 	writeRefusals(w, "The Mission refused these on purpose, by a rule or a quota that it was given. Nothing is drafted for them.", d.OnPurpose)
 	writeRefusals(w, "These were refused for other reasons, which a new grant would not change.", d.Other)
@@ -46,6 +53,10 @@ func (g *Grant) writeYAML(w io.Writer) {
 		fmt.Fprintf(w, "    methods: [%s]\n", strings.Join(g.Methods, ", "))
 	}
 	fmt.Fprintf(w, "    params: %s\n", g.Params)
+	if len(g.Headers) > 0 {
+		names, _ := json.Marshal(g.Headers) // strings always encode
+		fmt.Fprintf(w, "    headers: %s\n", names)
+	}
 	if g.MaxCalls > 0 {
 		fmt.Fprintf(w, "    max_calls: %d\n", g.MaxCalls)
 	}

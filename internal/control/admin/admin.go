@@ -16,6 +16,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -122,7 +123,33 @@ func (s *server) handle(c *call, choices []route) (err error) {
 	if err := c.readTarget(); err != nil {
 		return err
 	}
+	if err := s.resolveIDs(c); err != nil {
+		return err
+	}
 	return c.route.handle(s, c)
+}
+
+// resolveIDs takes the start of an id, or "last", wherever a call names a Mission or an approval.
+func (s *server) resolveIDs(c *call) (err error) {
+	ctx := c.request.Context()
+	switch {
+	case c.id == "" || evidence.IsWholeID(c.id):
+	case strings.HasPrefix(c.route.path, "/v1/approvals/"):
+		c.id, err = s.Authority.ResolveApproval(ctx, c.id)
+	default:
+		c.id, err = s.Authority.ResolveMission(ctx, c.id, "")
+	}
+	for _, name := range []string{"mission", "parent", "family"} {
+		if given := c.query.values.Get(name); err == nil && given != "" && isText(given) && !evidence.IsWholeID(given) {
+			// A filter for a Mission that there is not selects nothing.
+			if id, resolveErr := s.Authority.ResolveMission(ctx, given, ""); resolveErr == nil {
+				c.query.values.Set(name, id)
+			} else if !errors.Is(resolveErr, permits.ErrNotFound) {
+				err = resolveErr
+			}
+		}
+	}
+	return err
 }
 
 func noSuchRoute(c *call, choices []route) error {

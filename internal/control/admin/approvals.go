@@ -1,14 +1,7 @@
 package admin
 
 import (
-	"context"
-	"fmt"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/egress-pep/egress-pep/internal/base/safetext"
-	"github.com/egress-pep/egress-pep/internal/inspect/params"
-	"github.com/egress-pep/egress-pep/mission"
+	"github.com/egress-pep/egress-pep/internal/run/question"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -29,6 +22,9 @@ func (s *server) listApprovals(c *call) error {
 	}
 	// Listing also marks the overdue approvals as expired.
 	approvals, next, err := s.Authority.FindApprovals(c.detached(), wanted)
+	for i := 0; i < len(approvals) && !c.caller.Role.Includes(permits.Approver); i++ {
+		approvals[i].Bound = ""
+	}
 	return answer(c, approvalPage{approvals, next}, err)
 }
 
@@ -41,84 +37,20 @@ func (s *server) showApproval(c *call) error {
 		approval, err := s.Authority.ApprovalState(c.request.Context(), c.id)
 		return answer(c, approval, err)
 	}
-	view, err := LoadApproval(c.detached(), s.Authority, c.id)
+	view, err := question.Load(c.detached(), s.Authority, c.id)
 	return answer(c, view, err)
 }
 
-// ApprovalView is an approval with its request, while it has one. An agent wrote the request.
-type ApprovalView struct {
-	permits.Approval
-	// RootID and Goal are those of the root Mission, since an agent may have written a child's.
-	RootID     string              `json:"root_id"`
-	Goal       string              `json:"goal"`
-	URL        string              `json:"url,omitempty"`
-	Headers    map[string][]string `json:"headers,omitempty"`
-	Parameters []Parameter         `json:"parameters,omitempty"`
-	// Body is set for UTF-8, and BodyBase64 for anything else.
-	Body       string `json:"body,omitempty"`
-	BodyBase64 []byte `json:"body_base64,omitempty"`
-}
-
-// Parameter is one value of a held request.
-type Parameter struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// LoadApproval reads an approval's view.
-func LoadApproval(ctx context.Context, authority *permits.Authority, id string) (ApprovalView, error) {
-	approval, held, err := authority.Approval(ctx, id)
-	if err != nil {
-		return ApprovalView{}, err
+func (s *server) approve(c *call) error {
+	wholeHost := c.query.optionalBool("whole_host")
+	scope := permits.Scope{For: c.query.oneOf("for", "once", "mission", "project"), WholeHost: wholeHost != nil && *wholeHost}
+	if c.query.err != nil {
+		return c.query.err
 	}
-	record, err := authority.Mission(ctx, approval.MissionID)
-	for err == nil && record.Parent != "" {
-		record, err = authority.Mission(ctx, record.Parent)
+	// An approver has never been able to change a Mission.
+	if scope.For != "" && scope.For != "once" && !c.caller.Role.Includes(permits.Admin) {
+		return lacksRole(c.caller, permits.Admin)
 	}
-	view := ApprovalView{Approval: approval, RootID: record.ID, Goal: record.Goal}
-	if held == nil {
-		return view, err
-	}
-	if view.URL, view.Headers = held.URL, held.Header; utf8.Valid(held.Body) {
-		view.Body = string(held.Body)
-	} else {
-		view.BodyBase64 = held.Body
-	}
-	view.readParameters()
-	return view, err
-}
-
-// readParameters only helps the reader: what does not parse is still shown whole.
-func (v *ApprovalView) readParameters() {
-	_, query, _ := strings.Cut(v.URL, "?")
-	parsed, err := params.Parse(query, v.Headers, append([]byte(v.Body), v.BodyBase64...))
-	if err != nil {
-		parsed, _ = params.Parse(query, nil, nil)
-	}
-	v.Parameters = nil
-	for _, param := range parsed {
-		v.addParameter(param.Name, param.Value)
-	}
-}
-
-// maxPrefixBytes bounds the part of a name that each item of a list or an object repeats.
-// Otherwise a body of a megabyte could ask for a hundred gigabytes.
-const maxPrefixBytes = 200
-
-func (v *ApprovalView) addParameter(name string, value mission.Value) {
-	if value.Kind == mission.File {
-		value.Text = fmt.Sprintf("(a file of %s)", safetext.Count(int64(value.Size), "byte"))
-	}
-	if value.Kind != mission.List && value.Kind != mission.Object {
-		v.Parameters = append(v.Parameters, Parameter{name, value.Text})
-	}
-	if len(name) > maxPrefixBytes {
-		name = strings.ToValidUTF8(name[:maxPrefixBytes], "") + "…"
-	}
-	for i, item := range value.Items {
-		v.addParameter(fmt.Sprintf("%s[%d]", name, i), item)
-	}
-	for _, member := range value.Members {
-		v.addParameter(name+"."+member.Name, member.Value)
-	}
+	approval, err := s.Authority.ApproveFor(c.detached(), c.id, c.caller.Name, scope)
+	return answer(c, approval, err)
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/authoring/scope"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/receipt"
+	"github.com/egress-pep/egress-pep/internal/run/question"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -91,6 +93,16 @@ func (c *Client) Missions(ctx context.Context) ([]mission.Record, error) {
 // Mission returns one Mission's view.
 func (c *Client) Mission(ctx context.Context, id string) (MissionView, error) {
 	return get[MissionView](ctx, c, missionPath(id, ""), nil)
+}
+
+// Receipt returns a Mission's, from the server's log.
+func (c *Client) Receipt(ctx context.Context, id string) (receipt.Receipt, error) {
+	return get[receipt.Receipt](ctx, c, missionPath(id, "/receipt"), nil)
+}
+
+// Allow is the Authority's.
+func (c *Client) Allow(ctx context.Context, id string, wanted permits.Allowance) (permits.Revision, error) {
+	return postJSON[permits.Revision](ctx, c, missionPath(id, "/allow"), wanted)
 }
 
 // Create sends a proposal's file, its name, Parent and Source. key may be empty.
@@ -199,16 +211,25 @@ func (c *Client) Approvals(ctx context.Context, all bool) ([]permits.Approval, e
 }
 
 // Approval returns an approval with its request.
-func (c *Client) Approval(ctx context.Context, id string) (ApprovalView, error) {
-	view, err := get[ApprovalView](ctx, c, approvalPath(id, ""), nil)
+func (c *Client) Approval(ctx context.Context, id string) (question.View, error) {
+	view, err := get[question.View](ctx, c, approvalPath(id, ""), nil)
 	// JSON could not carry a parameter's bytes that are not UTF-8.
-	view.readParameters()
+	view.ReadParameters()
 	return view, err
 }
 
-// Approve is the Authority's.
-func (c *Client) Approve(ctx context.Context, id string) (permits.Approval, error) {
-	return post[permits.Approval](ctx, c, approvalPath(id, "/approve"), nil)
+// ApproveFor is the Authority's.
+func (c *Client) ApproveFor(ctx context.Context, id string, scope permits.Scope) (permits.Approval, error) {
+	query := url.Values{}
+	// An earlier server knows neither parameter.
+	if scope.For != "" && scope.For != "once" {
+		query.Set("for", scope.For)
+	}
+	if scope.WholeHost {
+		query.Set("whole_host", "true")
+	}
+	approval, _, err := ask[permits.Approval](ctx, c, apiRequest{method: http.MethodPost, path: approvalPath(id, "/approve"), query: query})
+	return approval, err
 }
 
 // Deny is the Authority's.

@@ -25,7 +25,7 @@ type decisionCounts struct {
 
 func (s *server) countDecisions(c *call) error {
 	q := &c.query
-	filter, seconds := readFilter(q, decisionTypes), defaultSeconds
+	filter, seconds := s.readFilter(q, decisionTypes), defaultSeconds
 	if text := q.text("seconds"); text != "" {
 		if seconds, _ = strconv.Atoi(text); seconds < buckets || seconds > maxSeconds {
 			q.fail("seconds", "choose from 60 to "+strconv.Itoa(maxSeconds))

@@ -50,7 +50,7 @@ func FuzzQueryIsInRangeOrRefused(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw string) {
 		var q query
 		err := q.parse(raw, known)
-		page, filter := q.page(), readFilter(&q, decisionTypes)
+		page, filter := q.page(), new(server).readFilter(&q, decisionTypes)
 		if err := errors.Join(err, q.err); err != nil {
 			if problem, ok := errors.AsType[*Problem](err); !ok || problem.Status != http.StatusBadRequest || safetext.Message(err.Error()) != err.Error() {
 				t.Fatalf("unfit error %q", err)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,6 +59,8 @@ type index struct {
 	refused map[uint64]bool
 	// since is the time of the oldest record that has been read.
 	since time.Time
+	// damage is the first gap that was met.
+	damage *audit.BrokenError
 	// full is set once the limit has been met, and floor can only rise.
 	full bool
 }
@@ -122,6 +125,7 @@ func (x *index) addOlder(e audit.Entry) error {
 		delete(x.refused, row.evaluation)
 		row.weight = 0
 	}
+	x.damage = cmp.Or(x.damage, gapBetween(e.Seq, x.floor+1))
 	if x.floor, x.since = e.Seq-1, e.Time; row.weight != 0 {
 		x.older = append(x.older, row)
 	}
@@ -140,6 +144,7 @@ func (x *index) addNewer(e audit.Entry) error {
 	row := x.rowOf(e)
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.damage = cmp.Or(x.damage, gapBetween(x.head, e.Seq))
 	if x.head = e.Seq; row.weight == 0 {
 		return nil
 	}
@@ -186,6 +191,7 @@ func (x *index) fromNewest(i int) *indexedDecision {
 type coverage struct {
 	floor, head uint64
 	since       time.Time
+	damage      *audit.BrokenError
 }
 
 // search passes on, newest first, the decisions that may fit the filter's mission, host
@@ -193,16 +199,20 @@ type coverage struct {
 func (x *index) search(f recordFilter, each func(indexedDecision) bool) coverage {
 	x.idle.Reset(indexIdle)
 	mission, host := x.hash(f.mission), x.hash(f.host)
+	descendants := map[uint32]bool{}
+	for _, id := range f.descendants {
+		descendants[x.hash(id)] = true
+	}
 	anyMission, anyHost, anyOutcome, permits := f.mission == "", f.host == "", f.outcome == "", f.outcome == evidence.Permit
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for i := range len(x.newer) + len(x.older) {
 		row := *x.fromNewest(i)
-		if row.weight != 0 && (anyMission || row.mission == mission) && (anyHost || row.host == host) && (anyOutcome || (row.weight > 0) == permits) && !each(row) {
+		if row.weight != 0 && (anyMission || row.mission == mission || descendants[row.mission]) && (anyHost || row.host == host) && (anyOutcome || (row.weight > 0) == permits) && !each(row) {
 			break
 		}
 	}
-	return coverage{x.floor, x.head, x.since}
+	return coverage{x.floor, x.head, x.since, x.damage}
 }
 
 // indexSlot holds a server's index, if it has one.

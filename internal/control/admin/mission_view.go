@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/record/receipt"
+	"github.com/egress-pep/egress-pep/internal/run/runner"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -16,9 +19,18 @@ import (
 type MissionView struct {
 	mission.Record
 	// Spec is a mission.Spec, which can be written as JSON but not read back.
-	Spec        json.RawMessage `json:"spec"`
-	Usage       []permits.Usage `json:"usage"`
-	Description Description     `json:"description"`
+	Spec        json.RawMessage    `json:"spec"`
+	Usage       []permits.Usage    `json:"usage"`
+	Description Description        `json:"description"`
+	Revisions   []permits.Revision `json:"revisions"`
+	// Inherited has the limits of its ancestors, which bind it too.
+	Inherited []InheritedUsage `json:"inherited_usage"`
+}
+
+// InheritedUsage is what an ancestor, with all its descendants, has used of one limit.
+type InheritedUsage struct {
+	permits.Usage
+	MissionID string `json:"mission_id"`
 }
 
 // LoadMission reads a Mission's view.
@@ -29,11 +41,46 @@ func LoadMission(ctx context.Context, authority *permits.Authority, id string) (
 	}
 	spec, specErr := authority.Spec(ctx, record.ID)
 	usage, usageErr := authority.Usage(ctx, record.ID)
-	if err := errors.Join(specErr, usageErr); err != nil {
+	revisions, revisionsErr := authority.Revisions(ctx, record.ID)
+	if err := errors.Join(specErr, usageErr, revisionsErr); err != nil {
 		return MissionView{}, err
 	}
-	encoded, err := encode(spec)
-	return MissionView{record, encoded, usage, Describe(spec, record.Legs)}, err
+	view := MissionView{Record: record, Usage: usage, Revisions: revisions, Inherited: []InheritedUsage{}}
+	binding := *spec
+	for ancestor := record; ancestor.Parent != ""; {
+		id := ancestor.Parent
+		theirs, specErr := authority.Spec(ctx, id)
+		usage, usageErr := authority.Usage(ctx, id)
+		if ancestor, err = authority.Mission(ctx, id); errors.Join(err, specErr, usageErr) != nil {
+			return view, errors.Join(err, specErr, usageErr)
+		}
+		for _, limit := range usage {
+			view.Inherited = append(view.Inherited, InheritedUsage{limit, id})
+		}
+		binding.OnUngranted = cmp.Or(binding.OnUngranted, theirs.OnUngranted)
+		if theirs.OnTaint == mission.Deny {
+			binding.OnTaint = mission.Deny
+		}
+		if verb := map[mission.Reaction]string{mission.Suspend: "suspended", mission.Revoke: "revoked"}[theirs.OnViolation]; verb != "" {
+			view.Description.Terms = append(view.Description.Terms, Term{"On breaking an ancestor's rule", fmt.Sprintf("%s is %s, and this Mission with it", id, verb)})
+		}
+	}
+	if record.Parent != "" && binding.OnUngranted == mission.Ask {
+		binding.OnUngranted = mission.Explain
+	}
+	own := Describe(&binding, record.Legs)
+	view.Description = Description{append(own.Terms, view.Description.Terms...), own.Allows}
+	view.Spec, err = encode(spec)
+	return view, err
+}
+
+// ReadReceipt is for a Mission and its descendants, from this node's log.
+func ReadReceipt(ctx context.Context, authority *permits.Authority, id string) (receipt.Receipt, error) {
+	subject, err := runner.ReceiptSubject(ctx, authority, id, false)
+	if err != nil {
+		return receipt.Receipt{}, err
+	}
+	return receipt.Read(ctx, authority.AuditOptions().Dir, subject)
 }
 
 // Description says in plain words what a Mission allows.
@@ -70,6 +117,7 @@ func Describe(spec *mission.Spec, legs mission.Legs) Description {
 	if spec.OnUngranted != "" {
 		term("On an ungranted host", "%s", map[mission.Reaction]string{
 			mission.RefuseEarly: "its name does not resolve, and a tunnel to it is refused",
+			mission.Ask:         "the gateway takes the connection itself, and holds each request for a person to answer",
 			mission.Explain:     "the gateway takes the connection itself, and refuses each request with the reason",
 		}[spec.OnUngranted])
 	}

@@ -52,6 +52,20 @@ func (s *server) showMission(c *call) error {
 	return answer(c, view, err)
 }
 
+func (s *server) showReceipt(c *call) error {
+	found, err := ReadReceipt(c.request.Context(), s.Authority, c.id)
+	return answer(c, found, err)
+}
+
+func (s *server) allow(c *call) error {
+	wanted, err := readJSON[permits.Allowance](c, maxJSONBytes)
+	if err != nil {
+		return err
+	}
+	made, err := admission.Policy{Config: s.Config()}.Allow(c.detached(), s.Authority, c.id, wanted, c.caller.Name)
+	return answer(c, made, err)
+}
+
 // Attachment is what a sandbox needs to work under a new Mission.
 type Attachment struct {
 	permits.Created

@@ -434,6 +434,52 @@ paths:
         '415': {$ref: '#/components/responses/UnsupportedMediaType'}
         '500': {$ref: '#/components/responses/Unrecorded'}
         '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/allow:
+    post:
+      operationId: allow
+      tags: [Missions]
+      summary: Add a grant to a running Mission
+      x-role: admin
+      parameters:
+        - $ref: '#/components/parameters/id'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Allowance'}
+      responses:
+        '200':
+          description: The revision that has the grant. Every gateway has it by now.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Revision'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/UnsupportedMediaType'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/receipt:
+    get:
+      operationId: getReceipt
+      tags: [Missions]
+      summary: Say what a Mission and its descendants did, and what was refused
+      x-role: viewer
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: From this node's log.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Receipt'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '503': {$ref: '#/components/responses/Unavailable'}
   /v1/missions/{id}/permits:
     post:
       operationId: issuePermit
@@ -519,10 +565,12 @@ paths:
     post:
       operationId: approve
       tags: [Approvals]
-      summary: Let the request through, once
+      summary: Let the request through, once or from now on
       x-role: approver
       parameters:
         - $ref: '#/components/parameters/id'
+        - {name: for, in: query, schema: {type: string, enum: [once, mission, project], default: once}, description: 'The last two add a grant for an ungranted request, and need the role admin.'}
+        - {name: whole_host, in: query, schema: {type: boolean}, description: Has that grant cover any read of the host.}
       responses:
         '200':
           description: The approval as it now stands.
@@ -568,6 +616,7 @@ paths:
       x-role: viewer
       parameters:
         - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/descendants'
         - $ref: '#/components/parameters/type'
         - $ref: '#/components/parameters/outcome'
         - $ref: '#/components/parameters/reason'
@@ -598,6 +647,7 @@ paths:
       x-role: viewer
       parameters:
         - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/descendants'
         - $ref: '#/components/parameters/outcome'
         - $ref: '#/components/parameters/host'
         - name: seconds
@@ -613,6 +663,24 @@ paths:
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
         '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/decisions/activity:
+    get:
+      operationId: getActivity
+      tags: [Audit]
+      summary: Count the decisions of several Missions, each with its descendants
+      x-role: viewer
+      parameters:
+        - {name: missions, in: query, explode: false, schema: {type: array, maxItems: 100, items: {type: string}}}
+      responses:
+        '200':
+          description: From this node's log.
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: {$ref: '#/components/schemas/Activity'}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '503': {$ref: '#/components/responses/Unavailable'}
   /v1/decisions/stream:
     get:
       operationId: streamDecisions
@@ -621,6 +689,7 @@ paths:
       x-role: viewer
       parameters:
         - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/descendants'
         - $ref: '#/components/parameters/type'
         - $ref: '#/components/parameters/outcome'
         - $ref: '#/components/parameters/reason'
@@ -643,6 +712,7 @@ paths:
       x-role: viewer
       parameters:
         - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/descendants'
         - $ref: '#/components/parameters/type'
         - $ref: '#/components/parameters/outcome'
         - $ref: '#/components/parameters/reason'
@@ -670,6 +740,7 @@ paths:
       x-role: viewer
       parameters:
         - $ref: '#/components/parameters/mission'
+        - $ref: '#/components/parameters/descendants'
         - $ref: '#/components/parameters/type'
         - $ref: '#/components/parameters/outcome'
         - $ref: '#/components/parameters/reason'
@@ -708,7 +779,8 @@ components:
       scheme: bearer
       description: From `egress-pep admin token create`. A Mission's token is never one.
   parameters:
-    id: {name: id, in: path, required: true, schema: {type: string}}
+    id: {name: id, in: path, required: true, schema: {type: string}, description: 'The id or its start, or `last` for the newest Mission without a parent.'}
+    descendants: {name: descendants, in: query, schema: {type: boolean}, description: Also those of that Mission's descendants.}
     after: {name: after, in: query, schema: {type: string}, description: The `next` of the page before.}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     order: {name: order, in: query, schema: {type: string, enum: [oldest, newest], default: oldest}, description: Which come first.}
@@ -874,6 +946,9 @@ components:
         id: {type: string}
         state: {$ref: '#/components/schemas/State'}
         version: {type: integer, description: Rises with each change of state.}
+        revision: {type: integer, description: 'Starts at 1, and rises with each addition to its grants.'}
+        project: {type: string, description: The folder in which run or agent started it.}
+        ended_at: {type: string, format: date-time}
         goal: {type: string}
         subject: {type: string}
         approver: {type: string}
@@ -931,6 +1006,66 @@ components:
             spec: {type: object, description: 'The file''s keys, with profiles turned into grants.'}
             usage: {type: array, items: {$ref: '#/components/schemas/Usage'}}
             description: {$ref: '#/components/schemas/Description'}
+            revisions: {type: array, items: {$ref: '#/components/schemas/Revision'}}
+            inherited_usage:
+              type: array
+              description: The limits of its ancestors, which bind it too.
+              items:
+                allOf:
+                  - $ref: '#/components/schemas/Usage'
+                  - {type: object, required: [mission_id], properties: {mission_id: {type: string}}}
+    Allowance:
+      type: object
+      required: [target]
+      properties:
+        target: {type: string, description: 'A URL, an operation such as `github.read_ci`, or a package such as `npm:left-pad`.'}
+        methods: {type: array, items: {type: string}, description: For a URL. A write takes any parameters.}
+        credential: {type: string, description: For a URL.}
+        with: {type: object, additionalProperties: {type: string}, description: Inputs for an operation.}
+        remember: {type: boolean, description: Also add it to later runs in the Mission's project.}
+    Revision:
+      type: object
+      required: [mission_id, revision, summary, actor, created_at]
+      properties:
+        mission_id: {type: string}
+        revision: {type: integer}
+        summary: {type: string}
+        actor: {type: string}
+        created_at: {type: string, format: date-time}
+        remembered_id: {type: string}
+        warning: {type: string, description: The admission check that failed under the mode `warn`.}
+    Receipt:
+      type: object
+      required: [writes, reads, tokens, refused]
+      properties:
+        writes:
+          type: array
+          items: {type: object, required: [text, count], properties: {text: {type: string}, count: {type: integer}}}
+        reads: {type: integer}
+        tokens: {type: integer, format: int64}
+        files: {type: object, required: [changed, commits], properties: {changed: {type: integer}, commits: {type: integer}}}
+        refused:
+          type: array
+          items:
+            type: object
+            required: [method, origin, url, reason, count]
+            properties:
+              method: {type: string}
+              origin: {type: string}
+              url: {type: string}
+              reason: {type: string}
+              detail: {type: string}
+              count: {type: integer}
+              command: {type: string, description: A line for a shell that would allow it.}
+              caution: {type: string, description: What the command leaves in the way.}
+        partial: {type: boolean, description: The log has more than was read or listed.}
+    Activity:
+      type: object
+      required: [permitted, refused]
+      properties:
+        permitted: {type: integer, format: int64}
+        refused: {type: integer, format: int64}
+        last_at: {type: string, format: date-time}
     Usage:
       type: object
       required: [name, used, limit]
@@ -1009,6 +1144,23 @@ components:
         names_host: {type: string, description: The host that approving this read opens to the Mission.}
         parameter_digest: {type: string}
         decided_by: {type: string}
+        path: {type: string}
+        summary: {type: string, description: 'The request in a profile''s words, or what an addition would allow.'}
+        credential: {type: string}
+        tainted_by: {type: string, description: The untrusted content that had come in when it was asked.}
+        bound: {type: string, description: The first few values that the grant has rules for. A viewer does not get them.}
+        ungranted: {type: string, enum: [url, operation, package], description: Set if no grant covers the request.}
+        for_mission: {type: boolean, description: It can be approved for the Mission.}
+        for_project: {type: boolean, description: It can be approved for the project.}
+        for_host: {type: boolean, description: It can be approved for the whole host.}
+        denied_before: {type: string, description: The approval under which such a request was denied in the last 10 minutes.}
+        waiting: {type: integer, description: The requests that are held on it now.}
+        waits_until: {type: string, format: date-time}
+        for: {type: string, enum: [mission, project], description: Set if the answer added a grant.}
+        granted: {type: string}
+        cause: {type: string, description: Why it was cancelled.}
+        evaluation_id: {type: string, description: That of the request which used it.}
+        changed_at: {type: string, format: date-time}
         created_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time}
     ApprovalPage:
@@ -1024,6 +1176,8 @@ components:
           required: [root_id, goal]
           properties:
             root_id: {type: string}
+            subject: {type: string}
+            body_unlisted: {type: boolean, description: '`parameters` lacks the body''s, which is not one of named values.'}
             goal: {type: string, description: 'That of the root Mission, since an agent may have written a child''s.'}
             url: {type: string, description: Absent once the request has been deleted.}
             headers: {$ref: '#/components/schemas/Headers'}
@@ -1061,6 +1215,15 @@ components:
         host: {type: string}
         evaluation_id: {type: string}
         summary: {type: string}
+        result:
+          type: object
+          description: On a permit in a list of decisions, once its request has ended.
+          required: [outcome]
+          properties:
+            outcome: {type: string, enum: [completed, failed, suppressed]}
+            status: {type: integer}
+            error: {type: string}
+            detail: {type: string}
         record: {type: object, description: The log's line.}
     RecordPage:
       type: object

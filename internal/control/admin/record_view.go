@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state"
 )
 
 // decisionTypes are the records of what was let out or refused. "repeated" stands for
@@ -32,8 +34,18 @@ type recordView struct {
 	Host         string `json:"host,omitempty"`
 	EvaluationID string `json:"evaluation_id,omitempty"`
 	Summary      string `json:"summary"`
+	// Result is set on a permit in a list of decisions, once its request has ended.
+	Result *result `json:"result,omitempty"`
 	// Record is the line itself.
 	Record json.RawMessage `json:"record"`
+}
+
+// result is what a permit's execution record says.
+type result struct {
+	Outcome string `json:"outcome"`
+	Status  int    `json:"status,omitempty"`
+	Error   string `json:"error,omitempty"`
+	Detail  string `json:"detail,omitempty"`
 }
 
 func (v recordView) entry() audit.Entry {
@@ -80,6 +92,11 @@ func isDecision(e audit.Entry) bool {
 	return slices.Contains(decisionTypes, e.Type) && (e.Type != evidence.TypeExecution || refusalAfterPermit(e) != "")
 }
 
+// IsRefusal reports the record of a refused request, query or Mission.
+func IsRefusal(e audit.Entry) bool {
+	return e.Type == evidence.TypeMatrixRefusal || (isDecision(e) && viewOf(e).Outcome == evidence.Deny)
+}
+
 func outcomeOf(word string) string {
 	if word == "permitted" {
 		return evidence.Permit
@@ -107,22 +124,41 @@ func member(line []byte, name string) (value string) {
 type recordFilter struct {
 	types                                        []string
 	mission, outcome, reason, host, evaluationID string
+	// descendants has those of mission, if they are wanted too.
+	descendants []string
 	// decisions is set on the routes that are limited to those.
 	decisions bool
 }
 
 // readFilter takes the types that a route is limited to, or nil.
-func readFilter(q *query, types []string) recordFilter {
+func (s *server) readFilter(q *query, types []string) recordFilter {
 	f := recordFilter{
 		types: q.list("type", types...), mission: q.text("mission"), outcome: q.oneOf("outcome", evidence.Permit, evidence.Deny),
 		reason: q.text("reason"), host: strings.ToLower(strings.TrimSuffix(q.text("host"), ".")), evaluationID: q.text("evaluation_id"),
 		decisions: types != nil,
 	}
+	// People paste a host with its port, or a whole URL.
+	if _, err := netip.ParseAddr(f.host); err != nil && strings.Contains(f.host, ":") {
+		authority, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(f.host, "https://"), "http://"), "/")
+		f.host = hostOf("://" + authority)
+	}
+	if wanted := q.optionalBool("descendants"); wanted != nil && *wanted && q.err == nil {
+		f.descendants, q.err = s.descendants(f.mission)
+	}
 	return f
 }
 
+func (s *server) descendants(id string) ([]string, error) {
+	shared := state.Of(s.Authority).Store
+	row, err := state.FindMission(shared.Reader, id)
+	if err != nil {
+		return nil, err
+	}
+	return state.Relatives(shared.Reader, row, false)
+}
+
 func (f recordFilter) apply(e audit.Entry) (recordView, bool) {
-	if (f.types != nil && !slices.Contains(f.types, e.Type)) || !fits(f.mission, e.MissionID) || (f.decisions && !isDecision(e)) {
+	if (f.types != nil && !slices.Contains(f.types, e.Type)) || (!fits(f.mission, e.MissionID) && !slices.Contains(f.descendants, e.MissionID)) || (f.decisions && !isDecision(e)) {
 		return recordView{}, false
 	}
 	v := viewOf(e)

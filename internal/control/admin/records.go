@@ -68,7 +68,7 @@ func (r recordSearch) allDecisions() bool { return r.decisions && r.types == nil
 func listRecords(types []string) func(*server, *call) error {
 	return func(s *server, c *call) error {
 		q := &c.query
-		search := recordSearch{q.page(), readFilter(q, types), q.seq("after"), q.instant("since"), q.instant("until")}
+		search := recordSearch{q.page(), s.readFilter(q, types), q.seq("after"), q.instant("since"), q.instant("until")}
 		if q.err != nil {
 			return q.err
 		}
@@ -98,6 +98,9 @@ func (s *server) findRecords(ctx context.Context, search recordSearch) (page rec
 			page.Next = strconv.FormatUint(last, 10)
 			return errEnough
 		}
+		if search.NewestFirst && page.Damage == nil {
+			page.Damage = gapBetween(e.Seq, last)
+		}
 		last, scanned = e.Seq, scanned+1
 		if e.Time.Before(search.since) || (!search.until.IsZero() && !e.Time.Before(search.until)) {
 			return nil
@@ -119,6 +122,14 @@ func (s *server) findRecords(ctx context.Context, search recordSearch) (page rec
 		return page, nil
 	}
 	return page, err
+}
+
+// gapBetween takes two records that were read one after the other, of which either may be 0 for none.
+func gapBetween(older, newer uint64) *audit.BrokenError {
+	if older == 0 || newer <= older+1 {
+		return nil
+	}
+	return &audit.BrokenError{Seq: older + 1, Reason: "the record is damaged or missing"}
 }
 
 // maxTimeSkew is how far a record's time may be out of step with its place: it is stamped
@@ -164,7 +175,7 @@ func (s *server) searchIndex(ctx context.Context, search recordSearch) (page rec
 	if search.after > seen.head+1 || (search.after != 0 && search.after <= seen.floor+1) {
 		return page, false, nil
 	}
-	page = recordPage{Records: []recordView{}, Head: seen.head, Node: s.node()}
+	page = recordPage{Records: []recordView{}, Head: seen.head, Node: s.node(), Damage: seen.damage}
 	if seen.floor > 0 {
 		page.Next = strconv.FormatUint(seen.floor+1, 10)
 	}

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -18,12 +19,13 @@ const (
 )
 
 // withoutRefusedPermits drops each permit whose request the gateway then refused, so that a list
-// has the request once: as the refusal in its execution record, which may be on another page.
+// has the request once: as the refusal in its execution record, which may be on another page. The
+// other permits get their results.
 func withoutRefusedPermits(ctx context.Context, dir string, records []recordView) ([]recordView, error) {
 	isPermit := func(v recordView) bool { return v.Type == evidence.TypeDecision && v.Outcome == evidence.Permit }
 	unread := slices.DeleteFunc(slices.Clone(records), func(v recordView) bool { return !isPermit(v) })
 	slices.SortFunc(unread, func(a, b recordView) int { return cmp.Compare(a.Seq, b.Seq) })
-	refused := map[string]bool{}
+	refused, results := map[string]bool{}, map[string]*result{}
 	for scanned := 0; len(unread) > 0 && scanned < maxScannedRecords; {
 		open, lastOpened := map[string]bool{}, uint64(0)
 		err := audit.ReadAfter(ctx, dir, unread[0].Seq-1, audit.Query{}, func(e audit.Entry) error {
@@ -32,7 +34,9 @@ func withoutRefusedPermits(ctx context.Context, dir string, records []recordView
 			}
 			if e.Type == evidence.TypeExecution {
 				if id := member(e.Line, "evaluation_id"); open[id] {
-					refused[id] = refusalAfterPermit(e) != ""
+					var record evidence.Execution
+					_ = json.Unmarshal(e.Line, &record) // what cannot be read has no outcome
+					refused[id], results[id] = record.RefusalReason() != "", &result{record.Outcome, record.ResultSummary.Status, record.Error, record.Detail}
 					delete(open, id)
 				}
 			}
@@ -50,6 +54,11 @@ func withoutRefusedPermits(ctx context.Context, dir string, records []recordView
 			return nil, err
 		}
 		break
+	}
+	for i, v := range records {
+		if isPermit(v) {
+			records[i].Result = results[v.EvaluationID]
+		}
 	}
 	return slices.DeleteFunc(records, func(v recordView) bool { return isPermit(v) && refused[v.EvaluationID] }), nil
 }

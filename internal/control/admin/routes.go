@@ -29,7 +29,7 @@ func routes() []route {
 		viewer, approver, admin = permits.Viewer, permits.Approver, permits.Admin
 	)
 	paged := func(filters ...string) []string { return append(filters, "after", "limit", "order") }
-	recordFilters := []string{"mission", "type", "outcome", "reason", "host", "evaluation_id"}
+	recordFilters := []string{"mission", "descendants", "type", "outcome", "reason", "host", "evaluation_id"}
 	pageQuery, streamQuery := paged(append([]string{"since", "until"}, recordFilters...)...), append([]string{"after"}, recordFilters...)
 	return []route{
 		{"whoAmI", get, "/v1/whoami", viewer, nil, (*server).whoAmI},
@@ -42,6 +42,8 @@ func routes() []route {
 		{"listMissions", get, "/v1/missions", viewer, paged("state", "parent", "family", "root", "tainted", "subject", "text"), (*server).listMissions},
 		{"createMission", post, "/v1/missions", admin, []string{"parent", "source", "file_name"}, (*server).createMission},
 		{"getMission", get, "/v1/missions/{id}", viewer, nil, (*server).showMission},
+		{"getReceipt", get, "/v1/missions/{id}/receipt", viewer, nil, (*server).showReceipt},
+		{"allow", post, "/v1/missions/{id}/allow", admin, nil, (*server).allow},
 		{"replaceMission", post, "/v1/missions/{id}/replace", admin, []string{"file_name"}, (*server).replaceMission},
 		{"suspendMission", post, "/v1/missions/{id}/suspend", admin, nil, act((*permits.Authority).Suspend)},
 		{"resumeMission", post, "/v1/missions/{id}/resume", admin, nil, act((*permits.Authority).Resume)},
@@ -55,11 +57,12 @@ func routes() []route {
 		{"listApprovals", get, "/v1/approvals", viewer, paged("state", "mission"), (*server).listApprovals},
 		// A held request has what the agent would send, which may be private data.
 		{"getApproval", get, "/v1/approvals/{id}", approver, []string{"content"}, (*server).showApproval},
-		{"approve", post, "/v1/approvals/{id}/approve", approver, nil, act((*permits.Authority).Approve)},
+		{"approve", post, "/v1/approvals/{id}/approve", approver, []string{"for", "whole_host"}, (*server).approve},
 		{"deny", post, "/v1/approvals/{id}/deny", approver, nil, act((*permits.Authority).Deny)},
 
 		{"listDecisions", get, "/v1/decisions", viewer, pageQuery, listRecords(decisionTypes)},
-		{"countDecisions", get, "/v1/decisions/counts", viewer, []string{"mission", "outcome", "host", "seconds"}, (*server).countDecisions},
+		{"countDecisions", get, "/v1/decisions/counts", viewer, []string{"mission", "descendants", "outcome", "host", "seconds"}, (*server).countDecisions},
+		{"getActivity", get, "/v1/decisions/activity", viewer, []string{"missions"}, (*server).showActivity},
 		{"streamDecisions", get, "/v1/decisions/stream", viewer, streamQuery, streamRecords(decisionTypes)},
 		{"listRecords", get, "/v1/audit/records", viewer, pageQuery, listRecords(nil)},
 		{"streamRecords", get, "/v1/audit/stream", viewer, streamQuery, streamRecords(nil)},

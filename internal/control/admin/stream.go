@@ -66,7 +66,7 @@ func (n *streamCount) open() int {
 // of the state directory, and a slow reader delays only itself.
 func streamRecords(types []string) func(*server, *call) error {
 	return func(s *server, c *call) error {
-		filter := readFilter(&c.query, types)
+		filter := s.readFilter(&c.query, types)
 		start, err := s.streamStart(c)
 		if err != nil {
 			return err

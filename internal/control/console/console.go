@@ -49,6 +49,7 @@ func New(options Options) http.Handler {
 	})
 	if options.Links != nil {
 		routes.HandleFunc("POST "+Path+"session", options.Links.redeem)
+		routes.HandleFunc("DELETE "+Path+"session", options.Links.end)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		protect(w.Header())

@@ -64,6 +64,14 @@ func (l *Links) redeem(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, `{"token":%q}`, token)
 }
 
+func (l *Links) end(w http.ResponseWriter, r *http.Request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.sessions, presented(r))
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprint(w, "{}")
+}
+
 func (l *Links) openSession(link digest) (token string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -5,7 +5,10 @@ package admission
 
 import (
 	"context"
+	"errors"
+	"slices"
 
+	"github.com/egress-pep/egress-pep/internal/base/ownport"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/mission"
@@ -73,6 +76,24 @@ func (p Policy) Replace(ctx context.Context, authority *permits.Authority, id st
 		return permits.Created{}, err
 	}
 	return authority.Replace(ctx, id, proposal)
+}
+
+// Allow adds to a Mission what the config has the credentials for.
+func (p Policy) Allow(ctx context.Context, authority *permits.Authority, id string, wanted permits.Allowance, actor string) (permits.Revision, error) {
+	wanted.Check = func(spec *mission.Spec) error {
+		last := spec.Grants[len(spec.Grants)-1].URL
+		if host, _ := mission.ParseHost(last.Host.String()); host.IsLocalhost() && ownport.IsReserved(authority.StateDir(), last.Port) {
+			return errors.New("a gateway, a console or a --publish has that port, and no grant can reach those")
+		}
+		return p.CheckAdded(spec)
+	}
+	return authority.Allow(ctx, id, wanted, actor)
+}
+
+// CheckAdded looks at the grants of a Mission's newest revision.
+func (p Policy) CheckAdded(spec *mission.Spec) error {
+	added := slices.DeleteFunc(slices.Clone(spec.Grants), func(g *mission.Grant) bool { return g.Revision != spec.Revision() })
+	return p.checkGrants(permits.Proposal{FileName: "the grant"}, &mission.Spec{Grants: added})
 }
 
 func (p Policy) vet(ctx context.Context, authority *permits.Authority, proposal permits.Proposal) error {

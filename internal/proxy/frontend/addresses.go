@@ -46,7 +46,7 @@ func (h *hostAddresses) isLoopback(name string) bool {
 		return false
 	}
 	session, _ := h.session() // a Mission that is not active still has its grants
-	return host == "localhost" || session != nil && !session.Root().Spec.Names(host)
+	return host == "localhost" || session != nil && !session.Missions().Root().Spec.Names(host)
 }
 
 // answer returns a granted name's own address, or zero if it needs none.
@@ -62,7 +62,7 @@ func (h *hostAddresses) answer(name string) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	tcp, web := session.Own().Spec.Ports(host)
+	tcp, web := session.Missions().Own().Spec.Ports(host)
 	if len(tcp) == 0 {
 		return netip.Addr{}, nil
 	}

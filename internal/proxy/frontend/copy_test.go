@@ -17,7 +17,7 @@ func TestEachChunkChecksTheSession(t *testing.T) {
 	delivered := ""
 	err := pump(x, iotest.OneByteReader(strings.NewReader("abc")), errUpstreamBroke, func(chunk []byte) error {
 		// Nothing cuts the session, as in a process that has just woken.
-		delivered, x.session.ExpiresAt = delivered+string(chunk), time.Now()
+		delivered, x.session.Row.ExpiresAt = delivered+string(chunk), time.Now()
 		return nil
 	})
 	if err == nil || delivered != "a" {

@@ -106,7 +106,7 @@ func (e *Entrance) serveProxy(conn *clientConn) {
 func (e *Entrance) servePort(conn *clientConn, to mission.Origin) {
 	// A Mission that is not active still has its grants, and an HTTP client is owed the reason.
 	session, _ := e.server.Pipeline.Session(lease.Claim{Sandbox: e.Sandbox})
-	if session != nil && !grantsTCP(session, to) && session.Own().Spec.Reaches(to.Host, to.Port) {
+	if session != nil && !grantsTCP(session, to) && session.Missions().Own().Spec.Reaches(to.Host, to.Port) {
 		e.server.http.serveTransparent(conn)
 	} else {
 		// This also records the refusal of a port that is no longer granted.

@@ -38,6 +38,7 @@ type exchange struct {
 	// status is the upstream's.
 	status int
 	tokens *tokencount.Tokens
+	done   func() string
 }
 
 // newExchange returns nil once the server has shut down. Otherwise close is due. onIdle, if
@@ -107,6 +108,9 @@ func (x *exchange) finish(err error) *mission.Refusal {
 	result := requestlog.Result{Left: x.left.Load(), Status: x.status, BytesSent: x.sent.Load(), BytesReceived: x.received.Load()}
 	if x.tokens != nil {
 		result.Tokens, _ = x.tokens.Total()
+	}
+	if x.done != nil {
+		result.Done = x.done()
 	}
 	return x.evaluation.Finish(x.ctx, result, err)
 }

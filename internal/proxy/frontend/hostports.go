@@ -14,7 +14,7 @@ func HostPortName(session *lease.Session, to mission.Origin) (name mission.Host)
 	if session == nil || !to.Host.IsLocalhost() {
 		return ""
 	}
-	for _, granted := range slices.Backward(session.Root().Spec.LocalOrigins()) {
+	for _, granted := range slices.Backward(session.Missions().Root().Spec.LocalOrigins()) {
 		if granted.Port == to.Port && name != to.Host {
 			name = granted.Host
 		}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/decide"
 	"github.com/egress-pep/egress-pep/internal/inspect"
 	"github.com/egress-pep/egress-pep/internal/pipeline"
 	"github.com/egress-pep/egress-pep/internal/proxy/httpreq"
@@ -71,7 +72,10 @@ func (x *httpExchange) handle() error {
 	}
 	transport := &httpTransport{x: x}
 	var err error
-	x.input, transport.head, err = httpreq.Read(x.request, x.target, x.evaluation.Match, func(ruled bool) (inspect.Body, error) {
+	match := func(method string) (*decide.Coverage, error) {
+		return x.evaluation.MatchToExplain(method, x.request.ContentLength, x.request.Header["Expect"] != nil)
+	}
+	x.input, transport.head, err = httpreq.Read(x.request, x.target, match, func(ruled bool) (inspect.Body, error) {
 		if isGRPC(x.request) && x.request.TLS == nil {
 			return inspect.Body{}, errPlainGRPC
 		}

@@ -151,7 +151,7 @@ func (t *httpTransport) Relay(permit *pipeline.Permit) error {
 			return x.failure(err)
 		}
 	}
-	if x.tokens = response.Tokens; response.StatusCode == http.StatusSwitchingProtocols {
+	if x.tokens, x.done = response.Tokens, response.Done; response.StatusCode == http.StatusSwitchingProtocols {
 		return relayWebSocket(x, permit, t.response)
 	}
 	return relayResponse(x, t.response)

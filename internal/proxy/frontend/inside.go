@@ -21,7 +21,7 @@ func dialInside(x *httpExchange) net.Conn {
 	if x.conn.dialInside == nil || !x.conn.Explicit || to.Scheme != "http" && x.request.Method != http.MethodConnect {
 		return nil
 	}
-	if root := x.session.Root().Spec; root.Names(to.Host) && root.Reaches(to.Host, to.Port) {
+	if root := x.session.Missions().Root().Spec; root.Names(to.Host) && root.Reaches(to.Host, to.Port) {
 		return nil
 	}
 	server, _ := x.conn.dialInside(string(to.Host), to.Port) // without one, the request is judged as any other

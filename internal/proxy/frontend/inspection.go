@@ -41,6 +41,10 @@ func (i inspection) OpenLocations(locations []inspect.Location, lifetime time.Du
 	return i.permit.OpenLocations(i.x.ctx, locations, lifetime)
 }
 
+func (i inspection) Vouch(digests []string) error { return i.permit.Vouch(i.x.ctx, digests) }
+
+func (i inspection) CloseLater(c io.Closer) { i.x.closeLater(c) }
+
 func (i inspection) PinLogin(response *http.Response) error { return i.x.server.Login.Follow(response) }
 
 type countedBody struct {

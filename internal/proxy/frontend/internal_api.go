@@ -73,7 +73,7 @@ func describeMission(x *httpExchange) error {
 		return err
 	}
 	writeJSON(x, http.StatusOK, "application/json",
-		selfDescription{id, record.State, record.Parent, record.ExpiresAt, record.Legs, record.Tainted, x.session.Own().Spec, usage})
+		selfDescription{id, record.State, record.Parent, record.ExpiresAt, record.Legs, record.Tainted, x.session.Missions().Own().Spec, usage})
 	return nil
 }
 

@@ -26,7 +26,7 @@ const (
 func routeByServerName(x *exchange, to mission.Origin) (next func(), err error) {
 	// On the usual ports, a client is owed a refusal that it can read.
 	web, opaque := to.Port == 80 || to.Port == 443, false
-	for _, grant := range x.session.Own().Spec.Grants {
+	for _, grant := range x.session.Missions().Own().Spec.Grants {
 		if grant.URL.Port == to.Port {
 			isTCP := grant.URL.Scheme == mission.SchemeTCP
 			web, opaque = web || !isTCP, opaque || isTCP
@@ -36,7 +36,7 @@ func routeByServerName(x *exchange, to mission.Origin) (next func(), err error) 
 	conn, session := x.conn, x.session
 	conn.Tunnel, conn.socksAddress = mission.Origin{Port: to.Port}, to.Host
 	switch {
-	case !web && !opaque && !session.Explains():
+	case !web && !opaque && !session.Missions().Explains():
 		return nil, mission.Refuse(mission.OutOfAuthority, "no grant of this Mission has the port %d", to.Port)
 	case !opaque:
 		return func() { conn.server.http.intercept(conn) }, nil

@@ -17,7 +17,7 @@ import (
 // grantsTCP reports whether the Mission asks for an opaque connection there. That
 // only picks the transport: the decision still checks it, under every ancestor.
 func grantsTCP(session *lease.Session, to mission.Origin) bool {
-	ports, _ := session.Own().Spec.Ports(to.Host)
+	ports, _ := session.Missions().Own().Spec.Ports(to.Host)
 	return slices.Contains(ports, to.Port)
 }
 

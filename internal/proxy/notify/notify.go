@@ -87,9 +87,12 @@ func New(logger *zap.Logger) *Notifier {
 
 // Send announces an approval without waiting.
 func (n *Notifier) Send(target Target, approval permits.Approval) {
-	n.logger.Warn(fmt.Sprintf("%s %s waits for a person: egress-pep approvals show %s", approval.Method, approval.Origin, approval.ID))
 	if target == nil {
 		return
+	}
+	// A notice leaves the machine, so it has nothing that an agent wrote but the host.
+	if approval.Path, approval.Bound = "", ""; approval.Ungranted != "" {
+		approval.Summary = ""
 	}
 	select {
 	case n.slots <- struct{}{}:

@@ -42,7 +42,7 @@ func TestEachWriteChecksTheSession(t *testing.T) {
 	gated := Gate(conn, session)
 	must(gated.Write([]byte("before")))
 	// Nothing has cut the session yet, as in a process that has just woken.
-	session.ExpiresAt = time.Now()
+	session.Row.ExpiresAt = time.Now()
 	if _, err := gated.Write([]byte("after")); err == nil || string(conn.written) != "before" || !conn.closed {
 		t.Errorf("got %v, with %q written", err, conn.written)
 	}

@@ -24,9 +24,10 @@ const (
 
 // The event_type of the lines that are not records of the log.
 const (
-	typeStart   = "bundle_start"
-	typeMission = "bundle_mission"
-	typeEnd     = "bundle_end"
+	typeStart    = "bundle_start"
+	typeMission  = "bundle_mission"
+	typeRevision = "bundle_revision"
+	typeEnd      = "bundle_end"
 )
 
 // start is the first line.
@@ -49,6 +50,14 @@ type terms struct {
 	AuthoritySet []json.RawMessage   `json:"authority_set"`
 	PolicyView   json.RawMessage     `json:"policy_view"`
 	File         []byte              `json:"file"`
+}
+
+// revision has the grants that were added to a Mission in one step. It precedes the records that cite it.
+type revision struct {
+	Type         string            `json:"event_type"`
+	MissionID    string            `json:"mission_id"`
+	Revision     int64             `json:"revision"`
+	AuthoritySet []json.RawMessage `json:"authority_set"`
 }
 
 // end is the last line. It is written only once the whole log has verified.

@@ -24,9 +24,11 @@ type content struct {
 
 // authority is what one Mission's records may cite.
 type authority struct {
-	ref     evidence.MissionRef
-	parent  string
-	entries map[string]bool
+	ref    evidence.MissionRef
+	parent string
+	// entries maps each grant's digest to the revision that brought it, and added has each later revision's grants_hash.
+	entries map[string]int64
+	added   []string
 }
 
 // record has the members that tie a record to the chain and to its Mission.
@@ -39,6 +41,8 @@ type record struct {
 	AuthorityHash string               `json:"authority_hash"`
 	EntryDigest   string               `json:"entry_digest"`
 	Parent        string               `json:"parent"`
+	Revision      int64                `json:"revision"`
+	GrantsHash    string               `json:"grants_hash"`
 }
 
 func (c *content) check(eventType string, payload []byte) error {
@@ -50,6 +54,8 @@ func (c *content) check(eventType string, payload []byte) error {
 		return decodeAnd(payload, c.checkStart)
 	case typeMission:
 		return decodeAnd(payload, c.checkTerms)
+	case typeRevision:
+		return decodeAnd(payload, c.checkRevision)
 	case typeEnd:
 		return decodeAnd(payload, c.checkEnd)
 	}
@@ -87,13 +93,31 @@ func (c *content) checkTerms(t terms) error {
 		view.MissionID != t.Mission.ID || view.AuthorityHash != t.Mission.AuthorityHash || view.Artifact.Digest != evidence.DigestBytes(t.File) {
 		return fmt.Errorf("the file and policy view of the Mission %s do not give its policy_view_id", id)
 	}
-	entries := make(map[string]bool, len(t.AuthoritySet))
-	for _, grant := range t.AuthoritySet {
-		digest, _ := evidence.DigestTyped(evidence.AuthorityEntry, issuer, grant) // it encoded for the authority_hash
-		entries[digest] = true
-	}
-	c.missions[t.Mission.ID] = authority{t.Mission, t.Parent, entries}
+	c.missions[t.Mission.ID] = authority{ref: t.Mission, parent: t.Parent, entries: map[string]int64{}}
+	c.addEntries(t.Mission.ID, 1, t.AuthoritySet)
 	c.summary.Missions = len(c.missions)
+	return nil
+}
+
+func (c *content) addEntries(missionID string, revision int64, grants []json.RawMessage) {
+	for _, grant := range grants {
+		digest, _ := evidence.DigestTyped(evidence.AuthorityEntry, c.summary.Issuer, grant) // it encoded as one of a set
+		c.missions[missionID].entries[digest] = revision
+	}
+}
+
+// revision returns the newest that the bundle has had so far.
+func (a authority) revision() int64 { return int64(len(a.added)) + 1 }
+
+func (c *content) checkRevision(r revision) error {
+	of, known := c.missions[r.MissionID]
+	hash, err := evidence.DigestTyped(evidence.AuthoritySet, c.summary.Issuer, r.AuthoritySet)
+	if err != nil || !known || r.Revision != of.revision()+1 {
+		return fmt.Errorf("revision %d does not follow the terms of the Mission %s", r.Revision, safetext.Quote(r.MissionID))
+	}
+	of.added = append(of.added, hash)
+	c.missions[r.MissionID] = of
+	c.addEntries(r.MissionID, r.Revision, r.AuthoritySet)
 	return nil
 }
 
@@ -114,7 +138,9 @@ func (c *content) checkRecord(r record) error {
 		return errors.New("the record cites another authority_hash or policy_view_id than its Mission's terms give")
 	case r.Type == evidence.TypeLifecycle && r.Parent != cited.parent:
 		return errors.New("the record names another parent than its Mission's terms do")
-	case r.EntryDigest != "" && !cited.entries[r.EntryDigest]:
+	case r.Revision > cited.revision(), r.Type == evidence.TypeRevision && (r.Revision < 2 || r.GrantsHash != cited.added[r.Revision-2]):
+		return errors.New("the record cites a revision whose grants the bundle does not have")
+	case r.EntryDigest != "" && (cited.entries[r.EntryDigest] == 0 || cited.entries[r.EntryDigest] > max(r.Revision, 1)):
 		return errors.New("the record's entry_digest is that of no grant of its Mission")
 	}
 	return nil

@@ -109,6 +109,12 @@ func (e *exporter) consider(ctx context.Context, entry audit.Entry) error {
 	if !wanted {
 		return nil
 	}
+	// Revisions are read as the records come to them, since the Mission may be added to meanwhile.
+	if cited := (record{}); entry.MissionID != "" && json.Unmarshal(entry.Line, &cited) == nil && cited.Revision > e.missions[entry.MissionID].revision() {
+		if err := e.writeRevisions(ctx, entry.MissionID); err != nil {
+			return err
+		}
+	}
 	if err := e.write(entry.Type, entry.Line); err != nil {
 		return fmt.Errorf("export record %d: %w", entry.Seq, err)
 	}
@@ -147,11 +153,7 @@ func (e *exporter) writeTerms(ctx context.Context, m mission.Record) error {
 		return err
 	}
 	t := terms{Type: typeMission, Parent: m.Parent, File: file, Mission: evidence.MissionRef{ID: m.ID, Issuer: m.Issuer, AuthorityHash: m.AuthorityHash}}
-	grants, err := json.Marshal(spec.Grants)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(grants, &t.AuthoritySet); err != nil {
+	if t.AuthoritySet, err = grantsOf(spec, 0); err != nil {
 		return err
 	}
 	if t.PolicyView, err = json.Marshal(evidence.NewView(m.ID, m.AuthorityHash, file)); err != nil {
@@ -161,6 +163,26 @@ func (e *exporter) writeTerms(ctx context.Context, m mission.Record) error {
 		return err
 	}
 	return writeOwn(e, typeMission, t)
+}
+
+func (e *exporter) writeRevisions(ctx context.Context, missionID string) error {
+	spec, err := e.from.Spec(ctx, missionID)
+	for next := e.missions[missionID].revision() + 1; err == nil && next <= spec.Revision(); next++ {
+		r := revision{Type: typeRevision, MissionID: missionID, Revision: next}
+		if r.AuthoritySet, err = grantsOf(spec, next); err == nil {
+			err = writeOwn(e, typeRevision, r)
+		}
+	}
+	return err
+}
+
+// grantsOf takes 0 for those of the file.
+func grantsOf(spec *mission.Spec, revision int64) (grants []json.RawMessage, err error) {
+	encoded, err := json.Marshal(slices.DeleteFunc(slices.Clone(spec.Grants), func(g *mission.Grant) bool { return g.Revision != revision }))
+	if err == nil {
+		err = json.Unmarshal(encoded, &grants)
+	}
+	return grants, err
 }
 
 func (e *exporter) finish(report audit.Report) error {
@@ -180,7 +202,7 @@ func (e *exporter) finish(report audit.Report) error {
 	return e.out.Flush()
 }
 
-func writeOwn[T start | terms | end](e *exporter, eventType string, line T) error {
+func writeOwn[T start | terms | revision | end](e *exporter, eventType string, line T) error {
 	payload, err := json.Marshal(line)
 	if err != nil {
 		return err

@@ -25,6 +25,9 @@ func NewID(prefix string) string {
 	return prefix + string(letters[:])
 }
 
+// IsWholeID reports an id that is as long as NewID makes them, after a prefix such as "msn_".
+func IsWholeID(id string) bool { return len(id) >= len("msn_")+26 }
+
 // Sum spells a SHA-256 hash as the drafts do.
 func Sum(hash [sha256.Size]byte) string { return string(digest.Append(nil, hash)) }
 

@@ -32,7 +32,12 @@ func (d *Decision) JSON() []byte {
 	if d.Approval != nil {
 		o = o.text(`,"approval":{"id":`, d.Approval.ID).textIfAny(`,"approver":`, d.Approval.Approver).raw("}")
 	}
-	return o.textIfAny(`,"presented_permit":`, d.PresentedPermit).textIfAny(`,"outside_evaluation_id":`, d.ExternalID).raw("}")
+	o = o.textIfAny(`,"presented_permit":`, d.PresentedPermit).textIfAny(`,"outside_evaluation_id":`, d.ExternalID).numberIfAny(`,"revision":`, d.Revision)
+	if d.Allow != nil {
+		allow, _ := json.Marshal(d.Allow) // it is plain data
+		o = append(o.raw(`,"allow":`), allow...)
+	}
+	return o.raw("}")
 }
 
 // JSON returns the record as json.Marshal would.
@@ -44,7 +49,8 @@ func (e *Execution) JSON() []byte {
 	if result.Status != 0 {
 		o = o.number(`"status":`, int64(result.Status)).raw(",")
 	}
-	return o.number(`"bytes_sent":`, result.BytesSent).number(`,"bytes_received":`, result.BytesReceived).raw("}").
+	return o.number(`"bytes_sent":`, result.BytesSent).number(`,"bytes_received":`, result.BytesReceived).
+		numberIfAny(`,"tokens":`, result.Tokens).textIfAny(`,"done":`, result.Done).raw("}").
 		textIfAny(`,"error":`, e.Error).textIfAny(`,"detail":`, e.Detail).raw("}")
 }
 
@@ -64,6 +70,13 @@ func (o object) textIfAny(lead, value string) object {
 
 func (o object) number(lead string, value int64) object {
 	return strconv.AppendInt(o.raw(lead), value, 10)
+}
+
+func (o object) numberIfAny(lead string, value int64) object {
+	if value == 0 {
+		return o
+	}
+	return o.number(lead, value)
 }
 
 func (o object) time(lead string, value time.Time) object {

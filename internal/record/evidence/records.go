@@ -20,6 +20,9 @@ const (
 	TypeTrust         = "trust"
 	TypeApproval      = "approval"
 	TypeAdminToken    = "admin_token"
+	TypeRevision      = "revision"
+	TypeRemembered    = "remembered_grant"
+	TypeFiles         = "files"
 )
 
 // The values of event_type that the log writes about itself, and that bear on
@@ -123,6 +126,56 @@ type Decision struct {
 	PresentedPermit string `json:"presented_permit,omitempty"`
 	// ExternalID is the external PDP's own id for its answer.
 	ExternalID string `json:"outside_evaluation_id,omitempty"`
+	// Revision is the Mission's, once something has been added to it.
+	Revision int64 `json:"revision,omitempty"`
+	// Allow is set on a refusal that a new grant would lift.
+	Allow *Allow `json:"allow,omitempty"`
+}
+
+// Allow says what would let a refused request through. An agent chose its words.
+type Allow struct {
+	// Kind is "url", "operation" or "package", and Words are the arguments for `egress-pep allow`.
+	Kind    string   `json:"kind"`
+	Words   []string `json:"words"`
+	Summary string   `json:"summary"`
+	// Params and Headers name all that a URL's grant would have to list. Params is nil if that is not known.
+	Params  []Shape  `json:"params,omitzero"`
+	Headers []string `json:"headers,omitempty"`
+}
+
+// Shape is a parameter without its value.
+type Shape struct {
+	Name    string `json:"name"`
+	InQuery bool   `json:"in_query,omitempty"`
+	// MaxBytes is a power of two that the value fits in.
+	MaxBytes int `json:"max_bytes"`
+}
+
+// Revision is an addition to a running Mission.
+type Revision struct {
+	Revision int64  `json:"revision"`
+	Summary  string `json:"summary"`
+	// GrantsHash is to the added grants what authority_hash is to those of the file.
+	GrantsHash string `json:"grants_hash"`
+	Actor      string `json:"actor"`
+	ApprovalID string `json:"approval_id,omitempty"`
+	// RememberedID is set if the grant was remembered from an earlier run.
+	RememberedID string `json:"remembered_id,omitempty"`
+}
+
+// Remembered is the keeping or forgetting of a grant for a project's later runs.
+type Remembered struct {
+	RememberedID string `json:"remembered_id"`
+	State        string `json:"state"`
+	Project      string `json:"project"`
+	Summary      string `json:"summary"`
+	Actor        string `json:"actor"`
+}
+
+// Files is what a run left in its copy of the project.
+type Files struct {
+	Changed int `json:"changed"`
+	Commits int `json:"commits"`
 }
 
 // Conditions bound a permit.
@@ -169,6 +222,9 @@ type ResultSummary struct {
 	Status        int   `json:"status,omitempty"`
 	BytesSent     int64 `json:"bytes_sent"`
 	BytesReceived int64 `json:"bytes_received"`
+	// Tokens is what a model reported, and Done what the grant's profile says of a write that took effect.
+	Tokens int64  `json:"tokens,omitempty"`
+	Done   string `json:"done,omitempty"`
 }
 
 // Egress is the verdict on a DNS query.
@@ -200,7 +256,7 @@ type Lifecycle struct {
 
 // Admission is one check against the capability matrix, with its manifest.
 type Admission struct {
-	// Occasion is "create", "resume", "replace" or "emit".
+	// Occasion is "create", "resume", "replace", "allow", "once" or "emit".
 	Occasion     string `json:"occasion"`
 	Decision     string `json:"decision"`
 	Actor        string `json:"actor,omitempty"`

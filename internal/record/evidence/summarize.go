@@ -54,6 +54,18 @@ func Summarize(eventType string, line []byte) string {
 		return summarize(line, func(r Approval) string {
 			return join(fmt.Sprintf("approval %s %s", r.ApprovalID, r.State), r.Action.Name+" "+r.Audience, r.Actor)
 		})
+	case TypeRevision:
+		return summarize(line, func(r Revision) string {
+			return join(fmt.Sprintf("revision %d, by %s", r.Revision, r.Actor), r.Summary)
+		})
+	case TypeRemembered:
+		return summarize(line, func(r Remembered) string {
+			return join(fmt.Sprintf("grant %s for %s, by %s", r.State, r.Project, r.Actor), r.Summary)
+		})
+	case TypeFiles:
+		return summarize(line, func(r Files) string {
+			return fmt.Sprintf("the copy has %s and %s", safetext.Count(int64(r.Changed), "changed file"), safetext.Count(int64(r.Commits), "new commit"))
+		})
 	case TypeAdminToken:
 		return summarize(line, func(r AdminToken) string {
 			return join(fmt.Sprintf("admin token %s (%s) %s", safetext.Quote(r.Name), r.Role, r.State), r.Actor)

@@ -30,6 +30,10 @@ type Request struct {
 	Approval *evidence.ApprovalRef
 	// ExternalID is the external PDP's id for its answer.
 	ExternalID string
+	// Allow is set once it is known what would let an ungranted request through.
+	Allow *evidence.Allow
+	// Once is set if a person let the request through under a grant that the Mission does not have.
+	Once bool
 }
 
 // Result is what became of a request after its permit was spent.
@@ -41,6 +45,8 @@ type Result struct {
 	BytesSent, BytesReceived int64
 	// Tokens is what a metered response reported.
 	Tokens int64
+	// Done is what the grant's profile says of a write that took effect.
+	Done string
 }
 
 // Permit records a decision to send. For a write, or anything that a person approved, it returns
@@ -72,7 +78,7 @@ func (r *Request) Execution(plan *decide.Plan, spentAt time.Time, result Result,
 	record := evidence.Execution{
 		ExecutionID: evidence.NewID("exe_"), Header: r.header("executor"),
 		Outcome: evidence.Completed, OutcomeAt: time.Now().UTC(), AttemptedAt: spentAt.UTC(), AuthorizedParameterDigest: plan.Terms.Digest,
-		ResultSummary: evidence.ResultSummary{Status: result.Status, BytesSent: result.BytesSent, BytesReceived: result.BytesReceived},
+		ResultSummary: evidence.ResultSummary{Status: result.Status, BytesSent: result.BytesSent, BytesReceived: result.BytesReceived, Tokens: result.Tokens, Done: result.Done},
 	}
 	if result.Left {
 		// The two were compared when the permit was spent.
@@ -116,7 +122,7 @@ func (r *Request) Denial(refusal *mission.Refusal) audit.Event {
 		return evidence.Event(evidence.TypeRefusal, r.Subject.ID(), record)
 	}
 	record := r.decision(evidence.Deny)
-	record.DenialReason, record.Detail = refusal.Reason, refusal.Detail
+	record.DenialReason, record.Detail, record.Allow = refusal.Reason, refusal.Detail, r.Allow
 	if refusal.Constraint != "" {
 		record.ContributingConstraints = []string{refusal.Constraint}
 	}
@@ -170,6 +176,9 @@ func (r *Request) decision(verdict string) evidence.Decision {
 	if r.Write {
 		record.ActionClass = "consequential_write"
 	}
+	if r.Revision > 1 {
+		record.Revision = r.Revision
+	}
 	if r.Vouched {
 		record.Taint.Granularity = "parameter"
 	}
@@ -187,7 +196,9 @@ func (r *Request) permitRecord(plan *decide.Plan, validUntil time.Time) evidence
 	if followed := plan.Followed; followed != nil {
 		entry, record.Detail = followed.Sources[0], "it follows a redirect from "+followed.From.Origin.String()+safetext.Clip(followed.From.Path())
 	}
-	record.EntryDigest = r.Subject.entryDigest(entry)
+	if !r.Once {
+		record.EntryDigest = r.Subject.entryDigest(entry)
+	}
 	return record
 }
 

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// A terminal that does not answer the query is read until it has been silent for quietPeriod.
-	quietPeriod = 700 * time.Millisecond
+	// QuietPeriod is how long a terminal that does not answer a Marker must have been silent.
+	QuietPeriod = 700 * time.Millisecond
 	maxDrain    = 10 * time.Second
 )
 
@@ -36,8 +36,17 @@ func Line(in, out *os.File, question string) string {
 // IsYes reports an answer that agrees.
 func IsYes(answer string) bool { return answer == "y" || answer == "yes" }
 
-// drain discards what was typed ahead, and the replies to queries that an agent has printed. A terminal
-// answers in order, so none follows its reply to a query of ours, whose number the agent cannot know.
+// Marker returns a query, and the start of a terminal's reply to it. A terminal answers in order, so no
+// reply to an agent's query follows that one, whose number the agent cannot know.
+func Marker() (query string, reply []byte) {
+	var random [2]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	number := 10_000 + binary.BigEndian.Uint16(random[:])%20_000
+	// This ends any string that the agent left open, resets the colours, and asks about a mode that does not exist.
+	return fmt.Sprintf("\x1b\\\x1b[m\x0f\x1b[?%d$p", number), fmt.Appendf(nil, "\x1b[?%d;", number)
+}
+
+// drain discards what was typed ahead, and the replies to queries that an agent has printed.
 func drain(in, out *os.File) bool {
 	fd := int(in.Fd())
 	if group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err == nil && group != unix.Getpgrp() {
@@ -48,12 +57,9 @@ func drain(in, out *os.File) bool {
 		return false
 	}
 	defer func() { _ = term.Restore(fd, mode) }() // it fails only if the terminal is gone
-	var random [2]byte
-	_, _ = rand.Read(random[:]) // it never fails
-	number := 10_000 + binary.BigEndian.Uint16(random[:])%20_000
-	// This ends any string that the agent left open, resets the colours, and asks about a mode that does not exist.
-	fmt.Fprintf(out, "\x1b\\\x1b[m\x0f\x1b[?%d$p", number)
-	reply, wait := fmt.Appendf(nil, "\x1b[?%d;", number), quietPeriod
+	query, reply := Marker()
+	fmt.Fprint(out, query)
+	wait := QuietPeriod
 	var seen []byte
 	for deadline := time.Now().Add(maxDrain); time.Now().Before(deadline); {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(wait.Milliseconds()))

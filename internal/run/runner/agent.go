@@ -93,7 +93,7 @@ func (r *Runner) RunAgent(ctx context.Context, a Agent, proposal permits.Proposa
 		mission: file, files: files, argv: launch.Command, namesAddr: sandbox.UnreservedAddr,
 		layout: launch.Layout, login: launch.Pins, placeholders: keyVariables(a.Provider, file.Spec),
 		isApproved: func(stored *mission.Spec) bool { return slices.Equal(agent.Terms(stored, a.Origin), terms) },
-		quiet:      func(v permits.Verdict) bool { return a.Preset.Quiet(v.Destination, v.Path) },
+		quiet:      a.Preset.Quiet,
 	})
 	return result, errors.Join(err, launch.Close())
 }

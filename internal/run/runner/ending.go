@@ -67,6 +67,10 @@ func (c *confinement) awaitEnd(ctx context.Context, missionID string) (mission.R
 func (c *confinement) warnOfExpiry(record mission.Record) {
 	left := safetext.Duration(max(time.Until(record.ExpiresAt).Round(time.Second), time.Second))
 	warning := fmt.Sprintf("the Mission expires in %s, at %s", left, record.ExpiresAt.Local().Format(time.TimeOnly))
+	if c.terminal != nil {
+		c.terminal.Announce("egress-pep: " + warning)
+		return
+	}
 	// With --json, standard error is for the summary.
 	if !sandbox.Overlay(" egress-pep: "+warning+" ") && !c.runner.Terse {
 		c.runner.Setup.Notef("warning: %s; the command then loses the network, and has %s to exit. To go on: egress-pep mission replace %s FILE",

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/pep"
 )
@@ -18,6 +20,8 @@ const dnsPort = 53
 type network struct {
 	*confinement
 	box *sandbox.Sandbox
+	// mu is locked while ports are opened for a successor or a revision.
+	mu sync.Mutex
 	// served has the ports that are open on the address that names resolve to.
 	served    map[uint16]bool
 	hostPorts hostPorts
@@ -75,8 +79,27 @@ func (n *network) serveGrantedPorts(spec *mission.Spec) {
 	n.gateway.Serve(l)
 }
 
+// serveRevisions opens the ports of the grants that are added to the Mission or a successor, until ctx ends.
+func (n *network) serveRevisions(ctx context.Context, revision int64) {
+	for known := (mission.Record{ID: n.missionID, Revision: revision}); ; {
+		changed := n.gateway.Changed()
+		// The next change makes up for a failure.
+		if row, err := state.FindCurrent(state.Of(n.gateway.Authority()).Store.Reader, known.ID); err == nil && row.Additions > 0 &&
+			(row.ID != known.ID || row.Additions+1 != known.Revision) && n.serveSuccessor(ctx, row.ID) == nil {
+			known.ID, known.Revision = row.ID, row.Additions+1
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // serveSuccessor lets the command go on if a port cannot be opened.
 func (n *network) serveSuccessor(ctx context.Context, missionID string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	spec, err := n.gateway.Authority().Spec(ctx, missionID)
 	if err != nil {
 		return err

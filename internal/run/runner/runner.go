@@ -8,11 +8,13 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
+	"github.com/egress-pep/egress-pep/internal/record/receipt"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
 	"github.com/egress-pep/egress-pep/internal/run/files/kept"
 	"github.com/egress-pep/egress-pep/internal/run/files/written"
@@ -70,8 +72,8 @@ type job struct {
 	placeholders []string
 	// isApproved reports whether the stored Mission is the one that the user saw.
 	isApproved func(*mission.Spec) bool
-	// quiet picks the refusals that the summary leaves out.
-	quiet func(permits.Verdict) bool
+	// quiet picks the ungranted requests that nobody is asked or told about. It may be nil.
+	quiet func(origin, path string) bool
 }
 
 // Run runs a command under the proposal, with what the options add to it.
@@ -84,7 +86,23 @@ func (r *Runner) Run(ctx context.Context, proposal permits.Proposal, argv []stri
 	if err := r.checkLockfiles(ctx, file.Spec, files.workDir); err != nil {
 		return Result{}, err
 	}
-	return r.run(ctx, job{mission: file, files: files, argv: argv, namesAddr: sandbox.GatewayAddr})
+	return r.run(ctx, job{mission: file, files: files, argv: argv, namesAddr: sandbox.GatewayAddr, quiet: r.quietFor(file.Spec, argv[0])})
+}
+
+// quietFor is for a known agent that is started with plain run, under a Mission that asks.
+func (r *Runner) quietFor(spec *mission.Spec, program string) func(origin, path string) bool {
+	if spec.OnUngranted != mission.Ask {
+		return nil
+	}
+	presets, err := agent.LoadPresets("")
+	if err != nil {
+		return nil
+	}
+	preset, err := presets.Find(filepath.Base(program))
+	if err != nil {
+		return nil
+	}
+	return preset.Quiet
 }
 
 func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
@@ -93,10 +111,17 @@ func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
 		return result, err
 	}
 	defer published.close()
+	j.mission.Project = j.files.project
 	tally := newTally(j.quiet)
-	c := confinement{runner: r, job: j, published: published}
+	c := confinement{runner: r, job: j, published: published, terminal: r.openTerminal(j.mission.Spec)}
+	if c.terminal != nil {
+		defer c.terminal.Close()
+	}
 	var ended mission.Record
-	err = r.Setup.WithGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
+	var subject receipt.Subject
+	var changes *Pending
+	err = r.Setup.WithGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, Quiet: j.quiet, Prompted: c.terminal != nil,
+		OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		state.Of(gateway.Authority()).Runs.Enable()
 		created, err := j.mission.Create(ctx, gateway.Authority())
 		if err != nil {
@@ -115,20 +140,41 @@ func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
 		var runErr error
 		result.Exit, runErr = c.run(ctx)
 		ended, err = finish(ctx, gateway.Authority(), created.ID)
-		return errors.Join(runErr, err, endWatch(), j.files.bequeath(ended))
+		if err := errors.Join(runErr, err, endWatch(), j.files.bequeath(ended)); err != nil {
+			return err
+		}
+		if changes = r.reviewCopy(ctx, j.files); changes != nil {
+			_ = recordChanges(ctx, gateway.Authority(), created.ID, changes) // they are listed in any case
+		}
+		if changes != nil || !tally.isEmpty() {
+			subject, _ = ReceiptSubject(ctx, gateway.Authority(), created.ID, true) // the summary does without it
+			subject.Mission.State = ended.State
+		}
+		return nil
 	})
 	result.Summary, result.About, result.Slot = tally.summary(ended, c.killed, c.removedEnv), j.files.about(), j.files.slot
-	if result.Summary.Autorun = c.autorun; err == nil && j.files.Workspace == mission.CopiedWorkspace {
-		// The command's status stands, and its work is kept.
-		var reviewErr error
-		if result.Summary.Changes, reviewErr = PendingIn(ctx, j.files.slot); reviewErr != nil {
-			r.Setup.Notef("warning: cannot list the changes of %s: %s", j.files.slot.ID, safetext.Message(reviewErr.Error()))
+	if result.Summary.Autorun, result.Summary.Changes = c.autorun, changes; subject.Spec != nil {
+		// The gateway has written out its log by now.
+		if found, err := receipt.Read(ctx, c.gateway.Authority().AuditOptions().Dir, subject); err == nil {
+			result.Summary.Receipt = &found
 		}
 	}
 	if c.gateway != nil && j.files.confined() {
 		pruneSlots(ctx, c.gateway.Authority().StateDir())
 	}
 	return result, err
+}
+
+// reviewCopy only warns of a failure, since the command's status stands and its work is kept.
+func (r *Runner) reviewCopy(ctx context.Context, w *workspace) *Pending {
+	if w.Workspace != mission.CopiedWorkspace {
+		return nil
+	}
+	changes, err := PendingIn(ctx, w.slot)
+	if err != nil {
+		r.Setup.Notef("warning: cannot list the changes of %s: %s", w.slot.ID, safetext.Message(err.Error()))
+	}
+	return changes
 }
 
 // finish completes the Mission, unless something else has ended it.

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/record/receipt"
 	"github.com/egress-pep/egress-pep/internal/run/files/live"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -38,6 +39,8 @@ type Summary struct {
 	Refused    int64          `json:"refused"`
 	Requests   []Row          `json:"requests"`
 	RemovedEnv []string       `json:"removed_env"`
+	// Receipt is nil for a run that did nothing.
+	Receipt *receipt.Receipt `json:"receipt,omitempty"`
 	// Changes is what a copy holds, and Autorun what tools would act on in a directory that was changed in place.
 	Changes *Pending       `json:"changes,omitempty"`
 	Autorun []live.Finding `json:"autorun,omitempty"`
@@ -46,14 +49,14 @@ type Summary struct {
 // tally counts what a run's gateway decided.
 type tally struct {
 	// quiet, if set, picks ungranted requests that are not counted.
-	quiet func(permits.Verdict) bool
+	quiet func(origin, path string) bool
 
 	mu                 sync.Mutex
 	permitted, refused int64
 	rows               map[RequestKind]*Row
 }
 
-func newTally(quiet func(permits.Verdict) bool) *tally {
+func newTally(quiet func(origin, path string) bool) *tally {
 	return &tally{quiet: quiet, rows: map[RequestKind]*Row{}}
 }
 
@@ -62,7 +65,7 @@ func (t *tally) add(v permits.Verdict) {
 	if v.Permitted && v.Method == "DNS" {
 		return
 	}
-	if t.quiet != nil && v.Refusal != nil && v.Refusal.Reason == mission.OutOfAuthority && t.quiet(v) {
+	if t.quiet != nil && v.Refusal != nil && v.Refusal.Reason == mission.OutOfAuthority && t.quiet(v.Destination, v.Path) {
 		return
 	}
 	t.mu.Lock()
@@ -83,6 +86,12 @@ func (t *tally) add(v permits.Verdict) {
 	if known := t.rows[row.RequestKind]; known != nil {
 		known.Count++
 	}
+}
+
+func (t *tally) isEmpty() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.rows) == 0
 }
 
 func (t *tally) summary(ending mission.Record, killed bool, removedEnv []string) Summary {

@@ -20,9 +20,10 @@ var errGatewayGone = errors.New("the gateway is gone")
 
 // job is the supervisor's view of the running command.
 type job struct {
-	pid     int
-	gateway *channel
-	tty     terminal
+	pid         int
+	gateway     *channel
+	tty         terminal
+	ownTerminal bool
 
 	groupSignals groupSignals
 	signals      chan os.Signal // what the supervisor itself received
@@ -87,7 +88,7 @@ func (j *job) run(requests <-chan request) (Exit, error) {
 		}
 		// A stopped gateway cannot kill the tree when the Mission ends. Without a
 		// terminal nobody would notice, so there the command cannot cause that alone.
-		if j.stopped && !j.gatewayStopped && (j.tty.exists() || j.askedToStop) {
+		if j.stopped && !j.gatewayStopped && (j.tty.exists() || j.ownTerminal || j.askedToStop) {
 			j.gatewayStopped, j.moved, j.innerForeground = true, false, j.tty.foreground()
 			if err := send(j.gateway, event{Kind: eventStopped}); err != nil {
 				return Exit{}, err

@@ -26,7 +26,7 @@ type launcher func() (pid int, err error)
 // newLauncher confines one thread and parks it until the launch. Privileges and
 // filters belong to threads, so the command inherits them from that one while
 // the supervisor keeps what it needs.
-func newLauncher(command []string, env environment, policy guard.Policy) (launcher, *guard.Calls, error) {
+func newLauncher(wanted setup, policy guard.Policy) (launcher, *guard.Calls, error) {
 	var (
 		calls *guard.Calls
 		pid   int
@@ -38,7 +38,7 @@ func newLauncher(command []string, env environment, policy guard.Policy) (launch
 		calls, err = guard.ConfineThread(policy)
 		outcome <- err
 		<-start
-		pid, err = searchAndStart(command, env)
+		pid, err = searchAndStart(wanted)
 		outcome <- err
 	}()
 	if err := <-outcome; err != nil {
@@ -52,12 +52,12 @@ func newLauncher(command []string, env environment, policy guard.Policy) (launch
 }
 
 // searchAndStart finds the command as a shell does, in the sandbox's own view.
-func searchAndStart(command []string, env environment) (int, error) {
-	name := command[0]
+func searchAndStart(wanted setup) (int, error) {
+	name := wanted.Command[0]
 	if strings.Contains(name, "/") {
-		return startFile(name, command, env)
+		return startFile(name, wanted)
 	}
-	search, set := env["PATH"]
+	search, set := wanted.Env["PATH"]
 	if !set {
 		search = defaultPath
 	}
@@ -70,7 +70,7 @@ func searchAndStart(command []string, env environment) (int, error) {
 		if info, err := os.Stat(path); err != nil || info.IsDir() {
 			continue
 		}
-		pid, err := startFile(path, command, env)
+		pid, err := startFile(path, wanted)
 		if !errors.Is(err, syscall.EACCES) {
 			return pid, err
 		}
@@ -79,8 +79,12 @@ func searchAndStart(command []string, env environment) (int, error) {
 	return 0, failure
 }
 
-func startFile(path string, command []string, env environment) (int, error) {
-	attributes := &syscall.ProcAttr{Env: env.entries(), Files: []uintptr{0, 1, 2}}
+func startFile(path string, wanted setup) (int, error) {
+	command, attributes := wanted.Command, &syscall.ProcAttr{Env: wanted.Env.entries(), Files: []uintptr{0, 1, 2}}
+	if wanted.OwnTerminal {
+		// Ctrl-Z does not stop the group of a session's leader.
+		attributes.Sys = &syscall.SysProcAttr{Foreground: true}
+	}
 	pid, err := syscall.ForkExec(path, command, attributes)
 	if errors.Is(err, syscall.ENOEXEC) && !isELF(path) { // a script without a #! line
 		return syscall.ForkExec("/bin/sh", append([]string{"sh", path}, command[1:]...), attributes)

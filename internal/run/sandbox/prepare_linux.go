@@ -25,6 +25,7 @@ import (
 type Sandbox struct {
 	removedEnv   []string
 	stdout       *os.File
+	ownTerminal  bool
 	whileStopped func() (resumed func())
 
 	supervisor *exec.Cmd
@@ -44,7 +45,7 @@ func Prepare(opts Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{removedEnv: removedEnv, stdout: opts.Stdout, whileStopped: opts.WhileStopped, gone: make(chan struct{})}
+	s := &Sandbox{removedEnv: removedEnv, stdout: opts.Stdout, ownTerminal: opts.OwnTerminal, whileStopped: opts.WhileStopped, gone: make(chan struct{})}
 	if err := s.startSupervisor(opts); err != nil {
 		s.release()
 		return nil, explain(err, os.DirFS("/proc"))
@@ -94,7 +95,7 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 		Directory:   stores.NSS,
 		Bundle:      bundle,
 	})
-	return setup{Command: opts.Command, Env: env, Mounts: plan}, removedEnv, err
+	return setup{Command: opts.Command, Env: env, Mounts: plan, OwnTerminal: opts.OwnTerminal}, removedEnv, err
 }
 
 // CredentialPaths returns where the user's credentials may be, which a sandbox hides by default.
@@ -157,6 +158,8 @@ func supervisorCommand(opts Options) *exec.Cmd {
 				unix.CAP_SYS_PTRACE, // to connect for callers that have made themselves undumpable
 			},
 			Pdeathsig: syscall.SIGKILL,
+			// In a session of its own, /dev/tty is no way to the user's terminal.
+			Setsid: opts.OwnTerminal, Setctty: opts.OwnTerminal,
 		},
 	}
 	if opts.View != nil {

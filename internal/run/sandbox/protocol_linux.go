@@ -30,9 +30,10 @@ const answerTimeout = 30 * time.Second
 
 // setup is the gateway's first message.
 type setup struct {
-	Command []string
-	Env     environment
-	Mounts  mounts.Plan
+	Command     []string
+	Env         environment
+	Mounts      mounts.Plan
+	OwnTerminal bool
 }
 
 type requestKind int

@@ -24,7 +24,10 @@ func (s *Sandbox) Run() (exit Exit, err error) {
 	notifyRelayed(received)
 	defer close(received)
 	defer signal.Stop(received)
-	tty := openTerminal()
+	tty := noTerminal
+	if !s.ownTerminal {
+		tty = openTerminal()
+	}
 	defer tty.close()
 	found := newScreen(tty, s.stdout)
 	if tty.exists() {

@@ -73,6 +73,9 @@ type Options struct {
 	// Stdin, Stdout and Stderr are the null device when nil.
 	Stdin, Stdout, Stderr *os.File
 
+	// OwnTerminal says that Stdin is a pseudo-terminal for the command alone, and that the caller looks after its own.
+	OwnTerminal bool
+
 	// WhileStopped, if set, is called before the calling process stops along with the
 	// command. Its result is called once the process runs again.
 	WhileStopped func() (resumed func()) `json:"-"`

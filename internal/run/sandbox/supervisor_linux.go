@@ -46,10 +46,15 @@ func supervise(gateway *channel) (Exit, error) {
 	if err != nil {
 		return Exit{}, err
 	}
-	tty := openTerminal()
+	// A command with a terminal of its own is a job like any other there, and nothing has to be handed back.
+	tty := noTerminal
+	if !wanted.OwnTerminal {
+		tty = openTerminal()
+	}
 	launch, err := build(wanted, guard.Policy{
 		HostSockets:    wanted.Mounts.ShownSockets,
 		Terminal:       tty.exists(),
+		OwnTerminal:    wanted.OwnTerminal,
 		ReturnTerminal: func() { tty.returnTo(gateway) },
 	})
 	if err != nil {
@@ -63,6 +68,7 @@ func supervise(gateway *channel) (Exit, error) {
 	}
 
 	j := newJob(gateway, tty)
+	j.ownTerminal = wanted.OwnTerminal
 	signal.Stop(early)
 	if j.pid, err = launch(); err != nil {
 		return reportLaunchFailure(wanted.Command[0], err), nil
@@ -96,7 +102,7 @@ func build(wanted setup, policy guard.Policy) (launcher, error) {
 	}
 	go serveSockets(sockets)
 
-	launch, calls, err := newLauncher(wanted.Command, wanted.Env, policy)
+	launch, calls, err := newLauncher(wanted, policy)
 	if err != nil {
 		return nil, err
 	}

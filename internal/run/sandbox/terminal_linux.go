@@ -17,10 +17,12 @@ const (
 // negative, and every method does nothing.
 type terminal int
 
+const noTerminal terminal = -1
+
 func openTerminal() terminal {
 	fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return -1
+		return noTerminal
 	}
 	return terminal(fd)
 }

@@ -106,6 +106,27 @@ func (c *cache) update(missions []store.Mission, families []store.Family) map[*S
 	return dropped
 }
 
+// behind returns the sessions that lack an addition to one of the Missions.
+func (c *cache) behind(missions []store.Mission) (sessions []*Session) {
+	revisions := map[string]int64{}
+	for _, row := range missions {
+		if row.Additions > 0 {
+			revisions[row.ID] = row.Additions + 1
+		}
+	}
+	if len(revisions) == 0 {
+		return nil
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, session := range c.sessions {
+		if slices.ContainsFunc(session.Missions().Chain, func(m decide.Mission) bool { return revisions[m.ID] > m.Spec.Revision() }) {
+			sessions = append(sessions, session)
+		}
+	}
+	return sessions
+}
+
 // isOutdatedBy compares more than versions, since a takeover of the store can drop a commit that was read already.
 func (s *Session) isOutdatedBy(row store.Mission) bool {
 	return s.Row.Version != row.Version || s.Row.State != row.State || s.Row.Paused != row.Paused

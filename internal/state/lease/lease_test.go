@@ -66,7 +66,7 @@ func TestALapsedLeasePassesNothingAndCutsEverything(t *testing.T) {
 func TestASessionEndsByTheWallClockToo(t *testing.T) {
 	t.Parallel()
 	_, session := open(t)
-	if session.ExpiresAt = time.Now(); reasonOf(session.Check()) != mission.MissionInactive {
+	if session.Row.ExpiresAt = time.Now(); reasonOf(session.Check()) != mission.MissionInactive {
 		t.Errorf("got %v", session.Check())
 	}
 }

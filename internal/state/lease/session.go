@@ -43,12 +43,14 @@ func (unmetered) GiveParseMemory(int64) {}
 // Session is one version of a Mission on one gateway. Any change of state cuts it for good; a
 // Mission that resumes gets a new one.
 type Session struct {
-	// Missions and Row are as they were when the session began.
-	*decide.Missions
-	Row store.Mission
+	// Row and State are as they were when the session began.
+	Row   store.Mission
+	State mission.State
 	// Subject is the Mission as its records name it.
 	Subject *requestlog.Subject
 	Meter   Meter
+	// LastNumber is the latest that a permitted GraphQL call has had as a "number", such as an issue's.
+	LastNumber atomic.Pointer[string]
 	// IDs has what services have said of ids.
 	IDs wire.IDCache
 	// PaidNames has each mission.Host that the whole chain has been charged for.
@@ -56,8 +58,9 @@ type Session struct {
 	// Wrapper is for the deprecated permits.Session.
 	Wrapper atomic.Value
 
-	lease  *Lease
-	family atomic.Pointer[decide.Family]
+	lease    *Lease
+	family   atomic.Pointer[decide.Family]
+	missions atomic.Pointer[decide.Missions]
 	// timedOut is set when this process's own timer has ended the Mission.
 	timedOut atomic.Bool
 
@@ -74,9 +77,9 @@ func newSession(owner *Sessions, row store.Mission) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{
-		Missions: &decide.Missions{Chain: chain, State: row.StateAt(time.Now()), Version: row.Version, ExpiresAt: row.ExpiresAt},
-		Row:      row, Meter: cmp.Or[Meter](owner.meterOf(row.Family), unmetered{}), lease: owner.lease, hooks: map[*func()]struct{}{},
+		Row: row, State: row.StateAt(time.Now()), Meter: cmp.Or[Meter](owner.meterOf(row.Family), unmetered{}), lease: owner.lease, hooks: map[*func()]struct{}{},
 	}
+	s.missions.Store(&decide.Missions{Chain: chain, State: s.State, Version: row.Version, ExpiresAt: row.ExpiresAt})
 	if err := s.RefreshFamily(); err != nil {
 		return nil, err
 	}
@@ -119,7 +122,7 @@ func (s *Session) Check() error {
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}
-	if !now.Before(s.ExpiresAt) {
+	if !now.Before(s.Row.ExpiresAt) {
 		return state.Inactive(&s.Row, mission.Expired)
 	}
 	return nil
@@ -128,7 +131,7 @@ func (s *Session) Check() error {
 // CheckStore is Check against the store, for use inside a transaction.
 func (s *Session) CheckStore(r store.Reader) error {
 	row, err := r.Mission(s.Row.ID)
-	if err == nil && (row.Version != s.Version || row.StateAt(time.Now()) != mission.Active) {
+	if err == nil && (row.Version != s.Row.Version || row.StateAt(time.Now()) != mission.Active) {
 		return outdated(&row)
 	}
 	return err
@@ -175,7 +178,25 @@ func (s *Session) Cut(why error) {
 }
 
 func (s *Session) descendsFrom(other *Session) bool {
-	return slices.ContainsFunc(s.Chain, func(m decide.Mission) bool { return m.ID == other.Row.ID })
+	return slices.ContainsFunc(s.Missions().Chain, func(m decide.Mission) bool { return m.ID == other.Row.ID })
+}
+
+// Missions returns the Mission and its ancestors, in their latest known revisions.
+func (s *Session) Missions() *decide.Missions { return s.missions.Load() }
+
+// Revise reads what has been added to the Mission or an ancestor. That cuts nothing.
+func (s *Session) Revise() error {
+	for at := 0; at < len(s.Missions().Chain); {
+		known := s.Missions()
+		spec, err := state.LatestRevision(s.lease.db.Store.Reader, known.Chain[at].ID, known.Chain[at].Spec)
+		if err != nil {
+			return err
+		}
+		if spec == known.Chain[at].Spec || s.missions.CompareAndSwap(known, known.Revised(at, spec)) {
+			at++
+		}
+	}
+	return nil
 }
 
 // Family returns the family as it was last read.

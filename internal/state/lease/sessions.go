@@ -163,6 +163,11 @@ func (s *Sessions) catchUp() error {
 	for session, row := range s.cache.update(missions, families) {
 		session.Cut(outdated(&row))
 	}
+	for _, session := range s.cache.behind(missions) {
+		if err := session.Revise(); err != nil {
+			return err
+		}
+	}
 	s.revision = revision
 	s.changed.wake()
 	return nil

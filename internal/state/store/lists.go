@@ -27,6 +27,8 @@ type MissionFilter struct {
 	Root, Tainted *bool
 }
 
+var likeEscaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
+
 // selection builds a query's ending, and numbers its parameters.
 type selection struct {
 	conditions []string
@@ -97,7 +99,7 @@ func (r Reader) FindMissions(f MissionFilter, page Page, now time.Time) ([]Missi
 	s.whether("parent = ''", f.Root)
 	s.whether("EXISTS (SELECT 1 FROM families WHERE families.id = family AND tainted_by <> '')", f.Tainted)
 	if f.Text != "" {
-		pattern := "%" + strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(f.Text) + "%"
+		pattern := "%" + likeEscaper.Replace(f.Text) + "%"
 		s.require("LOWER(id || ' ' || goal) LIKE LOWER(" + s.bind(pattern) + ") ESCAPE '!'")
 	}
 	ending := s.paged("missions", page)

@@ -18,6 +18,10 @@ type Mission struct {
 	Goal, Subject, Approver string
 	AuthorityHash           string
 	CreatedAt, ExpiresAt    time.Time
+	Project                 string
+	Additions               int64
+	// ChangedAt is in Unix milliseconds, and 0 until the first change of state.
+	ChangedAt int64
 }
 
 // StateAt returns the effective state. A Mission expires on time, before any write says
@@ -36,7 +40,7 @@ func (m *Mission) StateAt(now time.Time) mission.State {
 
 const (
 	missionColumns = `id, family, parent, successor, state, paused, version, cause, token_digest, source,
-		goal, subject, approver, authority_hash, created_at, expires_at`
+		goal, subject, approver, authority_hash, created_at, expires_at, project, additions, changed_at`
 	isLive = "state IN ('active', 'suspended')"
 )
 
@@ -44,7 +48,7 @@ func (r Reader) missions(where string, args ...any) ([]Mission, error) {
 	return collect(r, func(m *Mission) []any {
 		return []any{
 			&m.ID, &m.Family, &m.Parent, &m.Successor, &m.State, &m.Paused, &m.Version, &m.Cause, &m.TokenDigest, &m.Source,
-			&m.Goal, &m.Subject, &m.Approver, &m.AuthorityHash, millis{&m.CreatedAt}, millis{&m.ExpiresAt},
+			&m.Goal, &m.Subject, &m.Approver, &m.AuthorityHash, millis{&m.CreatedAt}, millis{&m.ExpiresAt}, &m.Project, &m.Additions, &m.ChangedAt,
 		}
 	}, "SELECT "+missionColumns+" FROM missions "+where, args...)
 }
@@ -64,6 +68,16 @@ func (r Reader) MissionBySource(source string) (Mission, error) {
 
 // Missions lists every Mission, oldest first.
 func (r Reader) Missions() ([]Mission, error) { return r.missions("ORDER BY created_at, id") }
+
+// MissionsStarting lists at most two Missions whose ids start so.
+func (r Reader) MissionsStarting(prefix string) ([]Mission, error) {
+	return r.missions("WHERE id LIKE $1 ESCAPE '!' LIMIT 2", likeEscaper.Replace(prefix)+"%")
+}
+
+// NewestRoot finds the last Mission without a parent: of the project, if that has any.
+func (r Reader) NewestRoot(project string) (Mission, error) {
+	return first(r.missions("WHERE parent = '' ORDER BY (project = $1 AND project <> '') DESC, created_at DESC, successor = '' DESC LIMIT 1", project))
+}
 
 // LiveChildren lists the unended children of a Mission, or the roots for "".
 func (r Reader) LiveChildren(parent string) ([]Mission, error) {
@@ -99,9 +113,9 @@ func (tx Tx) InsertMission(m Mission, file, compiled []byte) error {
 		return err
 	}
 	err = tx.exec("INSERT INTO missions (revision, "+missionColumns+`)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)`,
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, 0, 0)`,
 		revision, m.ID, m.Family, m.Parent, m.Successor, m.State, m.Paused, m.Version, m.Cause, m.TokenDigest, m.Source,
-		m.Goal, m.Subject, m.Approver, m.AuthorityHash, m.CreatedAt.UnixMilli(), m.ExpiresAt.UnixMilli())
+		m.Goal, m.Subject, m.Approver, m.AuthorityHash, m.CreatedAt.UnixMilli(), m.ExpiresAt.UnixMilli(), m.Project)
 	if err != nil {
 		return err
 	}
@@ -115,6 +129,6 @@ func (tx Tx) UpdateMission(m *Mission) error {
 		return err
 	}
 	m.Version++
-	return tx.exec("UPDATE missions SET revision = $1, state = $2, paused = $3, version = $4, cause = $5, successor = $6 WHERE id = $7",
-		revision, m.State, m.Paused, m.Version, m.Cause, m.Successor, m.ID)
+	return tx.exec("UPDATE missions SET revision = $1, state = $2, paused = $3, version = $4, cause = $5, successor = $6, changed_at = $7 WHERE id = $8",
+		revision, m.State, m.Paused, m.Version, m.Cause, m.Successor, m.ChangedAt, m.ID)
 }

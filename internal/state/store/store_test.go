@@ -177,10 +177,10 @@ func TestAnyBytesMayBeGivenAsText(t *testing.T) {
 func TestAnApprovalLosesItsContentWhenItEnds(t *testing.T) {
 	onBoth(t, func(t *testing.T, p place) {
 		s := p.open(t)
-		a := Approval{ID: "apr", Mission: "a", State: ApprovalPending, CreatedAt: epoch, ExpiresAt: epoch.Add(time.Minute)}
+		a := Approval{ID: "apr", Mission: "a", State: ApprovalPending, CreatedAt: epoch, ExpiresAt: epoch.Add(time.Minute), WaitsUntil: time.UnixMilli(0).UTC()}
 		content := ApprovalContent{URL: "https://a.test/", Header: map[string][]string{"A": {"\x00"}}, Body: []byte(strings.Repeat("\x00\xff", 1<<20))}
 		must(t, s.Write(t.Context(), insert(newMission("a"))))
-		must(t, s.Write(t.Context(), func(tx Tx) error { return tx.InsertApproval(a, content) }))
+		must(t, s.Write(t.Context(), func(tx Tx) error { return tx.InsertApproval(a, content, Offers{}) }))
 		gives(t, []Approval{a})(s.OpenApprovals("a"))
 		gives(t, []Approval{a})(s.OverdueApprovals(a.ExpiresAt))
 		gives(t, []Approval{a})(s.FindApprovals([]string{ApprovalPending}, "a", Page{Limit: 1}))
@@ -368,10 +368,14 @@ func TestAnOlderFormatIsMigratedWithItsRows(t *testing.T) {
 		s := p.open(t)
 		must(t, s.Write(t.Context(), insert(newMission("a"))))
 		created := regexp.MustCompile(`CREATE (TABLE|INDEX) (\w+)`)
+		added := regexp.MustCompile(`ALTER TABLE (\w+) ADD COLUMN (\w+)`)
 		must(t, s.Write(t.Context(), func(tx Tx) error {
 			return migrateFrom(1, func(script string) (err error) {
 				for _, made := range created.FindAllStringSubmatch(script, -1) {
 					err = errors.Join(err, tx.exec("DROP "+made[1]+" IF EXISTS "+made[2]))
+				}
+				for _, made := range added.FindAllStringSubmatch(script, -1) {
+					err = errors.Join(err, tx.exec("ALTER TABLE "+made[1]+" DROP COLUMN "+made[2]))
 				}
 				return err
 			})

@@ -24,6 +24,8 @@ type Policy struct {
 	HostSockets []string
 	// Terminal says that there is a controlling terminal, and so a job to suspend.
 	Terminal bool
+	// OwnTerminal says that the controlling terminal is the sandbox's alone, and not the gateway's.
+	OwnTerminal bool
 	// ReturnTerminal gives the terminal to the gateway's process group.
 	ReturnTerminal func()
 	// MakeDirectory, if set, hears of each private directory that is about to be made.

@@ -40,7 +40,12 @@ func fail(errno unix.Errno) block {
 	return block{bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}}
 }
 
-func rules() []bpf.Instruction {
+func rules(policy Policy) []bpf.Instruction {
+	setForeground := delegate
+	if policy.OwnTerminal {
+		// The command makes this call between fork and exec, where the supervisor could not answer it.
+		setForeground = allow
+	}
 	return slices.Concat(
 		when(delegate, unix.SYS_CONNECT),
 		// Process 0 is the caller's group, which the gateway is in.
@@ -48,7 +53,7 @@ func rules() []bpf.Instruction {
 		when(byArgument(1, slices.Concat(
 			// Typing into the terminal would run commands in the user's shell.
 			when(fail(unix.EPERM), unix.TIOCSTI, unix.TIOCLINUX),
-			when(delegate, unix.TIOCSPGRP),
+			when(setForeground, unix.TIOCSPGRP),
 		), allow), unix.SYS_IOCTL),
 		// On a terminal, this picks any signal for the whole foreground group.
 		when(byArgument(1, when(fail(unix.EPERM), unix.F_SETSIG), allow), unix.SYS_FCNTL),
@@ -105,7 +110,7 @@ func assembleFilter(policy Policy) ([]unix.SockFilter, error) {
 		load(numberOffset),
 		[]bpf.Instruction{bpf.JumpIf{Cond: bpf.JumpLessThan, Val: x32Bit, SkipTrue: 1}}, fail(unix.ENOSYS),
 		mkdirRules(policy),
-		rules(),
+		rules(policy),
 	))
 	if err != nil {
 		return nil, fmt.Errorf("assemble the system call filter: %w", err)
