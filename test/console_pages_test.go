@@ -134,9 +134,12 @@ func TestTheConsolesDecisionsAreLiveFilteredAndPaged(t *testing.T) {
 	for range 45 {
 		passes(t, a.get("https://tickets.example.com/"))
 	}
-	b.sees("57 permitted")
+	// A live page would have changed in this time.
+	evaluate[bool](b, "new Promise((done) => setTimeout(done, 2000, true))")
+	b.sees("12 permitted")
 	rows(13)
 	b.press("Go live")
+	b.sees("57 permitted")
 	rows(50)
 	b.press("Older")
 	rows(8)
@@ -168,15 +171,19 @@ func TestTheConsoleFindsMissionsAndShowsABrokenChain(t *testing.T) {
 
 	b.visit("#/audit")
 	b.sees("intact")
-	files, err := filepath.Glob(filepath.Join(w.stateDir, "audit", "*.jsonl"))
-	must(t, err)
-	content, err := os.ReadFile(files[0])
-	must(t, err)
-	file, err := os.OpenFile(files[0], os.O_WRONLY, 0)
-	must(t, err)
-	_, err = file.WriteAt([]byte("anna"), int64(strings.Index(string(content), "dana")))
-	must(t, err)
-	must(t, file.Close())
+	w.overwriteInLog("dana", "anna")
 	b.press("Verify again")
 	b.sees("The log is not as it was written", "record 1")
+}
+
+func (w *world) overwriteInLog(text, with string) {
+	files, err := filepath.Glob(filepath.Join(w.stateDir, "audit", "*.jsonl"))
+	must(w.t, err)
+	content, err := os.ReadFile(files[0])
+	must(w.t, err)
+	file, err := os.OpenFile(files[0], os.O_WRONLY, 0)
+	must(w.t, err)
+	_, err = file.WriteAt([]byte(with), int64(strings.Index(string(content), text)))
+	must(w.t, err)
+	must(w.t, file.Close())
 }

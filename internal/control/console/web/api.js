@@ -3,10 +3,18 @@
 
 const tokenKey = "egress-pep token";
 
+// A tab that is away at another site hears no message, so each sign-out is also counted where all tabs can see it.
+const signOutsKey = "egress-pep sign-outs";
+const signOuts = () => localStorage.getItem(signOutsKey) ?? "0";
+
 export const token = {
-  get: () => sessionStorage.getItem(tokenKey) ?? "",
+  get: () => ((sessionStorage.getItem(signOutsKey) ?? "0") === signOuts() && sessionStorage.getItem(tokenKey)) || "",
   /** @param {string} value */
-  set: (value) => sessionStorage.setItem(tokenKey, value),
+  set(value) {
+    sessionStorage.setItem(tokenKey, value);
+    sessionStorage.setItem(signOutsKey, signOuts());
+  },
+  endEverywhere: () => localStorage.setItem(signOutsKey, String(Number(signOuts()) + 1)),
 };
 
 /** An answer that is not a success. Its status is 0 if there was none. */
@@ -67,10 +75,11 @@ export function get(path, query = {}, signal = undefined) {
 /**
  * @template T
  * @param {string} path
+ * @param {Query} [query]
  * @returns {Promise<T>}
  */
-export function post(path) {
-  return call("../v1/" + path, { method: "POST" });
+export function post(path, query = {}) {
+  return call("../v1/" + path + search(query), { method: "POST" });
 }
 
 /** @param {unknown} error */

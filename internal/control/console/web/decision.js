@@ -1,31 +1,54 @@
 // Draws decisions as rows that open.
 
-import { arrange, h, visible } from "./dom.js";
+import { arrange, h, show, visible } from "./dom.js";
 import { badge, facts, missionLink, moment, number, place, shortID } from "./parts.js";
 
 /**
  * @param {HTMLElement} list
  * @param {DecisionPage} page
  */
-export function drawDecisions(list, { records, node }) {
-  for (const [at, item] of arrange(list, records.map((decision) => `${decision.seq}@${node}`)).entries()) {
-    if (!item.firstChild) item.append(row(records[at]));
+export function drawDecisions(list, { records, node, damage }) {
+  const items = arrange(list, [...(damage ? ["damage"] : []), ...records.map((decision) => `${decision.seq}@${node}`)]);
+  if (damage) {
+    show(/** @type {Element} */ (items.shift()), damage.seq, (seq) => h("p", { class: "problem damage", role: "alert" },
+      `The log is damaged at record ${number(seq)}, so this list may lack a decision. `, h("a", { href: place("audit") }, "Verify the log")));
+  }
+  for (const [at, item] of items.entries()) {
+    const decision = records[at];
+    if (!item.firstChild) {
+      /** @type {HTMLDetailsElement} */
+      const details = h("details", { "data-address": address(decision), toggle: () => details.children.length === 1 && details.append(more(decision)) }, h("summary"));
+      item.append(details);
+    }
+    // A request's result comes after its permit.
+    show(/** @type {Element} */ (item.querySelector("summary")), decision.result, () => summary(decision));
   }
 }
 
+/** @param {HTMLElement} list */
+export const isBeingRead = (list) => list.querySelector("details[open]") !== null;
+
 /** @param {Decision} decision */
-function row(decision) {
+const address = (decision) => place("decisions", decision.evaluation_id ?? String(decision.seq));
+
+/** @param {Decision} decision */
+function verdict({ outcome, reason, result }) {
+  if (outcome !== "permit") return reason === "approval_required" ? "held" : "refused";
+  if (!result?.error) return "permitted";
+  return result.error === "kill_switch" ? "cut" : result.outcome === "failed" ? "failed" : "not sent";
+}
+
+/** @param {Decision} decision */
+function summary(decision) {
   const { record } = decision;
-  /** @type {HTMLDetailsElement} */
-  const details = h("details", { toggle: () => details.children.length === 1 && details.append(more(decision)) },
-    h("summary", {},
-      moment(decision.time),
-      h("span", {}, badge(decision.outcome === "permit" ? "permitted" : decision.reason === "approval_required" ? "held" : "refused")),
-      h("span", { class: "what" },
-        record.count ? h("span", {}, decision.summary.replace(/^\d+/, number(record.count))) : h("span", { class: "request" }, request(decision)),
-        h("span", { class: "small" }, decision.outcome === "permit" ? allowance(decision) : failure(decision))),
-      h("span", { class: "id muted" }, decision.mission_id ? shortID(decision.mission_id) : "no Mission")));
-  return details;
+  return [
+    moment(decision.time),
+    h("span", {}, badge(verdict(decision))),
+    h("span", { class: "what" },
+      record.count ? h("span", {}, decision.summary.replace(/^\d+/, number(record.count))) : h("span", { class: "request" }, request(decision)),
+      h("span", { class: "small" }, decision.outcome === "permit" ? allowance(decision) : failure(decision))),
+    h("span", { class: "id muted" }, decision.mission_id ? shortID(decision.mission_id) : "no Mission"),
+  ];
 }
 
 /** @param {Decision} decision */
@@ -34,8 +57,9 @@ function request({ record }) {
 }
 
 /** @param {Decision} decision */
-function allowance({ record }) {
-  return record.grant && h("span", { class: "muted" }, "under ", h("code", {}, record.grant), record.approval?.approver && [", approved by ", record.approval.approver]);
+function allowance({ record, result }) {
+  return record.grant && h("span", { class: "muted" }, "under ", h("code", {}, record.grant), record.approval?.approver && [", approved by ", record.approval.approver],
+    result?.status ? `; the service answered ${result.status}` : "", result?.error && [": ", h("span", { class: "reason" }, result.detail)]);
 }
 
 /** @param {Decision} decision */
@@ -51,7 +75,8 @@ function failure({ reason, record }) {
 }
 
 /** @param {Decision} decision */
-function more({ record, mission_id: missionID, host, evaluation_id: evaluationID, seq }) {
+function more(decision) {
+  const { record, mission_id: missionID, host, evaluation_id: evaluationID, seq } = decision;
   const raw = h("details", {}, h("summary", {}, "The record in the audit log"), h("pre", { tabindex: 0 }, visible(JSON.stringify(record, null, 2), true)));
   return h("div", { class: "more" }, facts([
     ["Mission", missionID && [missionLink(missionID), " · ", h("a", { href: place("decisions", "", { mission: missionID }) }, "its decisions")]],
@@ -61,6 +86,6 @@ function more({ record, mission_id: missionID, host, evaluation_id: evaluationID
     ["Credential", record.credential?.name],
     ["Approval", record.approval && h("a", { class: "id", href: place("approvals", record.approval.id) }, record.approval.id)],
     ["Evaluation", evaluationID && h("span", { class: "id" }, evaluationID)],
-    ["Record", number(seq)],
+    ["Record", [number(seq), " · ", h("a", { href: address(decision) }, "its own page")]],
   ]), raw);
 }

@@ -4,24 +4,12 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { drawDecisions } from "./decision.js";
 import { fill, h, show } from "./dom.js";
-import { choice, field, filters, shortID, succession } from "./parts.js";
+import { choice, field, filters, place, succession } from "./parts.js";
 import { watch } from "./watch.js";
 
 const pageSize = 50;
 const outcomes = { "": "Any", permit: "Permitted", deny: "Refused" };
 const spans = { "": "15 minutes", 3600: "Hour", 86400: "Day", 604800: "Week" };
-
-/**
- * Takes the short form too, since that is what the reader sees and copies.
- * @param {string} id
- * @param {AbortSignal} signal
- */
-async function wholeID(id, signal) {
-  if (!id || id !== shortID(id)) return id;
-  /** @type {MissionPage} */
-  const { missions } = await get("missions", { text: id }, signal);
-  return missions.find((mission) => shortID(mission.id) === id)?.id ?? id;
-}
 
 /** @param {Visit} visit */
 export function decisionsPage({ main, query, signal }) {
@@ -41,6 +29,7 @@ export function decisionsPage({ main, query, signal }) {
   function go(live, pages) {
     [isLive, isDue, trail] = [live, pages !== undefined, pages ?? trail];
     show(pause, isLive, () => h("button", { click: () => (isLive ? go(false) : go(true, [])) }, isLive ? "Pause" : "Go live"));
+    if (pages && location.hash.startsWith("#/decisions/")) history.replaceState(null, "", listAddress);
     refresh();
   }
 
@@ -51,12 +40,12 @@ export function decisionsPage({ main, query, signal }) {
     refresh = () => {};
     go(true, []);
     refresh = watch(viewSignal, 1000, async () => {
-      filter.mission = await wholeID(filter.mission, viewSignal);
+      if (!isLive && !isDue) return;
       // The counts come first: asking for them has the gateway index the log for the search below.
       /** @type {Counts} */
       const counts = await get("decisions/counts", { ...filter, seconds: query.get("seconds") ?? 900 }, viewSignal);
-      show(plot, counts, chart);
       if (isLive || isDue) {
+        show(plot, counts, chart);
         const pages = trail;
         /** @type {DecisionPage} */
         const page = await get("decisions", { ...filter, order: "newest", limit: pageSize, after: pages.at(-1) }, viewSignal);
@@ -80,8 +69,14 @@ export function decisionsPage({ main, query, signal }) {
     ]);
   }
 
-  // A row that someone reads must not slide away.
-  list.addEventListener("toggle", (event) => event.target instanceof HTMLDetailsElement && event.target.open && isLive && go(false), true);
+  // A row that someone reads must not slide away, and the page's address is then the row's.
+  let listAddress = location.hash;
+  list.addEventListener("toggle", ({ target }) => {
+    if (!(target instanceof HTMLDetailsElement) || !target.dataset.address || signal.aborted) return;
+    if (!location.hash.startsWith("#/decisions/")) listAddress = location.hash;
+    history.replaceState(null, "", target.open ? target.dataset.address : listAddress);
+    if (target.open && isLive) go(false);
+  }, true);
   const mission = field("Mission", "mission", query.get("mission") ?? "", "Its id");
   mission.lastElementChild?.setAttribute("list", "missions");
   fill(main,
@@ -93,4 +88,29 @@ export function decisionsPage({ main, query, signal }) {
   get("missions", { order: "newest", limit: 50 }, signal).then(
     (page) => fill(known, /** @type {MissionPage} */ (page).missions.map(({ id, goal }) => h("option", { value: id }, goal))),
     () => {}); // the field works without its suggestions
+}
+
+/**
+ * Shows one request, by its evaluation's id, or one record, by its number.
+ * @param {Visit} visit
+ */
+export function recordPage({ main, id, signal }) {
+  const [list, note] = [h("ul", { class: "decisions" }), h("p", { class: "empty" }, "Searching…")];
+  fill(main, h("div", { class: "title" }, h("h1", {}, "A decision"), h("a", { href: place("decisions") }, "All decisions")), h("div", { class: "card flush" }, list, note));
+  const isNumber = /^\d+$/.test(id);
+  /** @type {Query} */
+  const query = isNumber ? { order: "newest", after: Number(id) + 1, limit: 1 } : { order: "newest", evaluation_id: id };
+  let isSettled = false;
+  const again = watch(signal, 1000, async () => {
+    if (isSettled) return;
+    /** @type {DecisionPage} */
+    const page = await get("decisions", query, signal);
+    const records = page.records.filter(({ seq }) => !isNumber || seq === Number(id));
+    // One call reads only so far back.
+    if (records.length === 0 && page.next && !isNumber) return (query.after = page.next), again();
+    isSettled = records.every(({ outcome, result, record }) => outcome !== "permit" || result || !record.grant);
+    drawDecisions(list, { ...page, records });
+    list.querySelector("details")?.setAttribute("open", "");
+    fill(note, records.length === 0 && "This node's log has no such decision.");
+  });
 }

@@ -21,11 +21,12 @@ export function heldRequest(view) {
   const parts = [
     h("p", { class: "muted" }, "The agent wrote all that is in a grey box. A character that would not show is spelled out, like ", h("mark", {}, "U+200B"), "."),
     h("h3", {}, "To"), h("pre", { class: "theirs url" }, `${view.method} ${view.url}`),
+    view.body_unlisted && h("p", { class: "caution" }, "The body is not a set of named values, so it is not among the parameters. It is shown whole below."),
     view.parameters && [h("h3", {}, "Parameters"), pairs(listed),
       view.parameters.length > listed.length && h("p", { class: "caution" }, `${number(view.parameters.length - listed.length)} more are only in the URL and the body.`)],
     bytes.length > 0 && body(view.body, bytes, extent),
     headers.length > 0 && [h("h3", {}, "Headers"), pairs(headers)],
-    h("p", { class: "muted small" }, "If the grant has a credential, the gateway adds that."),
+    h("p", { class: "muted small" }, view.credential ? ["The gateway adds the credential ", h("code", {}, view.credential), "."] : "The gateway adds no credential."),
   ];
   return { parts, extent };
 }

@@ -4,19 +4,21 @@ import { get } from "./api.js";
 import { approvalPage } from "./approval.js";
 import { approvalsPage } from "./approvals.js";
 import { auditPage } from "./audit.js";
-import { decisionsPage } from "./decisions.js";
+import { decisionsPage, recordPage } from "./decisions.js";
 import { fill, h, part } from "./dom.js";
 import { missionPage } from "./mission.js";
 import { missionsPage } from "./missions.js";
-import { succession } from "./parts.js";
+import { place, succession } from "./parts.js";
+import { searchPage } from "./search.js";
 import { signIn, signOut } from "./session.js";
 import { watch } from "./watch.js";
 
 /** @type {Map<string, {title: string, list: (visit: Visit) => void, one?: (visit: Visit) => void}>} */
 const pages = new Map([
   ["missions", { title: "Missions", list: missionsPage, one: missionPage }],
-  ["decisions", { title: "Decisions", list: decisionsPage }],
+  ["decisions", { title: "Decisions", list: decisionsPage, one: recordPage }],
   ["approvals", { title: "Approvals", list: approvalsPage, one: approvalPage }],
+  ["search", { title: "Search", list: searchPage }],
   ["audit", { title: "Audit", list: auditPage }],
 ]);
 
@@ -39,6 +41,8 @@ function open(caller, signal) {
   for (const link of document.querySelectorAll("nav a")) link.setAttribute("aria-current", link.getAttribute("href") === "#/" + name ? "page" : "false");
   title = page?.title ?? "Not found";
   setTitle();
+  // A dialog is about the page that it was opened on.
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   fill(main, !page && h("h1", {}, "There is no such page"));
   (id ? page?.one ?? page?.list : page?.list)?.({ main, id, query: new URLSearchParams(query), caller, signal });
   main.focus({ preventScroll: true });
@@ -52,7 +56,7 @@ function open(caller, signal) {
 async function work(caller) {
   const session = new AbortController();
   const nextVisit = succession(session.signal);
-  part("nav").hidden = false;
+  part("nav").hidden = part("#find").hidden = false;
   fill(part("#caller"), h("span", {}, caller.name, " ", h("span", { class: "muted" }, `(${caller.role})`)), h("button", { class: "quiet", click: signOut }, "Sign out"));
   addEventListener("hashchange", () => open(caller, nextVisit()), { signal: session.signal });
   open(caller, nextVisit());
@@ -65,10 +69,16 @@ async function work(caller) {
   /** @type {CustomEvent<string>} */
   const end = await new Promise((resolve) => addEventListener("signedout", (event) => resolve(/** @type {CustomEvent} */ (event)), { once: true }));
   session.abort();
-  part("nav").hidden = true;
+  part("nav").hidden = part("#find").hidden = true;
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   fill(part("#caller"));
   return end.detail;
 }
+
+part("#find").addEventListener("submit", (event) => {
+  event.preventDefault();
+  location.hash = place("search", "", { for: /** @type {HTMLInputElement} */ (part("#find input")).value.trim() });
+});
 
 for (let why = ""; ; ) {
   [title, waiting] = ["Sign in", 0];

@@ -24,8 +24,9 @@ export function missionsPage({ main, query, caller, signal }) {
     const [view, text] = [query.get("show") ?? "", query.get("text") ?? ""];
     // A match may lie anywhere in a family, and its parent need not be one.
     const isFlat = text !== "" || view === "suspended" || view === "ended";
+    // Whoever searches wants the match, also if it has ended.
     const [level, empty, viewSignal] = [h("div"), h("p", { class: "empty" }), nextView()];
-    const tree = new Tree({ state: states[view] }, viewSignal, () => refresh());
+    const tree = new Tree({ state: text && !view ? "" : states[view] }, viewSignal, () => refresh());
     fill(list, level, empty);
     refresh = watch(viewSignal, 2000, async () => {
       const [shown, status] = await Promise.all([tree.draw(level, isFlat ? { text } : { root: "true" }, isFlat), get("status", {}, viewSignal)]);

@@ -39,9 +39,9 @@ setInterval(() => {
 
 /** @type {Record<string, string>} */
 const tones = {
-  active: "good", permitted: "good", approved: "good", used: "good", intact: "good", mediated: "good", blocked: "good",
+  active: "good", permitted: "good", approved: "good", intact: "good", mediated: "good", blocked: "good",
   suspended: "warn", pending: "warn", tainted: "warn", held: "warn", "not mediated": "warn",
-  revoked: "bad", cascaded: "bad", refused: "bad", denied: "bad", broken: "bad",
+  cut: "warn", failed: "bad", "not sent": "bad", revoked: "bad", cascaded: "bad", refused: "bad", denied: "bad", broken: "bad",
 };
 
 /** @param {string} word */
@@ -85,11 +85,13 @@ export function legs(mission) {
 }
 
 /** @param {Usage} usage */
-export function meter({ name, used, limit }) {
-  const label = name.replace(/^budget\./, "").replace(/^max_calls/, "calls").replace(/^token_budget/, "tokens").replace(/^(egress|name)_bytes/, "$1 bytes");
-  const short = new Intl.NumberFormat("en", { notation: limit >= 1e5 ? "compact" : "standard" });
+export function meter({ name, used, limit, mission_id: owner }) {
+  const label = (owner ? "an ancestor's " : "") + name.replace(/^budget\./, "").replace(/^max_calls/, "calls").replace(/^token_budget/, "tokens").replace(/^(egress|name)_bytes/, "$1 bytes");
+  const isLarge = limit >= 1e5;
+  const short = new Intl.NumberFormat("en", isLarge ? { notation: "compact", maximumSignificantDigits: 3 } : {});
   return h("div", { class: used >= limit ? "meter spent" : "meter" },
-    h("span", {}, label), h("span", { title: `${number(used)} of ${number(limit)}` }, `${short.format(used)} of ${short.format(limit)}`),
+    h("span", {}, label), h("span", { title: `${number(used)} of ${number(limit)}` }, 
+      `${short.format(used)} of ${short.format(limit)}` + (isLarge ? `, ${short.format(Math.max(0, limit - used))} left` : "")),
     h("progress", { value: limit === 0 ? 1 : used, max: Math.max(limit, 1), "aria-label": label }));
 }
 

@@ -17,16 +17,24 @@ function forget() {
 }
 
 export function signOut() {
+  // Only a link's session is kept on the server. An admin token has none, and that call fails.
+  call("session", { method: "DELETE", keepalive: true }).catch(() => {});
+  token.endEverywhere();
   tabs.postMessage({ signOut: true });
   forget();
 }
 
+// Back brings a page again as it was left.
+addEventListener("pageshow", (event) => event.persisted && !token.get() && forget());
+
 /** @returns {Promise<string>} */
 function borrowToken() {
   return new Promise((resolve) => {
-    tabs.addEventListener("message", ({ data }) => resolve(data.token ?? ""), { once: true });
+    const listening = new AbortController();
+    // Tabs that open together also hear each other ask.
+    tabs.addEventListener("message", ({ data }) => data.token && resolve(data.token), { signal: listening.signal });
     tabs.postMessage({ ask: true });
-    setTimeout(resolve, 200, "");
+    setTimeout(() => (listening.abort(), resolve("")), 200);
   });
 }
 
@@ -75,6 +83,12 @@ async function askReader(main, why) {
   const complaint = h("p", { class: "problem", role: "alert" }, why);
   const input = h("input", { type: "password", name: "token", required: true, autocomplete: "current-password" });
   return new Promise((resolve) => {
+    // A tab that was busy may answer late.
+    tabs.addEventListener("message", ({ data }) => {
+      if (!data.token || token.get()) return;
+      token.set(data.token);
+      get("whoami").then(resolve, () => token.set(""));
+    });
     /** @param {Event} event */
     function submit(event) {
       event.preventDefault();

@@ -34,7 +34,7 @@ function confirm(step, changed) {
   function report(tone, words) {
     outcome.className = tone;
     fill(outcome, words);
-    // Whoever closed the dialog while it waited is still owed the answer.
+    // Whoever closed the dialog or left the page while it waited is still owed the answer.
     if (!dialog.open) document.body.appendChild(dialog).showModal();
     close.focus();
   }

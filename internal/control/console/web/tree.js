@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { arrange, fill, h, show } from "./dom.js";
-import { badge, count, isLive, legs, meter, missionLink, place, shortID, timeLeft } from "./parts.js";
+import { badge, count, isLive, legs, meter, missionLink, moment, number, place, shortID, timeLeft } from "./parts.js";
 
 const pageSize = 25;
 // This many parents start open. Each costs a request at every refresh.
@@ -23,8 +23,10 @@ export class Tree {
     this.open = new Map();
     /** @type {WeakMap<Element, string[]>} Where each level's pages start, up to the one on show. */
     this.trails = new WeakMap();
-    /** @type {Map<string, Usage[]>} A Mission's limits never change. */
-    this.limits = new Map();
+    /** @type {Map<string, MissionView>} A Mission's limits change only with its revision. */
+    this.views = new Map();
+    /** @type {Record<string, Activity>} */
+    this.activity = {};
   }
 
   /**
@@ -49,6 +51,8 @@ export class Tree {
       depth > 0 && h("button", { click: () => (trail.pop(), this.changed()) }, "Newer"),
       next && h("button", { click: () => (trail.length === depth && trail.push(next), this.changed()) }, "Older"),
     ]);
+    const ids = page.missions.map((mission) => mission.id).join(",");
+    if (ids) Object.assign(this.activity, await get("decisions/activity", { missions: ids }, this.signal));
     await Promise.all(page.missions.map((mission, at) => this.drawItem(items[at], mission, isFlat)));
     return page.missions.length;
   }
@@ -64,15 +68,15 @@ export class Tree {
     const isOpen = hasChildren && this.open.get(mission.id) === true;
     if (!item.firstChild) item.append(h("div", { class: "mission" }), h("div", { class: "children" }));
     const [row, children] = item.children;
-    const drawRow = () => show(row, { mission, isOpen, limits: this.limits.get(mission.id) }, () => this.row(mission, hasChildren, isOpen, isFlat));
+    const drawRow = () => show(row, { mission, isOpen, revision: this.views.get(mission.id)?.revision, activity: this.activity[mission.id] }, () => this.row(mission, hasChildren, isOpen, isFlat));
     drawRow();
     if (!isOpen) fill(children);
-    await Promise.all([isOpen && this.draw(children, { parent: mission.id }), this.limits.has(mission.id) || this.learnLimits(mission.id).then(drawRow)]);
+    await Promise.all([isOpen && this.draw(children, { parent: mission.id }), this.views.get(mission.id)?.revision === mission.revision || this.learnLimits(mission.id).then(drawRow)]);
   }
 
   /** @param {string} id */
   async learnLimits(id) {
-    this.limits.set(id, /** @type {MissionView} */ (await get("missions/" + id, {}, this.signal)).usage);
+    this.views.set(id, await get("missions/" + id, {}, this.signal));
   }
 
   /**
@@ -88,8 +92,9 @@ export class Tree {
         h("a", { class: "goal", href: place("missions", mission.id) }, mission.goal || "(no goal)"),
         h("div", { class: "muted small" }, h("span", { class: "id" }, shortID(mission.id)), " · for ", mission.subject,
           isFlat && mission.parent && [" · a child of ", missionLink(mission.parent)]),
+        h("div", { class: "small" }, doings(this.activity[mission.id], mission.children > 0)),
         hasChildren && h("button", { class: "quiet toggle", "aria-expanded": String(isOpen), click: toggle }, count(mission.children, "sub-agent"))),
-      h("div", { class: "state" }, badge(mission.state), h("div", { class: "muted small" }, isLive(mission) ? timeLeft(mission.expires_at) : mission.cause)),
+      h("div", { class: "state" }, badge(mission.state), h("div", { class: "muted small" }, isLive(mission) ? [mission.state === "suspended" && [mission.cause, "; "], timeLeft(mission.expires_at)] : [mission.cause, mission.ended_at && [", at ", moment(mission.ended_at)]])),
       h("div", { class: "risk" }, legs(mission), h("div", { class: "small" }, mission.tainted ? [badge("tainted"), " by ", mission.tainted_by] : h("span", { class: "muted" }, "Not tainted"))),
       h("div", { class: "budgets" }, this.budgets(mission)),
     ];
@@ -97,11 +102,24 @@ export class Tree {
 
   /** @param {ListedMission} mission */
   budgets(mission) {
-    const limits = this.limits.get(mission.id);
-    if (!limits) return null;
+    const view = this.views.get(mission.id);
+    if (!view) return null;
+    const limits = view.usage;
     const share = (/** @type {Usage} */ usage) => (usage.limit === 0 ? 1 : usage.used / usage.limit);
     const fullest = limits.map((usage) => ({ ...usage, used: mission.used[usage.name] ?? 0 })).sort((a, b) => share(b) - share(a));
     const rest = fullest.length - metersInRow;
-    return [fullest.slice(0, metersInRow).map(meter), h("div", { class: "muted small" }, rest > 0 ? `and ${rest} more` : limits.length === 0 && "No budget")];
+    return [fullest.slice(0, metersInRow).map(meter), h("div", { class: "muted small" }, rest > 0 ? `and ${rest} more` : view.inherited_usage.length > 0 ? "Its ancestors' budgets bind it" : limits.length === 0 && "No budget")];
   }
+}
+
+/**
+ * @param {Activity | undefined} activity
+ * @param {boolean} hasChildren
+ */
+function doings(activity, hasChildren) {
+  if (!activity?.last_at) return h("span", { class: "muted" }, "No request yet");
+  return [
+    h("span", { class: activity.refused > 0 ? "reason" : "muted" }, `${number(activity.refused)} refused`),
+    h("span", { class: "muted" }, `, ${number(activity.permitted)} permitted`, hasChildren && " with its sub-agents", " · last at ", moment(activity.last_at)),
+  ];
 }
