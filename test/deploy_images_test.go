@@ -59,9 +59,9 @@ type rootfs struct {
 	has     map[string]bool
 }
 
-func importImage(t *testing.T, name string, fill func(*rootfs), changes ...string) {
+func writeRootfs(t *testing.T, path string, fill func(*rootfs)) {
 	t.Helper()
-	file, err := os.Create(filepath.Join(t.TempDir(), "rootfs.tar"))
+	file, err := os.Create(path)
 	must(t, err)
 	defer file.Close()
 	r := &rootfs{t, tar.NewWriter(file), map[string]bool{"/": true}}
@@ -69,11 +69,17 @@ func importImage(t *testing.T, name string, fill func(*rootfs), changes ...strin
 	r.busybox()
 	fill(r)
 	must(t, r.archive.Close())
+}
+
+func importImage(t *testing.T, name string, fill func(*rootfs), changes ...string) {
+	t.Helper()
+	archive := filepath.Join(t.TempDir(), "rootfs.tar")
+	writeRootfs(t, archive, fill)
 	args := []string{"import"}
 	for _, change := range changes {
 		args = append(args, "--change", change)
 	}
-	outputOf(t, tool(t, "docker", append(args, file.Name(), name)...))
+	outputOf(t, tool(t, "docker", append(args, archive, name)...))
 	t.Cleanup(func() { outputOf(t, exec.Command("docker", "rmi", name)) })
 }
 

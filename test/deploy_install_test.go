@@ -53,7 +53,11 @@ func TestDeployArchives(t *testing.T) {
 		info, err := buildinfo.ReadFile(installed)
 		must(t, err)
 		contains(t, info.String(), "GOOS="+target[0], "GOARCH="+target[1], "CGO_ENABLED=0")
-		if target[0] == "linux" {
+		if target[0] == "darwin" {
+			relay, err := buildinfo.ReadFile(installed + "-linux-" + target[1])
+			must(t, err)
+			contains(t, relay.String(), "GOOS=linux", "GOARCH="+target[1])
+		} else {
 			program, err := elf.Open(installed)
 			must(t, err)
 			equal(t, name+" needs a loader", slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)

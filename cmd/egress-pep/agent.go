@@ -81,7 +81,7 @@ func (f *agentFlags) check(command *cobra.Command, args []string) error {
 func (f *agentFlags) run(ctx context.Context, a *app, name string, args []string) error {
 	r := f.runner(a)
 	start, err := r.FindAgent(name, args)
-	if err == nil && !f.printDraft {
+	if err == nil && !f.printDraft && f.Image == "" {
 		err = start.Preset.CheckInstalled()
 	}
 	if err != nil {

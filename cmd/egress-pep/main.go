@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -99,7 +100,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	flags.StringVar(&global.logLevel, "log-level", "", "debug, info, warn or error (default info for serve, else warn)")
 	a.server.register(root)
 	root.AddCommand(
-		demoCommand(a), agentCommand(a), runCommand(a), allowCommand(a), rememberedCommand(a), changesCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
+		demoCommand(a), agentCommand(a), runCommand(a), attachCommand(a), relayCommand(a), allowCommand(a), rememberedCommand(a), changesCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
 		permitCommand(a), a.explainCommand(), registryCommand(a), auditCommand(a), scopeCommand(a), caCommand(a),
 		doctorCommand(a), schemaCommand(a), readyCommand(a), adminCommand(a), consoleCommand(a), wakeCommand(a),
 	)
@@ -108,7 +109,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 }
 
 func runsSandbox(command *cobra.Command) bool {
-	return command.Name() == "run" || command.Name() == "agent"
+	return slices.Contains([]string{"run", "agent", "attach", "relay"}, command.Name())
 }
 
 // group returns a command that only groups others, and refuses an unknown one.

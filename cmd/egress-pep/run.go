@@ -21,11 +21,20 @@ type runFlags struct {
 	quiet bool
 }
 
-func (f *runFlags) register(flags *pflag.FlagSet) {
+func (f *runFlags) registerForAnySandbox(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.MissionFile, "mission", "m", "", "the Mission `file`")
 	flags.StringArrayVar(&f.Allow, "allow", nil, "grant reads of a `URL`, and accept the lethal trifecta")
 	flags.StringVar(&f.ExpiresIn, "expires-in", "", "replace the Mission's expires_in with this `time`, such as 8h")
 	flags.StringArrayVar(&f.Env, "env", nil, "keep a variable that looks like a secret (`NAME`), or set one (NAME=VALUE)")
+	flags.BoolVar(&f.AcceptLockfiles, "accept-lockfiles", false, "allow packages that the Mission's lockfiles gained during an earlier run")
+	flags.StringArrayVar(&f.Publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
+}
+
+func (f *runFlags) register(flags *pflag.FlagSet) {
+	f.registerForAnySandbox(flags)
+	flags.StringVar(&f.Image, "image", "", "run the command in a container of this `image`, as macOS needs")
+	flags.StringVar(&f.Engine, "engine", "", "the `program` for --image: docker or podman (default: the first that is installed)")
 	flags.StringArrayVar(&f.Hide, "hide", nil, "hide a `path` from the command; it may be a glob, such as '**/.env'")
 	flags.Func("workspace", "confine files, with the project in this `mode`: live, copy or read_only; shared confines none", func(mode string) error {
 		// A script's unset variable must not leave files shared.
@@ -37,11 +46,8 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.Read, "read", nil, "confine files, and let the command read this `path` too")
 	flags.StringArrayVar(&f.Write, "write", nil, "confine files, and let the command change this `path` too")
 	flags.BoolVar(&f.Fresh, "fresh", false, "start without the home directory and the copy that earlier runs left, and so without their taint")
-	flags.BoolVar(&f.AcceptLockfiles, "accept-lockfiles", false, "allow packages that the Mission's lockfiles gained during an earlier run")
 	flags.StringArrayVar(&f.Show, "show", nil, "show a `path` that is hidden by default")
-	flags.StringArrayVar(&f.Publish, "publish", nil, "let this machine's browser reach a `port` inside (PORT or HOSTPORT:PORT), unmediated")
 	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "grant connections to this `port` of this machine's localhost, and accept the lethal trifecta")
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 }
 
 func (f *runFlags) runner(a *app) *runner.Runner {
@@ -62,6 +68,21 @@ func (f *runFlags) conclude(ctx context.Context, a *app, result runner.Result, d
 	result.Exit.Mirror()
 }
 
+// start takes the first words of a default Mission's goal.
+func (f *runFlags) start(ctx context.Context, a *app, verb string, args []string, run func(*runner.Runner, context.Context, permits.Proposal, []string) (runner.Result, error)) (err error) {
+	proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", verb+" "+safetext.Short(filepath.Base(args[0])))}
+	if f.MissionFile != "" {
+		if proposal, err = readProposal(a, f.MissionFile); err != nil {
+			return err
+		}
+	}
+	result, err := run(f.runner(a), ctx, proposal, args)
+	if err == nil {
+		f.conclude(ctx, a, result, false)
+	}
+	return err
+}
+
 func runCommand(a *app) *cobra.Command {
 	var f runFlags
 	command := &cobra.Command{
@@ -73,21 +94,11 @@ The exit status is the command's, or 125 if egress-pep itself fails.`,
 		Example: `  egress-pep run --allow https://example.com -- curl https://example.com
   egress-pep run --config gateway.yaml --mission mission.yaml -- claude`,
 		DisableFlagsInUseLine: true,
-		RunE: func(command *cobra.Command, args []string) (err error) {
+		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return usagef("there is no command to run; put it after --, as in: egress-pep run --mission mission.yaml -- curl URL")
 			}
-			proposal := permits.Proposal{Approver: actor(), File: fmt.Appendf(nil, "goal: %q\n", "Run "+safetext.Short(filepath.Base(args[0])))}
-			if f.MissionFile != "" {
-				if proposal, err = readProposal(a, f.MissionFile); err != nil {
-					return err
-				}
-			}
-			result, err := f.runner(a).Run(command.Context(), proposal, args)
-			if err == nil {
-				f.conclude(command.Context(), a, result, false)
-			}
-			return err
+			return f.start(command.Context(), a, "Run", args, (*runner.Runner).Run)
 		},
 	}
 	command.Flags().SetInterspersed(false)

@@ -15,7 +15,7 @@ func Reset(conn net.Conn) {
 
 // SetLinger with 0 makes any later close a reset, and with -1 an orderly one.
 func SetLinger(conn net.Conn, seconds int) {
-	if tcp, ok := BeneathTLS(conn).(*net.TCPConn); ok {
+	if tcp, ok := BeneathTLS(conn).(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(seconds) // it fails only on a closed socket
 	}
 }

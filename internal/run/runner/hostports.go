@@ -35,6 +35,9 @@ type hostPorts map[uint16][]net.Listener
 // serveHostPorts opens the ports that the Mission grants on localhost, and frees those
 // that it no longer does. It opens all that it can, and returns what kept it from the rest.
 func (n *network) serveHostPorts(spec *mission.Spec) (err error) {
+	if n.job.carrier != nil {
+		return nil
+	}
 	granted, kept, l := spec.LocalOrigins(), hostPorts{}, n.listeners()
 	for _, origin := range granted {
 		if _, done := kept[origin.Port]; done {

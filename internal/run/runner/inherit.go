@@ -21,6 +21,16 @@ const slotLifetime = 30 * 24 * time.Hour
 // private data if the kept files do.
 func (r *Runner) admit(proposal permits.Proposal) (admission.Checked, *workspace, error) {
 	file, err := r.check(proposal)
+	switch {
+	case err != nil:
+	case r.Image == "" && r.Engine != "":
+		err = errors.New("--engine is for a container; add --image IMAGE")
+	case r.Image != "" && mission.Workspace(r.Workspace) == mission.SharedFiles:
+		err = errors.New("a container cannot share all files; use --workspace live, and --read or --write for other paths")
+	case r.Image != "" && file.Spec.FilesUnderRun().Workspace == mission.SharedFiles:
+		r.Workspace = string(mission.LiveWorkspace)
+		file, err = r.check(proposal)
+	}
 	if err != nil {
 		return file, nil, err
 	}

@@ -2,10 +2,11 @@ package runner
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox"
@@ -16,34 +17,49 @@ import (
 
 const dnsPort = 53
 
+// box is a sandbox of this machine's namespaces, or one behind a relay.
+type box interface {
+	ListenAt(netip.AddrPort) (net.Listener, error)
+	DialLoopback(port uint16) (net.Conn, error)
+	Run() (sandbox.Exit, error)
+	Terminate(grace time.Duration)
+	Kill()
+	Close() error
+}
+
 // network is the listeners that join a sandbox to its gateway.
 type network struct {
 	*confinement
-	box *sandbox.Sandbox
+	box       box
+	proxyAddr netip.AddrPort
+	// namesAddr is what names resolve to. listenForDNS may clear it, if none can.
+	namesAddr    netip.Addr
+	listenForDNS func(*pep.Listeners) error
 	// mu is locked while ports are opened for a successor or a revision.
 	mu sync.Mutex
-	// served has the ports that are open on the address that names resolve to.
+	// served has the ports that are open on namesAddr.
 	served    map[uint16]bool
 	hostPorts hostPorts
 }
 
-func (n *network) listeners() pep.Listeners {
-	return pep.Listeners{Sandbox: n.missionID, DNSAnswer: n.job.namesAddr, Advertise: netip.AddrPortFrom(sandbox.GatewayAddr, sandbox.ProxyPort).String()}
+func newNetwork(c *confinement, b box, proxyAddr netip.AddrPort, namesAddr netip.Addr) *network {
+	return &network{confinement: c, box: b, proxyAddr: proxyAddr, namesAddr: namesAddr, served: map[uint16]bool{proxyAddr.Port(): true, dnsPort: true}}
 }
 
-func (n *network) serveProxyAndDNS() error {
+func (n *network) listeners() pep.Listeners {
+	return pep.Listeners{Sandbox: n.missionID, DNSAnswer: n.namesAddr, Advertise: n.proxyAddr.String()}
+}
+
+func (n *network) serveProxyAndDNS() (err error) {
 	l := n.listeners()
-	l.HostRange, l.ListenAt, l.DialInside = sandbox.HostRange, n.box.ListenAt, n.box.DialOwn
-	var proxyErr, streamErr error
-	l.Proxy, proxyErr = n.box.Listen(sandbox.ProxyPort)
-	l.DNSOverTCP, streamErr = n.box.Listen(dnsPort)
-	packets, packetErr := n.box.ListenPacket(dnsPort)
-	if err := errors.Join(proxyErr, streamErr, packetErr); err != nil {
-		return err
+	l.ListenAt = n.box.ListenAt
+	if l.Proxy, err = n.box.ListenAt(n.proxyAddr); err != nil {
+		return fmt.Errorf("cannot open the proxy at %s in the sandbox: %w; stop what has that port, such as another relay", n.proxyAddr, err)
 	}
-	l.DNSOverUDP = packets.(*net.UDPConn)
-	n.gateway.Serve(l)
-	return nil
+	if err = n.listenForDNS(&l); err == nil {
+		n.gateway.Serve(l)
+	}
+	return err
 }
 
 // serveGrantedPorts opens the transparent path, for clients that ignore the proxy
@@ -65,12 +81,12 @@ func (n *network) serveGrantedPorts(spec *mission.Spec) {
 	}
 	l := n.listeners()
 	for _, port := range ports {
-		if n.served[port] {
+		if n.served[port] || !n.namesAddr.IsValid() {
 			continue
 		}
 		n.served[port] = true
 		// After a replacement, the command may have the port. The proxy still works.
-		if listener, err := n.box.ListenAt(netip.AddrPortFrom(n.job.namesAddr, port)); err != nil {
+		if listener, err := n.box.ListenAt(netip.AddrPortFrom(n.namesAddr, port)); err != nil {
 			n.runner.Setup.Notef("port %d is open through the proxy variables only: %s", port, safetext.Message(err.Error()))
 		} else {
 			l.Transparent = append(l.Transparent, listener)

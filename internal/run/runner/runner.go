@@ -16,6 +16,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
 	"github.com/egress-pep/egress-pep/internal/record/receipt"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/container"
 	"github.com/egress-pep/egress-pep/internal/run/files/kept"
 	"github.com/egress-pep/egress-pep/internal/run/files/written"
 	"github.com/egress-pep/egress-pep/internal/run/local"
@@ -34,6 +35,7 @@ type Options struct {
 	Workspace              string
 	Read, Write            []string
 	Fresh, AcceptLockfiles bool
+	Image, Engine          string
 }
 
 // Runner runs one command.
@@ -62,6 +64,9 @@ type job struct {
 	mission admission.Checked
 	files   *workspace
 	argv    []string
+	// carrier leads to a relay, in place of argv. image is set for a container.
+	carrier []string
+	image   *container.Image
 	// namesAddr is what names resolve to inside.
 	namesAddr netip.Addr
 
@@ -89,6 +94,26 @@ func (r *Runner) Run(ctx context.Context, proposal permits.Proposal, argv []stri
 	return r.run(ctx, job{mission: file, files: files, argv: argv, namesAddr: sandbox.GatewayAddr, quiet: r.quietFor(file.Spec, argv[0])})
 }
 
+// Attach serves the relay that a command leads to. That sandbox's files are its owner's to confine.
+func (r *Runner) Attach(ctx context.Context, proposal permits.Proposal, carrier []string) (Result, error) {
+	file, err := r.check(proposal)
+	if err != nil {
+		return Result{}, err
+	}
+	if f := file.Spec.FilesUnderRun(); len(f.Read)+len(f.Write) > 0 || f.Workspace == mission.CopiedWorkspace || f.Workspace == mission.ReadOnlyWorkspace {
+		return Result{}, errors.New("attach cannot confine another sandbox's files; leave `files` out of the Mission, or use run --image")
+	}
+	// The sandbox may have the project mounted, so what changes there meanwhile counts as the agent's.
+	files, err := r.openWorkspace(mission.Files{Workspace: mission.SharedFiles})
+	if err == nil {
+		err = r.checkLockfiles(ctx, file.Spec, files.workDir)
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	return r.run(ctx, job{mission: file, files: files, carrier: carrier})
+}
+
 // quietFor is for a known agent that is started with plain run, under a Mission that asks.
 func (r *Runner) quietFor(spec *mission.Spec, program string) func(origin, path string) bool {
 	if spec.OnUngranted != mission.Ask {
@@ -105,7 +130,14 @@ func (r *Runner) quietFor(spec *mission.Spec, program string) func(origin, path 
 	return preset.Quiet
 }
 
+func (j job) usesRelay() bool { return j.carrier != nil || j.image != nil }
+
 func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
+	if r.Image != "" {
+		if j.image, err = container.Find(ctx, r.Engine, r.Image, r.Stderr); err != nil {
+			return result, err
+		}
+	}
 	published, err := openPublications(r.Publish, r.Setup.Listen)
 	if err != nil {
 		return result, err
@@ -113,14 +145,14 @@ func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
 	defer published.close()
 	j.mission.Project = j.files.project
 	tally := newTally(j.quiet)
-	c := confinement{runner: r, job: j, published: published, terminal: r.openTerminal(j.mission.Spec)}
+	c := confinement{runner: r, job: j, published: published, terminal: r.openTerminal(j)}
 	if c.terminal != nil {
 		defer c.terminal.Close()
 	}
 	var ended mission.Record
 	var subject receipt.Subject
 	var changes *Pending
-	err = r.Setup.WithGateway(ctx, pep.Options{SharedFiles: true, HostPorts: true, Login: j.login, Quiet: j.quiet, Prompted: c.terminal != nil,
+	err = r.Setup.WithGateway(ctx, pep.Options{SharedFiles: true, HostPorts: j.carrier == nil, Login: j.login, Quiet: j.quiet, Prompted: c.terminal != nil,
 		OnVerdict: tally.add}, func(gateway *pep.Gateway) error {
 		state.Of(gateway.Authority()).Runs.Enable()
 		created, err := j.mission.Create(ctx, gateway.Authority())

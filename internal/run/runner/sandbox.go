@@ -3,6 +3,8 @@ package runner
 import (
 	"context"
 	"errors"
+	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -53,28 +55,27 @@ func (c *confinement) run(ctx context.Context) (exit sandbox.Exit, err error) {
 	if spec, err = c.allowRemembered(ctx, spec); err != nil {
 		return exit, err
 	}
-	files, err := guardFiles(ctx, c.runner, c.gateway.Authority().StateDir(), c.job)
+	var files *fileGuard
+	if c.job.carrier == nil {
+		if files, err = guardFiles(ctx, c.runner, c.gateway.Authority().StateDir(), c.job); err != nil {
+			return exit, err
+		}
+		defer files.release()
+	}
+	open := c.openSandbox
+	if c.job.usesRelay() {
+		open = c.openRelay
+	}
+	n, err := open(spec, files)
 	if err != nil {
 		return exit, err
 	}
-	defer files.release()
-	options := c.sandboxOptions(spec, files)
-	if c.terminal != nil {
-		c.useTerminal(&options)
+	box := n.box
+	if files != nil {
+		report := files.watch(box.Kill)
+		defer func() { c.autorun = report() }()
 	}
-	// The command keeps the user's own variables, since Environ has been copied.
-	if err := files.narrowOwnEnvironment(); err != nil {
-		return exit, err
-	}
-	box, err := sandbox.Prepare(options)
-	if err != nil {
-		return exit, err
-	}
-	report := files.watch(box.Kill)
-	defer func() { c.autorun = report() }()
 	defer box.Close()
-	c.removedEnv = box.RemovedEnv()
-	n := &network{confinement: c, box: box, served: map[uint16]bool{sandbox.ProxyPort: true, dnsPort: true}}
 	if err := errors.Join(n.serveProxyAndDNS(), n.serveHostPorts(spec)); err != nil {
 		return exit, err
 	}
@@ -102,6 +103,31 @@ func (c *confinement) run(ctx context.Context) (exit sandbox.Exit, err error) {
 	return exit, errors.Join(err, <-watched)
 }
 
+func (c *confinement) openSandbox(spec *mission.Spec, files *fileGuard) (*network, error) {
+	options := c.sandboxOptions(spec, files)
+	if c.terminal != nil {
+		c.useTerminal(&options)
+	}
+	// The command keeps the user's own variables, since Environ has been copied.
+	if err := files.narrowOwnEnvironment(); err != nil {
+		return nil, err
+	}
+	box, err := sandbox.Prepare(options)
+	if err != nil {
+		return nil, err
+	}
+	c.removedEnv = box.RemovedEnv()
+	n := newNetwork(c, box, netip.AddrPortFrom(sandbox.GatewayAddr, sandbox.ProxyPort), c.job.namesAddr)
+	n.listenForDNS = func(l *pep.Listeners) (err error) {
+		packets, packetErr := box.ListenPacket(dnsPort)
+		l.HostRange, l.DialInside = sandbox.HostRange, box.DialOwn
+		l.DNSOverUDP, _ = packets.(*net.UDPConn)
+		l.DNSOverTCP, err = box.Listen(dnsPort)
+		return errors.Join(err, packetErr)
+	}
+	return n, nil
+}
+
 // allowRemembered returns the Mission with what was allowed for all runs in its project.
 func (c *confinement) allowRemembered(ctx context.Context, spec *mission.Spec) (*mission.Spec, error) {
 	authority, added := c.gateway.Authority(), int64(0)
@@ -121,9 +147,9 @@ func (c *confinement) allowRemembered(ctx context.Context, spec *mission.Spec) (
 	return authority.Spec(ctx, c.missionID)
 }
 
-// openTerminal returns a terminal for the command alone, if a person can be asked on ours.
-func (r *Runner) openTerminal(spec *mission.Spec) *terminal.Terminal {
-	if spec.OnUngranted != mission.Ask || !isTerminal(r.Stdin) || !isTerminal(r.Stdout) {
+// openTerminal returns a terminal for the command alone, if a person can be asked on ours, or the command cannot share that.
+func (r *Runner) openTerminal(j job) *terminal.Terminal {
+	if (j.mission.Spec.OnUngranted != mission.Ask && !j.usesRelay()) || !isTerminal(r.Stdin) || !isTerminal(r.Stdout) {
 		return nil
 	}
 	own, _ := terminal.Open() // without it, the log says where to answer each question
@@ -145,13 +171,19 @@ func (c *confinement) useTerminal(options *sandbox.Options) {
 }
 
 func (c *confinement) sandboxOptions(spec *mission.Spec, f *fileGuard) sandbox.Options {
-	r, loaded := c.runner, c.runner.Setup.Loaded()
+	r, options := c.runner, c.environment(spec)
+	options.Command, options.CACert = c.job.argv, c.gateway.CACertificate()
+	options.View, options.Redirected, options.About = f.view, f.live.Redirected, c.job.files.about()
+	options.Private, options.ReadOnly, options.Hide, options.Show, options.Substitutes = f.private, f.readOnly, f.hide, f.show, c.job.layout.Substitutes
+	options.Stdin, options.Stdout, options.Stderr, options.WhileStopped = r.Stdin, r.Stdout, r.Stderr, c.startWaker
+	return options
+}
+
+// environment returns the options that make the command's variables.
+func (c *confinement) environment(spec *mission.Spec) sandbox.Options {
 	options := sandbox.Options{
-		Command: c.job.argv, Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: slices.Concat(c.job.layout.Env, r.Env),
-		Placeholders: placeholders(loaded.SecretVariables(spec), c.job.placeholders), CACert: c.gateway.CACertificate(), GitConfig: gitssh.Settings(spec),
-		View: f.view, Redirected: f.live.Redirected, About: c.job.files.about(),
-		Private: f.private, ReadOnly: f.readOnly, Hide: f.hide, Show: f.show, Substitutes: c.job.layout.Substitutes,
-		Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, WhileStopped: c.startWaker,
+		Environ: append(os.Environ(), "EGRESS_PEP_MISSION_ID="+c.missionID), KeepEnv: slices.Concat(c.job.layout.Env, c.runner.Env),
+		Placeholders: placeholders(c.runner.Setup.Loaded().SecretVariables(spec), c.job.placeholders), GitConfig: gitssh.Settings(spec),
 	}
 	if spec.OnUngranted == mission.Ask {
 		// Each of these would be a question.

@@ -28,7 +28,9 @@ type workspace struct {
 	notef            func(format string, args ...any)
 
 	home string
-	slot *kept.Slot
+	// ownSystem is set for a container, which sees none of the host's system and tools.
+	ownSystem bool
+	slot      *kept.Slot
 	// inherited is set once the Mission has the slot's taint.
 	inherited bool
 	// read and write are the granted paths that exist, as they were written but absolute.
@@ -40,7 +42,7 @@ func (w *workspace) confined() bool { return w.Workspace != mission.SharedFiles 
 
 // openWorkspace takes a slot if the Mission confines files. The result must be closed.
 func (r *Runner) openWorkspace(files mission.Files) (_ *workspace, err error) {
-	w := &workspace{Files: files, notef: r.Setup.Notef}
+	w := &workspace{Files: files, notef: r.Setup.Notef, ownSystem: r.Image != ""}
 	if w.workDir, err = os.Getwd(); err != nil {
 		return nil, fmt.Errorf("find the working directory: %w; change to one that exists", err)
 	}
@@ -167,7 +169,7 @@ func (w *workspace) view(ctx context.Context, program string, layout agent.Layou
 	for path, source := range layout.Kept {
 		granted = append(granted, view.Layer{Path: system.Resolved(path), Source: source, Kind: view.Writable})
 	}
-	layers, err := system.Layers(w.slot, w.home, program)
+	layers, err := w.systemLayers(program)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +179,18 @@ func (w *workspace) view(ctx context.Context, program string, layout agent.Layou
 			return g.Path == l.Path || (g.Kind == view.Writable && l.IsHost() && view.Within(l.Path, g.Path))
 		})
 	})
-	return system.Tidy(append(granted, layers...)), system.WriteGitConfig(ctx, w.slot, w.gitDir())
+	if layers = append(granted, layers...); !w.ownSystem {
+		layers = system.Tidy(layers)
+	}
+	return layers, system.WriteGitConfig(ctx, w.slot, w.gitDir())
+}
+
+func (w *workspace) systemLayers(program string) (view.View, error) {
+	if !w.ownSystem {
+		return system.Layers(w.slot, w.home, program)
+	}
+	home, err := w.slot.Folder("home")
+	return view.View{{Path: w.home, Source: home, Kind: view.Writable}}, err
 }
 
 func (w *workspace) workspaceLayers(ctx context.Context, rules workcopy.Rules) (layers view.View, err error) {

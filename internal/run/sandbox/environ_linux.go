@@ -1,8 +1,6 @@
 package sandbox
 
 import (
-	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"os"
@@ -13,9 +11,6 @@ import (
 	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 )
-
-// A secret shorter than this could be part of any value by chance.
-const minEmbeddedSecret = 8
 
 // The name patterns apply to upper-cased names.
 var (
@@ -37,35 +32,11 @@ var (
 		`|NVIM|VSCODE_IPC_HOOK(_CLI)?|VSCODE_GIT_IPC_HANDLE)$`)
 )
 
-// environment maps variable names to values.
-type environment map[string]string
-
-func parseEnviron(entries []string) environment {
-	env := environment{}
-	for _, entry := range entries {
-		if name, value, ok := strings.Cut(entry, "="); ok && name != "" {
-			env[name] = value
-		}
-	}
-	return env
-}
-
-func (e environment) entries() []string {
-	var entries []string
-	for _, name := range slices.Sorted(maps.Keys(e)) {
-		entries = append(entries, name+"="+e[name])
-	}
-	return entries
-}
-
 // commandEnv returns the command's environment, and the sorted names of the
 // variables that were left out as secrets.
 func commandEnv(opts Options) (env environment, secrets []string, err error) {
 	inherited := parseEnviron(opts.Environ)
-	custody := environment{}
-	for name := range opts.Placeholders {
-		custody[name] = inherited[name]
-	}
+	custody := inCustody(opts, inherited)
 
 	env = clientenv.Variables("http://"+netip.AddrPortFrom(GatewayAddr, ProxyPort).String(), mounts.BundlePath)
 	env["NO_PROXY"] += ownHosts()
@@ -111,41 +82,6 @@ func ownHosts() string {
 	return hosts
 }
 
-// keptVariables evaluates the --env entries.
-func keptVariables(entries []string, inherited, custody environment) (environment, error) {
-	kept := environment{}
-	for _, entry := range entries {
-		name, value, set := strings.Cut(entry, "=")
-		if name == "" {
-			return nil, errors.New("--env: a variable has no name; write NAME or NAME=VALUE")
-		}
-		if !set {
-			value, set = inherited[name]
-		}
-		if _, inCustody := custody[name]; inCustody {
-			return nil, fmt.Errorf("--env %s: the gateway holds this credential and adds it to requests itself; leave the flag out", name)
-		}
-		if source := custody.secretIn(value); source != "" {
-			return nil, fmt.Errorf("--env %s: it contains the credential that the gateway holds from %s; leave the flag out", name, source)
-		}
-		if set {
-			kept[name] = value
-		}
-	}
-	return kept, nil
-}
-
-// secretIn returns the name of a variable whose value is found in text, or "".
-func (e environment) secretIn(text string) string {
-	for name, value := range e {
-		value = strings.TrimSpace(value)
-		if value != "" && value == text || len(value) >= minEmbeddedSecret && strings.Contains(text, value) {
-			return name
-		}
-	}
-	return ""
-}
-
 func looksSecret(upperName, value string) bool {
 	switch strings.ToLower(value) {
 	case "", "0", "1", "true", "false": // a switch, such as HF_HUB_DISABLE_IMPLICIT_TOKEN
@@ -156,4 +92,12 @@ func looksSecret(upperName, value string) bool {
 
 func namesShownPath(value string, shown []string) bool {
 	return slices.ContainsFunc(shown, func(path string) bool { return path != "" && strings.Contains(value, path) })
+}
+
+func (e environment) entries() []string {
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		entries = append(entries, name+"="+e[name])
+	}
+	return entries
 }

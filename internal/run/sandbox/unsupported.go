@@ -9,8 +9,7 @@ import (
 	"time"
 )
 
-var errUnsupported = errors.New("the sandbox needs Linux namespaces; use a Linux virtual machine, " +
-	"or put the agent in a container behind `egress-pep serve`, as docker-compose.yml does")
+var errUnsupported = errors.New("this sandbox needs Linux; add --image IMAGE to run the command in a Docker or Podman container")
 
 // Sandbox cannot be made on this system.
 type Sandbox struct{}

@@ -41,6 +41,9 @@ type Terminal struct {
 	// Inner is for the command.
 	Inner *os.File
 
+	// Sizes delivers the rows and columns of Inner when they may have changed.
+	Sizes chan [2]uint16
+
 	outer, master *os.File
 	pressed       chan struct{}
 	// keys has what is typed while a dialog is open.
@@ -62,7 +65,7 @@ type Terminal struct {
 
 // Open fails unless this process is in the foreground of a terminal that can show a dialog.
 func Open() (_ *Terminal, err error) {
-	t := &Terminal{pressed: make(chan struct{}, 1), closed: make(chan struct{})}
+	t := &Terminal{Sizes: make(chan [2]uint16, 1), pressed: make(chan struct{}, 1), closed: make(chan struct{})}
 	// A descriptor of our own can be made non-blocking, so that closing it ends a read.
 	if t.outer, err = os.OpenFile("/dev/tty", os.O_RDWR|syscall.O_NONBLOCK, 0); err != nil {
 		return nil, err
@@ -224,6 +227,16 @@ func (t *Terminal) resize() {
 	t.screen.rows, t.screen.columns = int(size.Row), int(size.Col)
 	size.Row = uint16(t.screen.programRows())
 	use(t.master, func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &size) }) // it fails only once that is closed
+	select {
+	case <-t.Sizes:
+	default:
+	}
+	t.Sizes <- [2]uint16{size.Row, size.Col}
+}
+
+// PassThrough is for a command that has another terminal behind Inner, which does the echoing and editing.
+func (t *Terminal) PassThrough() {
+	use(t.Inner, func(fd int) { _, _ = term.MakeRaw(fd) }) // likewise
 }
 
 // showNotice needs mu.
