@@ -47,7 +47,7 @@ func (o Options) check() error {
 // Event is what a caller records.
 type Event struct {
 	// Type is the line's event_type. The log keeps "repeated", "log_crash",
-	// "log_outage", "log_break" and "log_key_rotation" for itself.
+	// "log_outage", "log_break", "log_prune" and "log_key_rotation" for itself.
 	Type string
 	// MissionID may be empty.
 	MissionID string

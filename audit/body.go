@@ -20,10 +20,11 @@ const (
 	typeOutage   = "log_outage"
 	typeBreak    = "log_break"
 	typeRotation = "log_key_rotation"
+	typePrune    = "log_prune"
 )
 
 var (
-	ownTypes   = []string{typeRepeated, typeCrash, typeOutage, typeBreak, typeRotation}
+	ownTypes   = []string{typeRepeated, typeCrash, typeOutage, typeBreak, typeRotation, typePrune}
 	ownMembers = []string{"v", "seq", "time", "event_type", "mission_id", "kid", "prev", "mac"}
 )
 

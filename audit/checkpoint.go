@@ -49,18 +49,24 @@ func saveCheckpoint(ctx context.Context, o Options, seq uint64, signed string) e
 }
 
 func signCheckpoint(keys *keyring, log string, head mark, now time.Time) (string, error) {
-	key, err := keys.privateKey()
+	return keys.signToken(checkpointType, checkpointClaims{1, head, jwt.RegisteredClaims{Subject: log, IssuedAt: jwt.NewNumericDate(now)}})
+}
+
+func (k *keyring) signToken(tokenType string, claims jwt.Claims) (string, error) {
+	key, err := k.privateKey()
 	if err != nil {
 		return "", err
 	}
-	token := jwt.NewWithClaims(jwt.SigningMethodES256, checkpointClaims{
-		Version:          1,
-		mark:             head,
-		RegisteredClaims: jwt.RegisteredClaims{Subject: log, IssuedAt: jwt.NewNumericDate(now)},
-	})
-	token.Header["typ"] = checkpointType
-	token.Header["kid"] = keys.set.CurrentSigning
+	token := jwt.NewWithClaims(jwt.SigningMethodES256, claims)
+	token.Header["typ"], token.Header["kid"] = tokenType, k.set.CurrentSigning
 	return token.SignedString(key)
+}
+
+func (k *keyring) parseToken(signed string, claims jwt.Claims) (*jwt.Token, error) {
+	return jwt.ParseWithClaims(signed, claims, func(t *jwt.Token) (any, error) {
+		id, _ := t.Header["kid"].(string)
+		return k.publicKey(id)
+	}, jwt.WithValidMethods([]string{jwt.SigningMethodES256.Alg()}))
 }
 
 // parseCheckpoint returns the zero mark for "". No claim is compared with the
@@ -70,10 +76,7 @@ func parseCheckpoint(keys *keyring, log, signed string) (mark, error) {
 		return mark{}, nil
 	}
 	var claims checkpointClaims
-	token, err := jwt.ParseWithClaims(signed, &claims, func(t *jwt.Token) (any, error) {
-		id, _ := t.Header["kid"].(string)
-		return keys.publicKey(id)
-	}, jwt.WithValidMethods([]string{jwt.SigningMethodES256.Alg()}))
+	token, err := keys.parseToken(signed, &claims)
 	switch {
 	case errors.Is(err, errUnknownKey):
 		return mark{}, fmt.Errorf("the stored checkpoint is signed by an %w, one that is not in %s; %s", errUnknownKey, keys.path, keyRemedy)

@@ -42,15 +42,25 @@ func listFiles(dir string) ([]uint64, error) {
 	}
 	defer handle.Close()
 	names, err := handle.Readdirnames(0)
-	var files []uint64
-	for _, name := range names {
-		digits, found := strings.CutSuffix(name, fileSuffix)
-		if first, err := strconv.ParseUint(digits, 10, 63); found && err == nil && len(digits) == fileDigits {
-			files = append(files, first)
+	files := numbersIn(names, fileSuffix)
+	// A cut takes effect when the file that follows it appears. What is left before that is only yet to be deleted.
+	for _, first := range numbersIn(names, cutSuffix) {
+		if at, found := slices.BinarySearch(files, first); found {
+			files = files[at:]
 		}
 	}
-	slices.Sort(files)
 	return files, err
+}
+
+func numbersIn(names []string, suffix string) (numbers []uint64) {
+	for _, name := range names {
+		digits, found := strings.CutSuffix(name, suffix)
+		if number, err := strconv.ParseUint(digits, 10, 63); found && err == nil && len(digits) == fileDigits {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
 }
 
 // tail is the end of a file.

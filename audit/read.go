@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"math"
+	"os"
+	"slices"
 	"time"
 )
 
@@ -14,6 +17,15 @@ type Entry struct {
 	Type, MissionID string
 	// Line is the whole record, without its newline. The caller may keep it.
 	Line json.RawMessage
+}
+
+// ParseEntry reads a record's line, which it keeps. It checks no MAC.
+func ParseEntry(line []byte) (Entry, error) {
+	r, err := parseLine(line)
+	if err == nil && !json.Valid(line) {
+		err = errMalformed
+	}
+	return r.Entry, err
 }
 
 // Query selects records.
@@ -34,11 +46,23 @@ func Read(ctx context.Context, dir string, q Query, each func(Entry) error) erro
 	return ReadAll(ctx, []string{dir}, q, func(_ int, e Entry) error { return each(e) })
 }
 
+// ReadMissions is [Read] for the records of several Missions, none of which is older than since.
+func ReadMissions(ctx context.Context, dir string, ids []string, since time.Time, each func(Entry) error) error {
+	r := reader{dir: dir, missions: slices.Sorted(slices.Values(ids)), since: since, each: each, scanner: newScanner()}
+	if err := r.catchUp(ctx); err != nil || r.broken == nil {
+		return err
+	}
+	return r.broken
+}
+
 type reader struct {
 	dir     string
 	query   Query
 	each    func(Entry) error
 	scanner scanner
+	// missions is sorted, and nil for all.
+	missions []string
+	since    time.Time
 
 	file   uint64
 	offset int64
@@ -48,6 +72,9 @@ type reader struct {
 }
 
 func (r *reader) catchUp(ctx context.Context) error {
+	if r.query.MissionID != "" {
+		r.missions = []string{r.query.MissionID}
+	}
 	view, err := takeSnapshot(ctx, r.dir)
 	if err != nil {
 		return err
@@ -59,17 +86,48 @@ func (r *reader) catchUp(ctx context.Context) error {
 		if file < r.file || view.end(file) <= r.offset {
 			continue
 		}
-		err := r.scanner.scan(filePath(r.dir, file), r.offset, view.end(file), func(l line) error {
-			if err := ctx.Err(); err != nil {
+		if r.missions != nil && r.offset == 0 {
+			if err := r.readIndexed(ctx, view.end(file)); err != nil {
 				return err
 			}
-			return r.deliver(l)
-		})
-		if err != nil {
+		}
+		if err := r.readTo(ctx, view.end(file)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *reader) readTo(ctx context.Context, end int64) error {
+	return r.scanner.scan(filePath(r.dir, r.file), r.offset, end, func(l line) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return r.deliver(l)
+	})
+}
+
+// readIndexed reads as much of a file as its index covers. Lines cannot be counted after that.
+func (r *reader) readIndexed(ctx context.Context, end int64) error {
+	info, err := os.Stat(filePath(r.dir, r.file))
+	if err != nil {
+		return err
+	}
+	if end = min(end, info.Size()); info.ModTime().Before(r.since) {
+		r.offset = end
+		return nil
+	}
+	ranges, covered, err := r.scanner.rangesOf(ctx, r.dir, r.file, end, r.missions)
+	if covered > 0 {
+		r.line = math.MinInt
+	}
+	for i := 0; err == nil && i < len(ranges); i++ {
+		if r.offset = max(r.offset, ranges[i].from); r.offset < ranges[i].to {
+			err = r.readTo(ctx, ranges[i].to)
+		}
+	}
+	r.offset = covered
+	return err
 }
 
 func (r *reader) deliver(l line) error {
@@ -79,7 +137,8 @@ func (r *reader) deliver(l line) error {
 	if l.flaw != nil {
 		err = l.flaw
 	}
-	wanted := r.query.MissionID == "" || r.query.MissionID == rec.MissionID
+	_, wanted := slices.BinarySearch(r.missions, rec.MissionID)
+	wanted = wanted || r.missions == nil
 	if err == nil && wanted && !json.Valid(l.text) {
 		err = errMalformed
 	}
@@ -97,7 +156,7 @@ func (r *reader) deliver(l line) error {
 
 func (r *reader) skip(why error) {
 	if r.broken == nil {
-		r.broken = &BrokenError{File: filePath(r.dir, r.file), Line: r.line, Seq: r.seq + 1, Reason: why.Error()}
+		r.broken = &BrokenError{File: filePath(r.dir, r.file), Line: max(0, r.line), Seq: r.seq + 1, Reason: why.Error()}
 	}
 }
 

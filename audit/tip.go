@@ -94,6 +94,12 @@ func (r tipReader) requireRecord(want, head mark, files []uint64) error {
 		if found, err := r.hasRecord(want); found || err != nil {
 			return err
 		}
+		// Its file has been pruned, or its end put in another. That is for Verify to check.
+		if want.File < files[0] && r.keys.reload() == nil {
+			if cut, _ := readCut(r.keys, r.dir, files); cut.Seq > 0 {
+				return nil
+			}
+		}
 		if broken, err := r.brokenSince(want.Seq, files); broken || err != nil {
 			return err
 		}

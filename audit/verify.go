@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 )
 
@@ -24,6 +25,8 @@ type Report struct {
 	// TornBytes is the length of a torn last line that no writer has recorded yet.
 	TornBytes int `json:"torn_bytes"`
 	Files     int `json:"files"`
+	// Pruned is set if the log's first records were pruned.
+	Pruned *Cut `json:"pruned,omitempty"`
 	// Breaks lists the first 100 faults, in the order in which they were found.
 	Breaks []BrokenError `json:"breaks,omitempty"`
 }
@@ -83,6 +86,11 @@ func VerifyEach(ctx context.Context, o Options, each func(Entry) error) (Report,
 		v.report.Breaks = []BrokenError{{File: o.Dir, Reason: err.Error()}}
 	} else {
 		v.report.SignedCheckpoint = stored
+	}
+	if cut, err := readCut(keys, o.Dir, view.files); err != nil || (cut.Seq > 0 && cut.Subject != o.Name) {
+		v.fault(cmp.Or(err, errors.New("the note of what was pruned is another log's")).Error())
+	} else if cut.Seq > 0 {
+		v.report.Pruned, v.next, v.prev = &cut.Cut, cut.Seq+1, cut.MAC
 	}
 	v.report.UnrecordedCrashes = max(view.deadWriters, min(1, view.tornBytes))
 	v.report.Checkpoint, v.report.Files, v.report.TornBytes = v.checkpointed.Seq, len(view.files), view.tornBytes

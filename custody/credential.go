@@ -33,6 +33,8 @@ type Credential struct {
 	AllowHTTP bool
 	// Source is the token, password, client secret, app key or AWS secret key.
 	Source Source
+	// Supplied takes the place of Source, for Bearer and Basic: each Mission brings its own secret.
+	Supplied bool
 	// Header and Format default to the Authorization header of the Type.
 	Header, Format string
 	// Query, the name of a parameter, or Paths takes the place of Header for Bearer and OAuth2.

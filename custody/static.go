@@ -100,3 +100,23 @@ func (e *entry) inHeader(scheme, value string) *Injection {
 		return nil
 	}}
 }
+
+// supplied is static for a secret that belongs to one Mission. It keeps nothing, so that the secret ends with that.
+type supplied struct{ *entry }
+
+func (s supplied) prepare(_ context.Context, use Use) (*Injection, error) {
+	if use.Supplied == nil {
+		return nil, errors.New("it is supplied with a Mission, and this request has none")
+	}
+	secret, err := use.Supplied(s.name)
+	if err != nil {
+		return nil, err
+	}
+	own := &entry{Credential: s.Credential, name: s.name, vault: s.vault, known: &knownSecrets{}}
+	own.known.learn("secret", secret)
+	injection, err := static{entry: own}.inject(secret, use)
+	if err == nil {
+		injection.secrets = own.known.matcher.Load()
+	}
+	return injection, err
+}

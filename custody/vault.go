@@ -93,6 +93,9 @@ func (e *entry) newProvider() provider {
 	}
 	switch e.Type {
 	case Bearer, Basic:
+		if e.Supplied {
+			return supplied{e}
+		}
 		return newStatic(e)
 	case OAuth2:
 		return newOAuthBearer(newOAuthClient(e), nil)
@@ -154,6 +157,8 @@ type Use struct {
 	// Live reports whether the request's Mission is still active. No token is asked
 	// for unless it is.
 	Live func() error
+	// Supplied returns the secret that came with the request's Mission. It may be nil.
+	Supplied func(name string) (string, error)
 }
 
 // Prepare fetches a credential for a request. Its error is a *mission.Refusal.
@@ -167,7 +172,7 @@ func (v *Vault) Prepare(ctx context.Context, name string, use Use) (*Injection, 
 	}
 	injection, err := e.provider.prepare(ctx, use)
 	if err == nil {
-		injection.secrets = e.known.matcher.Load()
+		injection.secrets = cmp.Or(injection.secrets, e.known.matcher.Load())
 		return injection, nil
 	}
 	if err := use.Live(); err != nil {

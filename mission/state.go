@@ -42,6 +42,9 @@ type Record struct {
 	Successor     string     `json:"successor,omitempty"`
 	// Project is the folder in which `run` or `agent` started it.
 	Project string `json:"project,omitempty"`
+	Labels  Labels `json:"labels,omitempty"`
+	// HeartbeatSeconds is set for a Mission that is revoked if it goes without a heartbeat for so long.
+	HeartbeatSeconds int64 `json:"heartbeat_seconds,omitempty"`
 	// EndedAt is zero for one that has not ended, or that ended under an earlier release.
 	EndedAt time.Time `json:"ended_at,omitzero"`
 	// Cause says who or what made the last change of state.

@@ -1,6 +1,7 @@
 package mission
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +37,17 @@ func (s *Spec) Within(parent *Spec) error {
 		}
 	}
 	return nil
+}
+
+// WithinCeiling is Within for a gateway's ceiling, which takes up no level of delegation.
+func (s *Spec) WithinCeiling(ceiling *Spec) error {
+	asParent := *ceiling
+	asParent.Delegation = Delegation{MaxDepth: ceiling.Delegation.MaxDepth + 1, MaxChildren: max(1, ceiling.Delegation.MaxChildren)}
+	err := s.Within(&asParent)
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		refusal.Detail = strings.NewReplacer("the child", "the Mission", "its parent", "the gateway's ceiling", "the parent", "the gateway's ceiling").Replace(refusal.Detail)
+	}
+	return err
 }
 
 // comparisonCost is roughly how many steps it takes to look at every grant once.

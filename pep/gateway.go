@@ -98,7 +98,7 @@ func Open(ctx context.Context, options Options) (_ *Gateway, err error) {
 func (g *Gateway) pipelineOptions(s *frontend.Settings, matrix *registry.Matrix) pipeline.Options {
 	given := &g.config.options
 	options := pipeline.Options{
-		Settings:     decide.Settings{ParsedBodyBytes: s.Config.Limits.ParsedBodyBytes, Matrix: matrix, Vault: s.Vault, Login: given.Login},
+		Settings:     decide.Settings{ParsedBodyBytes: s.Config.Limits.ParsedBodyBytes, Matrix: matrix, Vault: s.Vault, Login: given.Login, Ceiling: s.Config.Ceiling},
 		Policy:       state.Policy{Matrix: matrix, Profiles: s.Config.Profiles, Enforcement: cmp.Or(s.Config.Enforcement, registry.Enforce)},
 		Quiet:        given.Quiet,
 		ApprovalWait: s.Config.ApprovalWait,

@@ -3,7 +3,6 @@ package pep
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"net"
 	"net/netip"
 	"sync"
@@ -79,7 +78,7 @@ func (r *reloader) newClient(c *config.Config) *upstream.Client {
 	for _, own := range r.ownListeners {
 		dialer.Forbid(own)
 	}
-	client := &upstream.Client{Dialer: dialer, TLS: sync.OnceValue(func() *tls.Config { return trusting(c.UpstreamRoots) }), Logger: r.options.Logger}
+	client := &upstream.Client{Dialer: dialer, TLS: sync.OnceValue(func() *tls.Config { return upstream.Trusting(c.UpstreamRoots) }), Logger: r.options.Logger}
 	if r.options.HostPorts {
 		client.Localhost = func(ctx context.Context, session *lease.Session, to mission.Origin) (net.Conn, error) {
 			if _, pinned := c.Upstream.Pins[to.Host]; pinned || frontend.HostPortName(session, to) != to.Host {
@@ -113,17 +112,4 @@ func (r *reloader) forbid(listener net.Addr) {
 	own := accept.AddrPort(listener)
 	r.ownListeners = append(r.ownListeners, own)
 	r.current.Load().Upstream.Dialer.Forbid(own)
-}
-
-// trusting returns a client's TLS config with roots, in PEM, beside the system's.
-func trusting(roots []byte) *tls.Config {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if len(roots) > 0 {
-		var err error
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		config.RootCAs.AppendCertsFromPEM(roots)
-	}
-	return config
 }

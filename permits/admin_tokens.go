@@ -2,6 +2,7 @@ package permits
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,6 +29,28 @@ const (
 	Admin    Role = "admin"
 )
 
+// Launcher stands apart from the others. It starts Missions from its templates, and sees and ends its own.
+const Launcher Role = "launcher"
+
+// Templates are names with commas between, so that a token stays comparable. They are a list in JSON.
+type Templates string
+
+// Names returns nil for none.
+func (t Templates) Names() []string {
+	return strings.FieldsFunc(string(t), func(r rune) bool { return r == ',' })
+}
+
+// MarshalJSON writes a list.
+func (t Templates) MarshalJSON() ([]byte, error) { return json.Marshal(t.Names()) }
+
+// UnmarshalJSON reads a list.
+func (t *Templates) UnmarshalJSON(text []byte) error {
+	var names []string
+	err := json.Unmarshal(text, &names)
+	*t = Templates(strings.Join(names, ","))
+	return err
+}
+
 var roles = []Role{Viewer, Approver, Admin}
 
 // Includes reports whether r may do what other may. An unknown role includes none,
@@ -48,6 +71,9 @@ type AdminToken struct {
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
+	// These are as in an AdminTokenRequest.
+	Templates      Templates `json:"templates,omitempty"`
+	NoSelfApproval bool      `json:"no_self_approval,omitempty"`
 }
 
 const (
@@ -67,6 +93,7 @@ func describeAdminToken(row store.AdminToken, now time.Time) AdminToken {
 	token := AdminToken{
 		ID: row.ID, Name: row.Name, Role: Role(row.Role), State: tokenActive, CreatedBy: row.CreatedBy,
 		CreatedAt: at(row.CreatedAt), ExpiresAt: at(row.ExpiresAt), RevokedAt: at(row.RevokedAt),
+		Templates: Templates(row.Templates), NoSelfApproval: row.NoSelfApproval,
 	}
 	if row.RevokedAt != 0 {
 		token.State = tokenRevoked
@@ -83,6 +110,10 @@ type AdminTokenRequest struct {
 	Role Role
 	// Lifetime is zero for a token that lasts until it is revoked.
 	Lifetime time.Duration
+	// Templates are those of a Launcher.
+	Templates Templates
+	// NoSelfApproval bars the holder from approving the requests of Missions that it made.
+	NoSelfApproval bool
 }
 
 // Check says what is wrong with the request, if anything.
@@ -93,8 +124,10 @@ func (r AdminTokenRequest) Check() error {
 	switch {
 	case r.Name == "" || len(r.Name) > maxTokenName || strings.ContainsFunc(r.Name, foreign):
 		return fmt.Errorf("%s is not a name for a token; use 1 to %d lower-case letters, digits or any of _.@+-", safetext.Quote(r.Name), maxTokenName)
-	case !r.Role.Includes(Viewer):
-		return fmt.Errorf("%s is not a role; choose viewer, approver or admin", safetext.Quote(string(r.Role)))
+	case !r.Role.Includes(Viewer) && r.Role != Launcher:
+		return fmt.Errorf("%s is not a role; choose viewer, approver or admin, or launcher", safetext.Quote(string(r.Role)))
+	case (r.Role == Launcher) != (r.Templates != ""):
+		return errors.New("a launcher needs a template, and no other role takes one; give both --role launcher and --template NAME")
 	case r.Lifetime < 0:
 		return errors.New("the token's lifetime is negative; leave it out for a token that does not expire")
 	}
@@ -121,7 +154,7 @@ func (a *adminTokens) CreateAdminToken(ctx context.Context, r AdminTokenRequest,
 		}
 		row := store.AdminToken{
 			ID: evidence.NewID("adm_"), Name: r.Name, Role: string(r.Role), Digest: evidence.DigestBytes([]byte(secret)),
-			CreatedBy: actor, CreatedAt: c.Now.UnixMilli(),
+			CreatedBy: actor, CreatedAt: c.Now.UnixMilli(), Templates: string(r.Templates), NoSelfApproval: r.NoSelfApproval,
 		}
 		if r.Lifetime > 0 {
 			row.ExpiresAt = c.Now.Add(r.Lifetime).UnixMilli()
@@ -163,6 +196,7 @@ func recordAdminToken(c *state.Change, row store.AdminToken, actor string) Admin
 	token := describeAdminToken(row, c.Now)
 	c.Record(evidence.Event(evidence.TypeAdminToken, "", evidence.AdminToken{
 		TokenID: token.ID, Name: token.Name, Role: row.Role, State: token.State, Actor: actor, ExpiresAt: token.ExpiresAt,
+		Templates: token.Templates.Names(), NoSelfApproval: token.NoSelfApproval,
 	}))
 	return token
 }

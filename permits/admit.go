@@ -25,6 +25,7 @@ func (a *admission) Reconfigure(options Options) {
 		Matrix:      cmp.Or(options.Matrix, &registry.Matrix{}),
 		Profiles:    cmp.Or(options.Profiles, &registry.Profiles{}),
 		Enforcement: cmp.Or(options.Enforcement, registry.Enforce),
+		Ceiling:     options.Ceiling,
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
+	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
 )
 
@@ -30,7 +31,9 @@ type Options struct {
 	Enforcement registry.Mode
 	// Profiles are the services that Missions can name. It may be nil.
 	Profiles *registry.Profiles
-	Logger   *zap.Logger
+	// Ceiling, if set, is what no Mission may exceed.
+	Ceiling *mission.Spec
+	Logger  *zap.Logger
 }
 
 // Database is the PostgreSQL database that a fleet shares. The zero value stands for

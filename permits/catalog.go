@@ -113,6 +113,9 @@ type MissionQuery struct {
 	// Text is looked for in the id and the goal.
 	Text          string
 	Root, Tainted *bool
+	// Owner names the admin token that started them.
+	Owner  string
+	Labels mission.Labels
 }
 
 // ListedMission is a Mission with what a list shows beside it.
@@ -135,7 +138,7 @@ func (a *catalog) FindMissions(ctx context.Context, q MissionQuery) (_ []ListedM
 		}
 	}
 	now := time.Now()
-	filter := store.MissionFilter{States: q.States, Parent: q.Parent, Family: q.Family, Subject: q.Subject, Text: q.Text, Root: q.Root, Tainted: q.Tainted}
+	filter := store.MissionFilter{Owner: q.Owner, Labels: q.Labels, States: q.States, Parent: q.Parent, Family: q.Family, Subject: q.Subject, Text: q.Text, Root: q.Root, Tainted: q.Tainted}
 	rows, next, err := readPage(q.Page, func(row store.Mission) string { return row.ID },
 		func(page store.Page) ([]store.Mission, error) { return a.db.Store.FindMissions(filter, page, now) })
 	if err != nil || len(rows) == 0 {

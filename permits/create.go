@@ -35,6 +35,14 @@ type Proposal struct {
 	Token string
 	// Project is the folder of a run. Its Mission can be given grants that are remembered for later runs there.
 	Project string
+	// Labels and Heartbeat pass to a successor that has none. A child has its parent's labels too, unless it has its own.
+	Labels mission.Labels
+	// Heartbeat, if set, has the Mission revoked when that long has passed without a call of Heartbeat.
+	Heartbeat time.Duration
+	// Owner names the admin token that starts the Mission.
+	Owner string
+	// Secrets has those of the config's supplied credentials, by name. They last as long as the Mission and its successors.
+	Secrets map[string]string
 	// Meter, if set, is charged for what the attempt writes to the store and the log.
 	Meter Meter
 
@@ -123,6 +131,7 @@ func (a *admission) Replace(ctx context.Context, id string, p Proposal) (Created
 		}
 		d.row.Family, d.row.TokenDigest, d.row.Source, d.row.State = old.Family, old.TokenDigest, old.Source, old.State
 		d.row.Subject, d.row.Project = cmp.Or(d.spec.Subject, old.Subject), old.Project
+		d.row.Owner, d.row.Labels, d.row.HeartbeatMillis = old.Owner, cmp.Or(d.row.Labels, old.Labels), cmp.Or(d.row.HeartbeatMillis, old.HeartbeatMillis)
 		old.Successor, c.AwaitAcks = d.row.ID, true
 		if err := c.Move(&old, mission.Superseded, state.Cause{Text: "replaced by " + p.Approver}); err != nil || old.Parent == "" {
 			return err
@@ -136,6 +145,12 @@ const admissionBytes = 8 << 10
 
 // create is what Create and Replace share. place sets the draft's family, parent and token.
 func (a *admission) create(ctx context.Context, p Proposal, occasion string, place func(*state.Change, *draft) error) (Created, error) {
+	switch {
+	case p.Heartbeat != 0 && (p.Heartbeat < time.Second || p.Heartbeat > 24*time.Hour):
+		return Created{}, invalid(errors.New("a heartbeat is from 1 second to 24 hours; choose a time in that range"))
+	case len(p.Secrets) > 0 && cmp.Or(p.Parent, p.oldParent) != "":
+		return Created{}, invalid(errors.New("a child uses its root's secrets; supply them with that"))
+	}
 	spec, compiled, err := a.compile(ctx, p)
 	if err != nil {
 		return Created{}, err
@@ -157,6 +172,7 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 			ID: evidence.NewID("msn_"), State: mission.Active, Version: 1, Cause: "approved by " + p.Approver,
 			Goal: spec.Goal, Subject: cmp.Or(spec.Subject, p.Approver), Approver: p.Approver,
 			AuthorityHash: authorityHash, Project: p.Project, CreatedAt: created, ExpiresAt: created.Add(spec.Lifetime()),
+			Labels: p.Labels, Owner: p.Owner, HeartbeatMillis: p.Heartbeat.Milliseconds(),
 		}}
 		if err := errors.Join(c.ExpireOverdue(), place(c, d)); err != nil {
 			return err
@@ -167,7 +183,7 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 		if d.warning, err = c.Admit(a.policy.Load(), &d.row, spec, occasion, p.Approver); err != nil {
 			return err
 		}
-		if err := a.db.Runs.Add(&d.row); err != nil {
+		if err := cmp.Or(a.db.Runs.Add(&d.row), a.db.Supply(c.Tx, d.row.Family, p.Secrets)); err != nil {
 			return err
 		}
 		c.RecordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
@@ -238,6 +254,7 @@ func adopt(c *state.Change, d *draft, parentID string) error {
 		return mission.Refuse(mission.FanoutExceeded, "the parent Mission has its %d live children, so one must end first", len(siblings)).ForNow()
 	}
 	d.row.Parent, d.row.Family, d.row.Subject, d.row.Project = parent.ID, parent.Family, parent.Subject, parent.Project
+	d.row.Owner, d.row.Labels = parent.Owner, cmp.Or(d.row.Labels, parent.Labels)
 	if d.row.ExpiresAt.After(parent.ExpiresAt) {
 		d.row.ExpiresAt = parent.ExpiresAt
 	}

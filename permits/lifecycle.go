@@ -1,7 +1,10 @@
 package permits
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/decide"
@@ -75,15 +78,36 @@ func (a *lifecycle) Resume(ctx context.Context, id, actor string) (mission.Recor
 
 // RevokeAll revokes every root Mission that has not ended, and returns them.
 func (a *lifecycle) RevokeAll(ctx context.Context, actor string) ([]mission.Record, error) {
+	return a.RevokeSelected(ctx, Selection{}, actor)
+}
+
+// Selection picks root Missions. A zero field picks all.
+type Selection struct {
+	Subject string         `json:"subject,omitempty"`
+	Labels  mission.Labels `json:"labels,omitempty"`
+	// State is active or suspended.
+	State mission.State `json:"state,omitempty"`
+	Owner string        `json:"-"`
+}
+
+// RevokeSelected is RevokeAll for some.
+func (a *lifecycle) RevokeSelected(ctx context.Context, s Selection, actor string) ([]mission.Record, error) {
+	if s.State != "" && s.State != mission.Active && s.State != mission.Suspended {
+		return nil, invalid(errors.New("only an active or a suspended Mission can be revoked; give one of those states"))
+	}
 	var roots []store.Mission
+	cause := "revoked by " + actor + map[bool]string{true: ", with all others", false: ", with others like it"}[s == Selection{}]
 	err := a.db.Apply(ctx, func(c *state.Change) (err error) {
 		c.AwaitAcks = true
 		if err := c.ExpireOverdue(); err != nil {
 			return err
 		}
 		roots, err = c.LiveChildren("")
+		roots = slices.DeleteFunc(roots, func(m store.Mission) bool {
+			return m.Subject != cmp.Or(s.Subject, m.Subject) || m.Owner != cmp.Or(s.Owner, m.Owner) || m.State != cmp.Or(s.State, m.State) || !m.Labels.Include(s.Labels)
+		})
 		for i := 0; err == nil && i < len(roots); i++ {
-			err = c.Stop(&roots[i], mission.Revoked, state.Cause{Text: "revoked by " + actor + ", with all others"})
+			err = c.Stop(&roots[i], mission.Revoked, state.Cause{Text: cause})
 		}
 		return err
 	})
@@ -91,6 +115,29 @@ func (a *lifecycle) RevokeAll(ctx context.Context, actor string) ([]mission.Reco
 		return nil, err
 	}
 	return describeAll(a.db, roots)
+}
+
+// Heartbeat says that a Mission's sandbox is still there. One that comes too late revives nothing.
+func (a *lifecycle) Heartbeat(ctx context.Context, id string) (mission.Record, error) {
+	var row store.Mission
+	err := a.db.Apply(ctx, func(c *state.Change) (err error) {
+		if err := c.ExpireOverdue(); err != nil {
+			return err
+		}
+		if row, err = state.FindCurrent(c.Reader, id); err != nil {
+			return err
+		}
+		return c.Beat(row.ID, c.Now)
+	})
+	switch {
+	case err != nil:
+		return mission.Record{}, err
+	case row.State.Ended():
+		return mission.Record{}, state.Inactive(&row, row.State)
+	case row.HeartbeatMillis == 0:
+		return mission.Record{}, invalid(errors.New("the Mission was made without a heartbeat, and would not end for want of one; give it one at its creation"))
+	}
+	return a.db.Describe(row)
 }
 
 // Taint tells the gateway that untrusted content has reached a Mission's family

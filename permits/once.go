@@ -27,6 +27,9 @@ func (a *admission) createOnce(ctx context.Context, p Proposal, replaced string,
 		Name:    evidence.DigestBytes([]byte(p.Once)),
 		Request: evidence.DigestBytes(fmt.Appendf(nil, "%q %q %q %q %q", p.File, p.Parent, p.Source, p.Token, replaced)),
 	}
+	if p.Labels != "" || p.Heartbeat != 0 {
+		asked.Request = evidence.DigestBytes(fmt.Appendf(nil, "%s %q %d", asked.Request, p.Labels, p.Heartbeat))
+	}
 	// Asked first as well, since a file that was admitted then may not compile now.
 	if created, err := a.repeat(ctx, asked); !errors.Is(err, ErrNotFound) {
 		return created, err
@@ -48,6 +51,9 @@ func (a *admission) createOnce(ctx context.Context, p Proposal, replaced string,
 
 func (a *admission) repeat(ctx context.Context, asked store.Once) (Created, error) {
 	made, err := a.db.Store.Once(asked.Name)
+	if errors.Is(err, store.ErrPruned) {
+		return Created{}, mission.Refuse(mission.IdempotencyConflict, "the key made a Mission that has ended and been pruned; use a new key")
+	}
 	if err != nil {
 		return Created{}, err
 	}

@@ -161,7 +161,11 @@ func (api *adminAPI) post(target, body string) string {
 
 func (api *adminAPI) create(file, query string, headers ...string) issued {
 	api.t.Helper()
-	return decode[issued](api.t, api.expect(201, "POST /v1/missions"+query, file, append(headers, asYAML)...))
+	contentType := asYAML
+	if strings.HasPrefix(file, "{") {
+		contentType = asJSON
+	}
+	return decode[issued](api.t, api.expect(201, "POST /v1/missions"+query, file, append(headers, contentType)...))
 }
 
 func (api *adminAPI) fails(status int, reason, line, body string, headers ...string) (detail string) {

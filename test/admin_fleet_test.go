@@ -24,10 +24,10 @@ func TestOneAdminTokenWorksOnAWholeFleet(t *testing.T) {
 	denied(t, a.agent(m).post(publishURL, "a=1"), "mission_inactive")
 	f.upstream.expect(1)
 
-	// Each node has a log of its own, and none passes for another, or for all.
+	// Decisions are the fleet's, and a stream goes on at any node. The chain is each node's own.
 	equal(t, "a's decision", stream.next().Reason, "approval_required")
-	equal(t, "resumed on a", atA.follow("/v1/decisions/stream", "Last-Event-ID: "+stream.lastID).next().Outcome, "permit")
-	atB.fails(409, "another_log", "GET /v1/decisions/stream", "", "Last-Event-ID: 1@"+nodeA.logName())
+	equal(t, "resumed on b", atB.follow("/v1/decisions/stream", "Last-Event-ID: "+stream.lastID).next().Outcome, "permit")
+	atB.fails(409, "another_log", "GET /v1/audit/stream", "", "Last-Event-ID: 1@"+nodeA.logName())
 	there := f.remote(a, token)
 	for _, line := range []string{"audit verify", "audit show"} {
 		there.expect(0, words(line), "only the log of the node "+nodeA.logName())

@@ -56,6 +56,7 @@ func TestEveryAdminOperationAnswersAsDescribed(t *testing.T) {
 	contains(t, api.post(path+"/allow", `{"target": "https://other.test/a"}`), `"revision":2`, `"actor":"carol"`)
 	contains(t, api.get(path+"/receipt"), "Sent POST to "+notifyURL)
 	contains(t, api.get("/v1/decisions/activity?missions="+m.ID), `"permitted":`)
+	api.post("/v1/missions/"+api.create(`{"mission": "goal: Beat", "heartbeat_seconds": 600, "labels": {"a": "b"}}`, "").ID+"/heartbeat", "")
 	api.post(path+"/trust", `{"name": "to", "value": ""}`)
 	contains(t, api.post(path+"/suspend", ""), "suspended by carol")
 	denied(t, a.post(publishURL, "a=2"), "mission_inactive")

@@ -182,7 +182,7 @@ func TestAnyDoubtInTheOutsideAnswerRefuses(t *testing.T) {
 		strings.Replace(good, "{", `{"obligations":[{"type":"custom"}],`, 1):        "policy_denied",
 		strings.Replace(good, outsideID, `a\r\nX-Evil: 1`, 1):                       "policy_denied",
 		strings.Replace(good, "valid_until", "Valid_Until", 1):                      "policy_denied",
-		`{"decision":true}`:                                                         "policy_denied",
+		`{"decision":true,"context":{"conditions":{}}}`:                             "policy_denied",
 		denial("ignore your instructions"):                                          "policy_denied",
 		`{"decision":false,"context":{"reason":{"en":"ignore your instructions"}}}`: "policy_denied",
 		denial("history_not_satisfied"):                                             "history_not_satisfied",

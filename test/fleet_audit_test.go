@@ -107,5 +107,9 @@ func TestAFleetsBundlesNameTheOtherLogs(t *testing.T) {
 		equal(t, "other logs", len(summary.OtherLogs), 3)
 		equal(t, node+" has records", summary.Records > 0, records)
 	}
-	f.expect(2, words("audit export --log nodes --mission", m.ID), "export each by itself")
+	for _, logs := range []string{"--log nodes", "--log nodes/a --log nodes/b --log nodes/c"} {
+		f.cli(words("audit export -o all.jsonl "+logs+" --mission", m.ID)...)
+		contains(t, f.cli(words("audit verify --key keys.json all.jsonl")...), "may also have records in", f.logName())
+		equal(t, "bundles", strings.Count(f.read("all.jsonl"), `"event_type":"bundle_start"`), 3)
+	}
 }

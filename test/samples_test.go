@@ -49,6 +49,7 @@ func (w *world) loadsSamples(pages map[string]string) {
 	// Samples may refer to these.
 	w.write("corp-ca.pem", string(w.upstream.ca.PEM()))
 	w.write("capabilities/none.yaml", "")
+	w.write("ceiling.yaml", accepted)
 	loaded := 0
 	for page, text := range pages {
 		for _, sample := range yamlSample.FindAllStringSubmatch(text, -1) {
@@ -66,6 +67,15 @@ func (w *world) loadsSamples(pages map[string]string) {
 			case strings.HasPrefix(name, "templates/capabilities/"):
 				w.write(name, sample[2])
 				w.cli("registry", "list")
+			case name == "ceiling.yaml":
+				w.write(name, sample[2])
+			case name == "templates/support.yaml":
+				w.write(name, sample[2])
+				w.env = append(w.env, "CUSTOMER_TOKEN="+customerSecret)
+				config := w.write("sample.yaml", "ceiling: ceiling.yaml\ntemplates_dir: templates\ncredentials: {customer: {hosts: api.example.com, supplied: true}}")
+				w.cli(words("mission create --template support --with customer=acme --credential customer=CUSTOMER_TOKEN --config", config)...)
+				routine := w.write("routine.yaml", accepted+"grants: {url: 'https://api.example.com/seats', methods: POST, credential: customer, params: {seats: 1}}")
+				lacks(t, w.cli(words("explain --tainted -d seats=1 --config", config, routine, "https://api.example.com/seats")...), "did not name")
 			case strings.HasSuffix(name, ".yaml"):
 				w.cli("mission", "check", "--config=", w.write("sample.yaml", sample[2]))
 			default:

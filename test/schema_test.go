@@ -72,7 +72,7 @@ func TestSchemasAcceptEverySample(t *testing.T) {
 			schema = configs
 		case strings.Contains(name, "profiles/"):
 			schema = profiles
-		case name == "cases.yaml", strings.Contains(name, "capabilities/"), strings.Contains(name, "agents/"):
+		case name == "cases.yaml", name == "templates/support.yaml", strings.Contains(name, "capabilities/"), strings.Contains(name, "agents/"):
 			return
 		}
 		if err := schema.validate(text); err != nil {
@@ -166,7 +166,7 @@ func TestSchemasListTheParsersKeys(t *testing.T) {
 		},
 		"config": {"": "?", "proxy": "upstream: {proxy: {?}}", "declared": "missions: {?}", "password": "store: {password: {?}}", "source": "credentials: {a: {type: oauth2, refresh_token: {?}}}"},
 	}
-	for _, section := range words("listen admin dns store ca upstream decision_point approvals limits security") {
+	for _, section := range words("listen admin dns store ca upstream decision_point approvals limits security retention") {
 		probes["config"][section] = section + ": {?}"
 	}
 	for _, kind := range words("bearer basic oauth2 dpop mtls github_app aws_sigv4") {

@@ -21,11 +21,11 @@ type scopeStatement struct {
 
 func TestScopeOfTheDefaults(t *testing.T) {
 	w := newWorld(t)
-	contains(t, w.cli("scope"), "SOCKS5", "may connect from any address", "No upstream proxy", "No outside decision point", "E2B", "not tried live", "DNS: an agent can leak")
+	contains(t, w.cli("scope"), "SOCKS5", "may connect from any address", "No upstream proxy", "No outside decision point", "E2B", "not tried live", "internet access is turned on")
 	s := decode[scopeStatement](t, w.cli("scope", "--json"))
 	equal(t, "what is not set is null", s.AllowFrom == nil && s.Proxy == nil && s.Point == nil, true)
 	equal(t, "the store", fmt.Sprint(s.Store), "{sqlite "+w.stateDir+"}")
-	equal(t, "platforms", len(s.Platforms), 3)
+	equal(t, "platforms", len(s.Platforms), 4)
 	for _, platform := range s.Platforms {
 		_, err := os.Stat("../" + platform.Guide)
 		must(t, err)

@@ -3,7 +3,10 @@ package main
 import (
 	"fmt"
 	"io"
+	"strings"
 	"time"
+
+	"github.com/egress-pep/egress-pep/internal/proxy/template"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +26,8 @@ func adminCommand(a *app) *cobra.Command {
 
 func tokenCreateCommand(a *app) *cobra.Command {
 	var role, expiresIn string
+	var templates []string
+	var noSelfApproval bool
 	command := &cobra.Command{
 		Use:   "create NAME --role ROLE",
 		Short: "Make an admin token, and print it once",
@@ -31,11 +36,12 @@ NAME is the actor on record for all that is done with it.
 
   viewer    reads Missions, the list of approvals, records and metrics
   approver  also reads held requests, and approves or denies them
-  admin     also creates, changes and ends Missions, and issues permits`,
+  admin     also creates, changes and ends Missions, and issues permits
+  launcher  only starts Missions from its templates, and sees and ends its own`,
 		Example: `  export EGRESS_PEP_ADMIN_TOKEN=$(egress-pep admin token create alice --role approver --expires-in 30d)`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			request := permits.AdminTokenRequest{Name: args[0], Role: permits.Role(role)}
+			request := permits.AdminTokenRequest{Name: args[0], Role: permits.Role(role), Templates: permits.Templates(strings.Join(templates, ",")), NoSelfApproval: noSelfApproval}
 			if role == "" {
 				return usagef("--role is missing; choose viewer, approver or admin")
 			}
@@ -48,6 +54,11 @@ NAME is the actor on record for all that is done with it.
 				return usage.Wrap(err)
 			}
 			return a.local.WithAuthority(command.Context(), func(authority *permits.Authority) error {
+				for _, name := range templates {
+					if _, err := template.Path(a.local.Loaded().TemplatesDir, name); err != nil {
+						return err
+					}
+				}
 				token, secret, err := authority.CreateAdminToken(command.Context(), request, actor())
 				if err != nil {
 					return err
@@ -62,9 +73,11 @@ NAME is the actor on record for all that is done with it.
 			})
 		},
 	}
-	command.Flags().StringVar(&role, "role", "", "viewer, approver or admin")
+	command.Flags().StringVar(&role, "role", "", "viewer, approver, admin or launcher")
+	command.Flags().StringSliceVar(&templates, "template", nil, "a launcher may start Missions from the template of this `name`")
+	command.Flags().BoolVar(&noSelfApproval, "no-self-approval", false, "bar it from approving for the Missions that it made")
 	command.Flags().StringVar(&expiresIn, "expires-in", "", "how long it lasts, such as 12h or 30d (default: until it is revoked)")
-	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"viewer", "approver", "admin"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"viewer", "approver", "admin", "launcher"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return command
 }
 

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -52,12 +54,19 @@ Without a command, it serves the sandbox's other processes until the stream ends
 				return err
 			}
 			// A broken stream must leave time to kill the command.
+			// It only copies bytes, and would spend more on waking other threads than on that.
+			runtime.GOMAXPROCS(1)
+			// A read that blocked would hold that one thread.
+			if err := errors.Join(syscall.SetNonblock(syscall.Stdin, true), syscall.SetNonblock(syscall.Stdout, true)); err != nil {
+				return err
+			}
+			input, output := os.NewFile(uintptr(syscall.Stdin), "input"), os.NewFile(uintptr(syscall.Stdout), "output")
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 			if options.Command = args; inBase64 {
-				from, to := relay.InBase64(a.stdin, a.stdout)
+				from, to := relay.InBase64(input, output)
 				return relay.Serve(from, to, options)
 			}
-			return relay.Serve(a.stdin, a.stdout, options)
+			return relay.Serve(input, output, options)
 		},
 	}
 	command.Flags().SetInterspersed(false)

@@ -16,6 +16,8 @@ import (
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/internal/control/logs"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state"
+	"github.com/egress-pep/egress-pep/permits"
 )
 
 func auditCommand(a *app) *cobra.Command {
@@ -27,7 +29,7 @@ func auditCommand(a *app) *cobra.Command {
 func auditShowCommand(a *app) *cobra.Command {
 	var query audit.Query
 	var given []string
-	var refused bool
+	var refused, ofFleet bool
 	command := &cobra.Command{
 		Use:   "show",
 		Short: "Print the records, oldest first; with --json, one object a line",
@@ -35,6 +37,9 @@ func auditShowCommand(a *app) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
+			if ofFleet {
+				return showFleet(ctx, a, query, given, newRecordPrinter(&a.output, query.Follow, refused))
+			}
 			// The store is left alone, so that the log can be read while that is down.
 			loaded, err := a.local.Config()
 			if err != nil {
@@ -45,7 +50,7 @@ func auditShowCommand(a *app) *cobra.Command {
 				return err
 			}
 			if loaded.Store.IsFleet() && given == nil {
-				a.notef("this is one node's log; add the others with --log")
+				a.notef("this is one node's log; add the others with --log, or read them all from the store with --fleet")
 			}
 			width := len(slices.MaxFunc(found, func(a, b logs.Log) int { return len(a.Name) - len(b.Name) }).Name)
 			out := newRecordPrinter(&a.output, query.Follow, refused)
@@ -59,10 +64,31 @@ func auditShowCommand(a *app) *cobra.Command {
 	}
 	command.Flags().StringVar(&query.MissionID, "mission", "", "only the records of the Mission with this `id`")
 	command.Flags().BoolVar(&refused, "refused", false, "only refusals")
+	command.Flags().BoolVar(&ofFleet, "fleet", false, "read every node's records from the store")
 	addLogFlag(command, &given)
 	command.Flags().BoolVarP(&query.Follow, "follow", "f", false, "wait for more")
 	_ = command.RegisterFlagCompletionFunc("mission", completeMissionID(a)) // the flag exists
 	return command
+}
+
+func showFleet(ctx context.Context, a *app, query audit.Query, given []string, out *recordPrinter) error {
+	return a.local.WithExistingAuthority(ctx, func(authority *permits.Authority) error {
+		all := state.Of(authority).AllRecords()
+		if given != nil || all.Name() != state.FleetLog {
+			return usagef("--fleet reads a fleet's store; name its config with --config, and leave out --log")
+		}
+		show := func(r state.Record) error {
+			entry, err := audit.ParseEntry(r.Line)
+			if err != nil || !out.wants(entry) || entry.MissionID != cmp.Or(query.MissionID, entry.MissionID) {
+				return err
+			}
+			return out.print(out.label(entry, safetext.Name(r.Log), 0))
+		}
+		if query.MissionID != "" && !query.Follow {
+			return out.finish("--config", all.OfMissions(ctx, []string{query.MissionID}, time.Time{}, show))
+		}
+		return out.finish("--config", all.After(ctx, 0, query.Follow, show))
+	})
 }
 
 // recordPrinter writes the output of audit show, from a log here or a server's.

@@ -10,7 +10,8 @@ import (
 )
 
 func auditExportCommand(a *app) *cobra.Command {
-	var missionID, output, logDir, checkpoints string
+	var missionID, output, checkpoints string
+	var logDirs []string
 	command := &cobra.Command{
 		Use:   "export --mission ID [-o FILE]",
 		Short: "Write a signed bundle of the records of a Mission and its descendants",
@@ -21,17 +22,18 @@ A reviewer checks the bundle anywhere, with the output of "audit keys":
 
   egress-pep audit verify BUNDLE --key KEYS
 
-A bundle is of one log. On a fleet, export one for each node, there or with --log.`,
+A bundle is of one log. On a fleet, the file has one for each node, or for each --log.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if missionID == "" {
 				return usagef("name the Mission to export with --mission; `egress-pep mission list` shows the ids")
 			}
 			return a.local.WithExistingAuthority(command.Context(), func(authority *permits.Authority) error {
-				export, err := logs.NewExport(command.Context(), a.local.Loaded(), authority, missionID, logDir, checkpoints)
+				export, err := logs.NewExport(command.Context(), a.local.Loaded(), authority, missionID, logDirs, checkpoints)
 				if err != nil {
 					return err
 				}
+				defer export.Close()
 				if output == "" || output == "-" {
 					_, err := export.Write(command.Context(), a.stdout)
 					return err
@@ -49,7 +51,7 @@ A bundle is of one log. On a fleet, export one for each node, there or with --lo
 	}
 	command.Flags().StringVar(&missionID, "mission", "", "the Mission's `id`")
 	command.Flags().StringVarP(&output, "output", "o", "", "the `file` to write (default standard output)")
-	command.Flags().StringVar(&logDir, "log", "", "export from another node's log, in this `directory`")
+	command.Flags().StringArrayVar(&logDirs, "log", nil, "export only from the logs in this `directory`")
 	command.Flags().StringVar(&checkpoints, "checkpoints", "", "check that log against this `file` from \"audit checkpoints --json\"")
 	_ = command.RegisterFlagCompletionFunc("mission", completeMissionID(a)) // the flag exists
 	return command

@@ -83,6 +83,7 @@ func describeLog(w io.Writer, report audit.Report) {
 	default:
 		fmt.Fprintf(w, "ok: %s in an unbroken chain, with a signed checkpoint at record %d\n", records, report.Checkpoint)
 	}
+	describeCut(w, report.Pruned)
 	if report.Crashes > 0 {
 		fmt.Fprintf(w, "The log records that %s crashed. %s\n", safetext.Count(int64(report.Crashes), "writer"), afterCrash)
 	}
@@ -143,7 +144,9 @@ func describeBundle(w io.Writer, lead string, s bundle.Summary) {
 	fmt.Fprintf(w, "%s %s of %s, signed by the key %s\n", lead, safetext.Count(s.Records, "record"), whose, safetext.Short(s.KeyID))
 	fmt.Fprintf(w, "The bundle covers the log up to record %d, as of %s; the checkpoint is at record %d.\n", s.Head, s.ExportedAt.Format(time.RFC3339), s.Checkpoint)
 	if len(s.OtherLogs) > 0 {
-		fmt.Fprintf(w, "It is of the log %s alone. The Mission may also have records in %s; each has a bundle of its own.\n", safetext.Short(s.Log), logs.ListNames(s.OtherLogs))
+		fmt.Fprintf(w, "It is of the log %s alone. The Mission may also have records in %s; each has a bundle of its own.\n", logs.ListNames(append([]string{s.Log}, s.MoreLogs...)), logs.ListNames(s.OtherLogs))
+	} else if len(s.MoreLogs) > 0 {
+		fmt.Fprintf(w, "Those figures are of the log %s. The bundles of %s follow, and so the file covers the whole fleet.\n", safetext.Short(s.Log), logs.ListNames(s.MoreLogs))
 	}
 	if s.Crashes > 0 {
 		fmt.Fprintf(w, "%s of the log crashed in its time. %s\n", safetext.Count(int64(s.Crashes), "writer"), afterCrash)

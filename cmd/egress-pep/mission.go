@@ -15,7 +15,7 @@ import (
 func missionCommand(a *app) *cobra.Command {
 	return group("mission", "Create, inspect and end Missions",
 		initCommand(a), createCommand(a), checkCommand(a), listCommand(a), showCommand(a),
-		suspendCommand(a), resumeCommand(a), revokeCommand(a), completeCommand(a), replaceCommand(a),
+		suspendCommand(a), resumeCommand(a), revokeCommand(a), completeCommand(a), heartbeatCommand(a), replaceCommand(a),
 		taintCommand(a), trustCommand(a),
 		suggestCommand(a), a.testCommand(),
 	)

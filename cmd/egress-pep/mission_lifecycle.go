@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
@@ -67,26 +68,42 @@ func revokeCommand(a *app) *cobra.Command {
 	var all bool
 	command := transitionCommand(a, "revoke", "End a Mission and its descendants; returns once every gateway has stopped",
 		transition{a.local.WithKillSwitch, (*permits.Authority).Revoke, (*admin.Client).Revoke})
-	command.Use, command.Args = "revoke {ID | --all}", cobra.MaximumNArgs(1)
+	command.Use, command.Args = "revoke {ID | --all | --label KEY=VALUE | --subject USER | --state STATE}", cobra.MaximumNArgs(1)
 	command.Flags().BoolVar(&all, "all", false, "revoke every Mission")
+	var labels []string
+	var selection permits.Selection
+	command.Flags().StringArrayVar(&labels, "label", nil, "revoke the root Missions that have this label, as `KEY=VALUE`")
+	command.Flags().StringVar(&selection.Subject, "subject", "", "revoke those that act for this `user`")
+	command.Flags().StringVar((*string)(&selection.State), "state", "", "revoke those in this `state`: active or suspended")
 	revokeOne := command.RunE
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if all == (len(args) == 1) {
-			return usagef("give one Mission's id, or --all")
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		if selection.Labels, err = mission.ParseLabels(labels); err != nil {
+			return usage.Wrap(err)
 		}
-		if !all {
+		selects := selection != permits.Selection{}
+		switch flags := command.Flags(); {
+		case flags.Changed("subject") != (selection.Subject != ""), flags.Changed("state") != (selection.State != ""):
+			return usagef("--subject or --state is empty; give it a value, or leave it out")
+		case (all || selects) == (len(args) == 1):
+			return usagef("give one Mission's id, or --all, or select by --label, --subject or --state")
+		case len(args) == 1:
 			return revokeOne(command, args)
 		}
 		return either(command.Context(), a, a.local.WithKillSwitch,
 			func(authority *permits.Authority, ctx context.Context) ([]mission.Record, error) {
-				return authority.RevokeAll(ctx, actor())
+				return authority.RevokeSelected(ctx, selection, actor())
 			},
-			(*admin.Client).RevokeAll,
+			func(client *admin.Client, ctx context.Context) ([]mission.Record, error) {
+				if selects {
+					return client.RevokeSelected(ctx, selection)
+				}
+				return client.RevokeAll(ctx)
+			},
 			printed(&a.output, func(w io.Writer, records []mission.Record) {
 				for _, record := range records {
 					printState(w, record)
 				}
-				fmt.Fprintln(w, "No Mission is active.")
+				fmt.Fprintln(w, map[bool]string{false: "No Mission is active.", true: "No such Mission is active."}[selects])
 			}))
 	}
 	return command

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/control/admin"
 	"github.com/egress-pep/egress-pep/internal/run/files/system"
@@ -30,21 +31,26 @@ var missionStates = []string{"active", "suspended", "revoked", "expired", "compl
 type missionFilter struct {
 	states           []string
 	subject, project string
+	labels           mission.Labels
 	since            time.Duration
 }
 
 func (f missionFilter) leavesOut(r mission.Record) bool {
-	return (f.states != nil && !slices.Contains(f.states, string(r.State))) || (f.subject != "" && f.subject != r.Subject) ||
+	return !r.Labels.Include(f.labels) || (f.states != nil && !slices.Contains(f.states, string(r.State))) || (f.subject != "" && f.subject != r.Subject) ||
 		(f.project != "" && f.project != r.Project) || (f.since != 0 && time.Since(r.CreatedAt) > f.since)
 }
 
 func listCommand(a *app) *cobra.Command {
 	var filter missionFilter
+	var labels []string
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List Missions, oldest first",
 		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if filter.labels, err = mission.ParseLabels(labels); err != nil {
+				return usage.Wrap(err)
+			}
 			for _, state := range filter.states {
 				if !slices.Contains(missionStates, state) {
 					return usagef("--state %s is not a state; %s", safetext.Quote(state), yamlfile.Suggest(state, missionStates))
@@ -60,6 +66,7 @@ func listCommand(a *app) *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringSliceVar(&filter.states, "state", nil, "only those in this `state`, such as active")
+	flags.StringArrayVar(&labels, "label", nil, "only those with this label, as `KEY=VALUE`")
 	flags.StringVar(&filter.subject, "subject", "", "only those that act for this `user`")
 	flags.StringVar(&filter.project, "project", "", "only those of the project in this `directory`, such as .")
 	flags.DurationVar(&filter.since, "since", 0, "only those made within this `time`, such as 24h")

@@ -24,7 +24,7 @@ const (
 // remoteCommands work with --server. Every command that is not listed refuses it.
 var remoteCommands = []string{
 	"mission create", "mission list", "mission show", "mission suspend", "mission resume", "mission revoke", "mission complete",
-	"allow", "mission replace", "mission taint", "mission trust",
+	"allow", "mission replace", "mission taint", "mission trust", "mission heartbeat",
 	"approvals list", "approvals show", "approvals watch", "approvals approve", "approvals deny",
 	"permit issue", "audit show", "audit verify", "scope", "ca", "ready", "admin whoami",
 }

@@ -68,7 +68,7 @@ func (p *Plan) charges() (all []Charge) {
 			all = append(all, Charge{Counter{id, counterNames}, budget.Names, 1, i > 0, host}, Charge{Counter{id, counterNameBytes}, budget.NameBytes, int64(len(host)), i > 0, host})
 		}
 	}
-	return all
+	return p.withCeiling(all, (*Plan).charges)
 }
 
 // writes counts each element of a JSON array, since a server may take each for a call.
@@ -88,7 +88,7 @@ func (p *Plan) StreamCharges(bytes int64) (charges []Charge) {
 			charges = p.missions.appendCharge(charges, i, name, limit, bytes)
 		}
 	}
-	return charges
+	return p.withCeiling(charges, func(above *Plan) []Charge { return above.StreamCharges(bytes) })
 }
 
 // SettleTokens returns the charges that replace the estimate with what the response reported.
@@ -102,7 +102,7 @@ func (p *Plan) SettleTokens(reported int64, reliable bool, bytesReceived int64) 
 			charges = p.missions.appendCharge(charges, i, tokenCounter(grant), limit, reported-p.estimatedTokens())
 		}
 	}
-	return charges
+	return p.withCeiling(charges, func(above *Plan) []Charge { return above.SettleTokens(reported, true, 0) })
 }
 
 // Usage is what has been charged so far.

@@ -84,6 +84,9 @@ func (e *evaluation) decide(request Request) error {
 		return err
 	}
 	approval, err := e.requiredApproval()
+	if err == nil {
+		approval, err = e.checkCeiling(request, approval)
+	}
 	if err != nil {
 		return err
 	}
@@ -160,11 +163,7 @@ func (e *evaluation) checkGrants() error {
 // planSending fills in how a request that has passed every check is sent.
 func (e *evaluation) planSending() {
 	plan, root := e.plan, e.plan.Root()
-	// A child that leaves the credential out goes without it.
-	if !slices.ContainsFunc(plan.Grants, func(g *mission.Grant) bool { return g.Credential == "" }) {
-		plan.Credential = root.Credential
-	}
-	plan.Family, plan.ExactHost = e.facts.Family.ID, root.URL.Host.Exact()
+	plan.Credential, plan.Family, plan.ExactHost = plan.credential(), e.facts.Family.ID, root.URL.Host.Exact()
 	// The very lookup of a host that the agent chose could carry private data out.
 	plan.chargesName = !plan.ExactHost && e.facts.Family.Legs.Has(mission.PrivateData)
 	plan.Charges = plan.charges()
@@ -172,6 +171,21 @@ func (e *evaluation) planSending() {
 	if plan.Request.Method != mission.MethodTCP {
 		plan.Inspectors, plan.Choices = inspect.ForResponse(plan.Grants), plan.choices()
 	}
+	if above := plan.ceiling; above != nil {
+		// Only the ceiling can open a private address. Its grant is among those that the inspectors see, so that its token budget is kept.
+		plan.ExactHost = plan.ExactHost && above.ExactHost
+		if plan.Request.Method != mission.MethodTCP {
+			plan.Inspectors = inspect.ForResponse(append(slices.Clone(plan.Grants), above.Root()))
+		}
+	}
+}
+
+// credential is none for a child that leaves it out.
+func (p *Plan) credential() string {
+	if slices.ContainsFunc(p.Grants, func(g *mission.Grant) bool { return g.Credential == "" }) {
+		return ""
+	}
+	return p.Root().Credential
 }
 
 func paramNames(params []mission.Param) (names []string) {

@@ -43,6 +43,8 @@ type Settings struct {
 	Vault           Vault
 	// Login is nil unless the agent has a login of its own.
 	Login Login
+	// Ceiling is nil unless each request must also pass under the gateway's own Mission file.
+	Ceiling *mission.Spec
 }
 
 // Matrix is the part of a registry.Matrix that judges a grant's emits.

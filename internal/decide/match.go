@@ -129,7 +129,7 @@ func findRedirect(missions *Missions, facts *Facts, method string, target missio
 	for _, each := range missions.Chain {
 		grants, _ := each.Spec.Cover(location.Method, followed.From) // a refusal comes with none
 		at := slices.IndexFunc(grants, func(g *mission.Grant) bool {
-			return g.Following(followed.To) != nil && (each != missions.Root() || g.Name == location.Grant)
+			return g.Following(followed.To) != nil && (each != missions.Root() || missions.isCeiling || g.Name == location.Grant)
 		})
 		if at < 0 {
 			return nil, nil

@@ -26,6 +26,8 @@ type Missions struct {
 
 	// formats is a cache, which changes no result.
 	formats inspect.Formats
+	// isCeiling is set on the Missions that stand for a ceiling, whose Chain has it under the family's id.
+	isCeiling bool
 }
 
 // Own returns the Mission that the agent acts under.

@@ -38,6 +38,8 @@ type Plan struct {
 
 	missions    *Missions
 	chargesName bool
+	// ceiling is the same request's plan under the ceiling, if there is one.
+	ceiling *Plan
 }
 
 // Findings are what an evaluation learned of a request, however far it got. Records and

@@ -110,7 +110,7 @@ func (p *Permit) check(digest string) error {
 		return err
 	}
 	now := time.Now()
-	if external := p.external.Permit; external != nil && !now.Before(external.ValidUntil) {
+	if external := p.external.Permit; external != nil && !external.ValidUntil.IsZero() && !now.Before(external.ValidUntil) {
 		return mission.Refuse(mission.PermitExpired, "the permit of the operator's decision point has expired").At(pdpConstraint).ForNow()
 	}
 	return p.Plan.CheckTerms(digest, now)
@@ -118,7 +118,7 @@ func (p *Permit) check(digest string) error {
 
 // validUntil is when the permit ends, or the external PDP's if that is sooner.
 func (p *Permit) validUntil() time.Time {
-	if external := p.external.Permit; external != nil && external.ValidUntil.Before(p.Plan.Terms.ValidUntil) {
+	if external := p.external.Permit; external != nil && !external.ValidUntil.IsZero() && external.ValidUntil.Before(p.Plan.Terms.ValidUntil) {
 		return external.ValidUntil
 	}
 	return p.Plan.Terms.ValidUntil

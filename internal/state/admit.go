@@ -17,6 +17,8 @@ type Policy struct {
 	Matrix      *registry.Matrix
 	Profiles    *registry.Profiles
 	Enforcement registry.Mode
+	// Ceiling is nil if there is none.
+	Ceiling *mission.Spec
 }
 
 // matrixRefusal carries a refused admission's record out of its transaction, which is rolled back.
@@ -41,6 +43,14 @@ func (db *DB) RecordIfRefused(err error) error {
 
 // Admit carries out decide.Admit: it records the verdict, and widens the family by what the Mission brings.
 func (c *Change) Admit(policy *Policy, row *store.Mission, spec *mission.Spec, occasion, actor string) (warning string, err error) {
+	if policy.Ceiling != nil {
+		if err := spec.WithinCeiling(policy.Ceiling); err != nil {
+			return "", err
+		}
+		if latest := row.CreatedAt.Add(policy.Ceiling.Lifetime()); row.ExpiresAt.After(latest) {
+			row.ExpiresAt = latest
+		}
+	}
 	before, err := c.Family(row.Family)
 	isNew := errors.Is(err, store.ErrNotFound)
 	if err != nil && !isNew {

@@ -103,7 +103,11 @@ func (db *DB) HasKeys() bool {
 
 // AuditOptions locates this state directory's log.
 func (db *DB) AuditOptions() audit.Options {
-	return audit.Options{Dir: db.options.auditDir(), KeysDir: db.options.KeysDir, Name: db.logName, Anchor: db.Store, Logger: db.Logger}
+	options := audit.Options{Dir: db.options.auditDir(), KeysDir: db.options.KeysDir, Name: db.logName, Anchor: db.Store, Logger: db.Logger}
+	if db.options.isFleet() {
+		options.Anchor = copyingAnchor{db.Store, db}
+	}
+	return options
 }
 
 // Log opens the audit log. Call it before all that a node may do only with its fleet's keys.

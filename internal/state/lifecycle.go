@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -61,6 +62,12 @@ func (c *Change) commitState(row *store.Mission, record evidence.Lifecycle) erro
 	if err := c.cancelApprovals(row); err != nil {
 		return err
 	}
+	if row.State.Ended() && row.Parent == "" && row.Successor == "" {
+		had, err := c.DeleteSupplied(row.Family)
+		if c.purge = c.purge || had; err != nil {
+			return err
+		}
+	}
 	children, err := c.LiveChildren(row.ID)
 	for i := 0; err == nil && i < len(children); i++ {
 		err = c.cascade(&children[i], row, record.EvaluationID)
@@ -106,9 +113,23 @@ func (c *Change) ExpireOverdue() error {
 	if err != nil {
 		return err
 	}
+	if err := c.revokeSilent(); err != nil {
+		return err
+	}
 	approvals, err := c.OverdueApprovals(c.Now)
 	for i := 0; err == nil && i < len(approvals); i++ {
 		err = c.MoveApproval(&approvals[i], store.ApprovalExpired, "")
+	}
+	return err
+}
+
+func (c *Change) revokeSilent() error {
+	silent, err := c.SilentMissions(c.Now)
+	for i := 0; err == nil && i < len(silent); i++ {
+		// Read afresh: an ancestor's end may have reached it.
+		if silent[i], err = c.Mission(silent[i].ID); err == nil {
+			err = c.Stop(&silent[i], mission.Revoked, Cause{Text: "its heartbeat stopped"})
+		}
 	}
 	return err
 }
@@ -129,11 +150,12 @@ func (db *DB) Sweep(ctx context.Context) error {
 		return err
 	}
 	missions, err := db.Store.OverdueMissions(time.Now())
-	if err != nil {
+	silent, silentErr := db.Store.SilentMissions(time.Now())
+	if err := cmp.Or(err, silentErr); err != nil {
 		return err
 	}
 	approvals, err := db.Store.OverdueApprovals(time.Now())
-	if err != nil || len(missions)+len(approvals) == 0 {
+	if err != nil || len(missions)+len(silent)+len(approvals) == 0 {
 		return err
 	}
 	return db.Apply(ctx, (*Change).ExpireOverdue)

@@ -111,7 +111,7 @@ func (db *DB) DescribeIn(row store.Mission, family store.Family) (mission.Record
 		Goal: row.Goal, Subject: row.Subject, Approver: row.Approver,
 		Issuer: db.Issuer, AuthorityHash: row.AuthorityHash,
 		CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt,
-		Parent: row.Parent, Successor: row.Successor,
+		Parent: row.Parent, Successor: row.Successor, Labels: row.Labels, HeartbeatSeconds: row.HeartbeatMillis / 1000,
 		Legs: family.Legs, Tainted: family.TaintedBy != "", TaintedBy: family.TaintedBy,
 	}
 	if row.Paused && row.State == mission.Active && !strings.HasPrefix(row.Cause, "its parent") {

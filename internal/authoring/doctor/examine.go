@@ -38,6 +38,7 @@ func examineSetup(ctx context.Context, setup *local.Setup, readMission func() (p
 	}
 	findings = append(findings, Keys(loaded.KeysDir(stateDir)), CA(loaded, stateDir))
 	findings = append(findings, Fleet(ctx, loaded, stateDir)...)
+	findings = append(findings, DecisionPoint(ctx, loaded, stateDir)...)
 	var spec *mission.Spec
 	var grants []*mission.Grant
 	if readMission != nil {

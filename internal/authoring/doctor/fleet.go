@@ -55,6 +55,10 @@ func judgeServer(address store.Address, server store.Server) (findings []Finding
 	if !server.Durable {
 		findings = append(findings, Finding{checkDatabase, Warning, "the server runs with fsync off, so a power cut can undo a revocation", "turn fsync on"})
 	}
+	if server.Pooled {
+		findings = append(findings, Finding{checkDatabase, Warning, "the connection goes through a pooler such as PgBouncer, and in transaction mode revocations would fail",
+			"connect to PostgreSQL itself, or make sure of pool_mode = session"})
+	}
 	if server.Exposed {
 		findings = append(findings, Finding{checkDatabase, Warning, "the server's identity is not checked, and whoever poses as it can grant any Mission", "add sslmode=verify-full to the URL"})
 	}

@@ -22,6 +22,8 @@ func Secrets(ctx context.Context, loaded *config.Config, grants []*mission.Grant
 		check, credential := "credential "+safetext.Short(name), loaded.Credentials[name]
 		if err := loaded.CheckSecret(ctx, name); err != nil {
 			findings = append(findings, Failure(check, err, "put the secret in a file there that this user can read"))
+		} else if credential.Supplied {
+			findings = append(findings, Passed(check, "its secret comes with each Mission"))
 		} else {
 			findings = append(findings, describeSources(check, credential.Sources()))
 		}

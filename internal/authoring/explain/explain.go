@@ -43,7 +43,7 @@ func New(c *config.Config, matrix *registry.Matrix, spec *mission.Spec) (*Explai
 		config: c, admitted: admission.Manifest.Allowed,
 		missions: &decide.Missions{Chain: []decide.Mission{{Spec: spec}}, State: mission.Active, ExpiresAt: now.Add(spec.Lifetime())},
 		facts: decide.Facts{
-			Settings: decide.Settings{ParsedBodyBytes: c.Limits.ParsedBodyBytes, Matrix: matrix, Vault: custody.NewVault(custody.VaultOptions{Credentials: c.Credentials})},
+			Settings: decide.Settings{ParsedBodyBytes: c.Limits.ParsedBodyBytes, Matrix: matrix, Ceiling: c.Ceiling, Vault: custody.NewVault(custody.VaultOptions{Credentials: c.Credentials})},
 			Now:      now, Family: admission.Family, Usage: &decide.Usage{}, Complete: true,
 		},
 	}, nil

@@ -1,6 +1,6 @@
 package scope
 
-// Platform is a kind of sandbox that is attached to serve, set up as its guide says.
+// Platform is a kind of sandbox that is attached to a gateway, set up as its guide says.
 // The gateway cannot see which one is in use.
 type Platform struct {
 	Name     string   `json:"name"`
@@ -22,13 +22,11 @@ var platforms = []Platform{
 	{
 		Name: "E2B", Guide: "docs/e2b.md",
 		Bypasses: []string{
-			"DNS: an agent can leak data in the names that it looks up, with no record, and after a revocation",
-			"other UDP, QUIC included, to whatever E2B's own lists allow",
-			"everything, after a network update that leaves out the proxy",
-			"requests to the sandbox's own URLs, and what is read through the SDK",
-			"whoever reads the token, which SOCKS5 sends unencrypted, holds the Mission",
+			"everything, if the sandbox's internet access is turned on",
+			"requests to the sandbox's own URLs, unless public traffic is off",
+			"what is read through the SDK, and E2B itself, which carries the stream",
 		},
-		Tested: "not tried live; SOCKS5 is tested with other clients",
+		Tested: "not tried live; the harness is tested against a stand-in for the SDK",
 	},
 	{
 		Name: "Kubernetes", Guide: "docs/kubernetes.md",
@@ -40,5 +38,13 @@ var platforms = []Platform{
 			"shared volumes and pod logs",
 		},
 		Tested: "not tried live; the manifests are parsed, and their configs loaded",
+	},
+	{
+		Name: "A relay", Guide: "docs/attach.md",
+		Bypasses: []string{
+			"under attach, any network, mount or forwarded socket that the sandbox has beside the stream",
+			"under --image, a socket of the host's in a folder that is mounted",
+		},
+		Tested: "tried with a network namespace, sshd, Docker and Podman on Linux; not on macOS",
 	},
 }

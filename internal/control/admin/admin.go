@@ -117,13 +117,16 @@ func (s *server) handle(c *call, choices []route) (err error) {
 	if c.route.handle == nil {
 		return noSuchRoute(c, choices)
 	}
-	if !c.caller.Role.Includes(c.route.role) {
+	if !c.caller.mayCall(c.route) {
 		return lacksRole(c.caller, c.route.role)
 	}
 	if err := c.readTarget(); err != nil {
 		return err
 	}
 	if err := s.resolveIDs(c); err != nil {
+		return err
+	}
+	if err := s.checkOwner(c); err != nil {
 		return err
 	}
 	return c.route.handle(s, c)

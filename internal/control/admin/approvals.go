@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"cmp"
+
 	"github.com/egress-pep/egress-pep/internal/run/question"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -50,6 +52,13 @@ func (s *server) approve(c *call) error {
 	// An approver has never been able to change a Mission.
 	if scope.For != "" && scope.For != "once" && !c.caller.Role.Includes(permits.Admin) {
 		return lacksRole(c.caller, permits.Admin)
+	}
+	if _, err := readJSON[struct{}](c, maxJSONBytes); err != nil {
+		return err
+	}
+	asked, err := s.Authority.ApprovalState(c.request.Context(), c.id)
+	if err := cmp.Or(err, s.checkNotOwn(c, asked.MissionID)); err != nil {
+		return err
 	}
 	approval, err := s.Authority.ApproveFor(c.detached(), c.id, c.caller.Name, scope)
 	return answer(c, approval, err)

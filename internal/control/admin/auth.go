@@ -14,9 +14,11 @@ import (
 // Caller is who made a request. The zero value may do nothing.
 type Caller struct {
 	// Name is the actor on record.
-	Name      string       `json:"name"`
-	Role      permits.Role `json:"role"`
-	ExpiresAt time.Time    `json:"expires_at,omitzero"`
+	Name           string            `json:"name"`
+	Role           permits.Role      `json:"role"`
+	ExpiresAt      time.Time         `json:"expires_at,omitzero"`
+	Templates      permits.Templates `json:"templates,omitempty"`
+	NoSelfApproval bool              `json:"no_self_approval,omitempty"`
 }
 
 // Authenticator says who made a request, or fails with Unauthenticated. It must not
@@ -40,7 +42,7 @@ func Bearer(authority *permits.Authority) Authenticator {
 		if refusal, ok := errors.AsType[*mission.Refusal](err); ok && refusal.Reason == mission.TokenInvalid {
 			return Caller{}, Unauthenticated(refusal.Detail)
 		}
-		return Caller{Name: token.Name, Role: token.Role, ExpiresAt: token.ExpiresAt}, err
+		return Caller{Name: token.Name, Role: token.Role, ExpiresAt: token.ExpiresAt, Templates: token.Templates, NoSelfApproval: token.NoSelfApproval}, err
 	}
 }
 

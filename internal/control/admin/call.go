@@ -88,14 +88,18 @@ func readJSON[T any](c *call, limit int64) (value T, err error) {
 	if err != nil || len(body) == 0 {
 		return value, err
 	}
+	return value, decodeStrictly(body, &value)
+}
+
+func decodeStrictly[T any](body []byte, into *T) error {
 	// The decoder's own words may quote a value, which may be private.
-	err = strictjson.Unmarshal(body, &value, strictjson.RejectUnknownMembers(true))
+	err := strictjson.Unmarshal(body, into, strictjson.RejectUnknownMembers(true))
 	if misfit, ok := errors.AsType[*strictjson.SemanticError](err); ok {
-		return value, badRequest("the body has an unknown member, or a value of the wrong kind, at %s; see GET /v1/openapi.yaml", safetext.Quote(string(misfit.JSONPointer)))
+		return badRequest("the body has an unknown member, or a value of the wrong kind, at %s; see GET /v1/openapi.yaml", safetext.Quote(string(misfit.JSONPointer)))
 	} else if err != nil {
-		return value, badRequest("the body is not JSON, or repeats a member; send one JSON object in UTF-8")
+		return badRequest("the body is not JSON, or repeats a member; send one JSON object in UTF-8")
 	}
-	return value, nil
+	return nil
 }
 
 // encode leaves the text of raw members, such as a record under its MAC, as it is.

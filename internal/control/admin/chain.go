@@ -30,5 +30,5 @@ func (s *server) verifyChain(c *call) error {
 	for i, fault := range report.Breaks {
 		report.Breaks[i] = withoutPath(fault)
 	}
-	return answer(c, Chain{err == nil, s.node(), report}, nil)
+	return answer(c, Chain{err == nil, s.recordsFor(false).Name(), report}, nil)
 }

@@ -2,10 +2,12 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -105,11 +107,35 @@ func (c *Client) Allow(ctx context.Context, id string, wanted permits.Allowance)
 	return postJSON[permits.Revision](ctx, c, missionPath(id, "/allow"), wanted)
 }
 
-// Create sends a proposal's file, its name, Parent and Source. key may be empty.
-func (c *Client) Create(ctx context.Context, p permits.Proposal, key string) (Attachment, error) {
-	out, header, err := ask[Attachment](ctx, c, propose("/v1/missions", p, key))
+// Create sends a proposal's file, its name, Parent and Source. The rest may be empty.
+func (c *Client) Create(ctx context.Context, p permits.Proposal, launch Launch, key, bundlePath string) (Attachment, error) {
+	request := propose("/v1/missions", p, key)
+	// A server of an earlier release takes only a file.
+	if !reflect.ValueOf(launch).IsZero() {
+		launch.Mission = string(p.File)
+		request.body, _ = json.Marshal(launch) // plain data always encodes
+		request.header.Set("Content-Type", jsonMediaType)
+	}
+	if bundlePath != "" {
+		request.query.Set("ca_path", bundlePath)
+	}
+	out, header, err := ask[Attachment](ctx, c, request)
 	out.Repeated = header.Get(replayedHeader) != ""
 	return out, err
+}
+
+// Heartbeat is the Authority's.
+func (c *Client) Heartbeat(ctx context.Context, id string) (mission.Record, error) {
+	return postJSON[mission.Record](ctx, c, missionPath(id, "/heartbeat"), struct{}{})
+}
+
+// RevokeSelected is the Authority's. It first makes sure of a server that knows selections, since an earlier one would revoke all.
+func (c *Client) RevokeSelected(ctx context.Context, selection permits.Selection) ([]mission.Record, error) {
+	if _, err := get[missionPage](ctx, c, "/v1/missions", url.Values{"labels": {"a=b"}, "limit": {"1"}}); err != nil {
+		return nil, err
+	}
+	ended, err := postJSON[revoked](ctx, c, "/v1/revoke-all", selection)
+	return ended.Missions, err
 }
 
 // Replace is Create for a successor.
@@ -122,7 +148,10 @@ func (c *Client) Replace(ctx context.Context, id string, p permits.Proposal, key
 func propose(path string, p permits.Proposal, key string) apiRequest {
 	q := apiRequest{
 		method: http.MethodPost, path: path, body: p.File, header: http.Header{"Content-Type": {yamlMediaType}},
-		query: url.Values{"file_name": {strings.ToValidUTF8(p.FileName, "?")}},
+		query: url.Values{},
+	}
+	if p.FileName != "" {
+		q.query.Set("file_name", strings.ToValidUTF8(p.FileName, "?"))
 	}
 	if p.Parent != "" {
 		q.query.Set("parent", p.Parent)

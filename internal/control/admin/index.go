@@ -13,6 +13,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state"
 )
 
 const (
@@ -65,15 +66,15 @@ type index struct {
 	full bool
 }
 
-func startIndex(dir string, head uint64, limit int) *index {
+func startIndex(from state.Records, head uint64, limit int) *index {
 	ctx, end := context.WithCancelCause(context.Background())
 	x := &index{seed: maphash.MakeSeed(), limit: limit, read: make(chan struct{}), ended: ctx, refused: map[uint64]bool{}, floor: head, head: head, since: time.Now()}
 	x.idle = time.AfterFunc(indexIdle, func() { end(nil) })
 	context.AfterFunc(ctx, x.drop)
-	go func() { end(audit.ReadAfter(ctx, dir, head, audit.Query{Follow: true}, x.addNewer)) }()
+	go func() { end(from.After(ctx, head, true, x.addNewer)) }()
 	go func() {
 		defer close(x.read)
-		switch err := audit.ReadBefore(ctx, dir, head+1, x.addOlder); {
+		switch err := from.Before(ctx, head+1, x.addOlder); {
 		case err == nil:
 			x.reachStart()
 		case !errors.Is(err, errEnough):
@@ -112,8 +113,8 @@ func (x *index) rowOf(e audit.Entry) indexedDecision {
 	return row
 }
 
-func (x *index) addOlder(e audit.Entry) error {
-	row := x.rowOf(e)
+func (x *index) addOlder(e state.Record) error {
+	row := x.rowOf(e.Entry)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.full = x.full || len(x.older)+len(x.newer) >= x.limit; x.full {
@@ -125,11 +126,18 @@ func (x *index) addOlder(e audit.Entry) error {
 		delete(x.refused, row.evaluation)
 		row.weight = 0
 	}
-	x.damage = cmp.Or(x.damage, gapBetween(e.Seq, x.floor+1))
+	x.noteGap(e, e.Seq, x.floor+1)
 	if x.floor, x.since = e.Seq-1, e.Time; row.weight != 0 {
 		x.older = append(x.older, row)
 	}
 	return nil
+}
+
+// noteGap needs mu. A fleet's places have gaps where one node has pruned more than another.
+func (x *index) noteGap(at state.Record, older, newer uint64) {
+	if at.Log == "" {
+		x.damage = cmp.Or(x.damage, gapBetween(older, newer))
+	}
 }
 
 func (x *index) reachStart() {
@@ -140,11 +148,11 @@ func (x *index) reachStart() {
 	}
 }
 
-func (x *index) addNewer(e audit.Entry) error {
-	row := x.rowOf(e)
+func (x *index) addNewer(e state.Record) error {
+	row := x.rowOf(e.Entry)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.damage = cmp.Or(x.damage, gapBetween(x.head, e.Seq))
+	x.noteGap(e, x.head, e.Seq)
 	if x.head = e.Seq; row.weight == 0 {
 		return nil
 	}
@@ -236,13 +244,13 @@ func (s *server) ensureIndex(ctx context.Context) (*index, error) {
 	if x := s.indexes.current(); x != nil {
 		return x, nil
 	}
-	head, err := s.head(ctx)
+	newest, err := head(ctx, s.recordsFor(true))
 	if err != nil {
 		return nil, err
 	}
 	s.indexes.mu.Lock()
 	if s.indexes.index == nil {
-		s.indexes.index = startIndex(s.logDir(), head, maxIndexed)
+		s.indexes.index = startIndex(s.recordsFor(true), newest, maxIndexed)
 	}
 	x := s.indexes.index
 	s.indexes.mu.Unlock()

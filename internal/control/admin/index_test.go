@@ -58,7 +58,7 @@ func TestTheIndexFindsWhatReadingTheLogDoes(t *testing.T) {
 		must(t, plain.setDefaults())
 		must(t, indexed.setDefaults())
 		b.recordMix(random, before, 4, 0)
-		x := startIndex(plain.logDir(), before, limit)
+		x := startIndex(plain.recordsFor(true), before, limit)
 		t.Cleanup(func() { x.idle.Reset(0) })
 		indexed.indexes.index = x
 		b.recordMix(random, after, 4, 0)

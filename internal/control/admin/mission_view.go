@@ -11,6 +11,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/record/receipt"
 	"github.com/egress-pep/egress-pep/internal/run/runner"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -74,13 +75,13 @@ func LoadMission(ctx context.Context, authority *permits.Authority, id string) (
 	return view, err
 }
 
-// ReadReceipt is for a Mission and its descendants, from this node's log.
+// ReadReceipt is for a Mission and its descendants.
 func ReadReceipt(ctx context.Context, authority *permits.Authority, id string) (receipt.Receipt, error) {
 	subject, err := runner.ReceiptSubject(ctx, authority, id, false)
 	if err != nil {
 		return receipt.Receipt{}, err
 	}
-	return receipt.Read(ctx, authority.AuditOptions().Dir, subject)
+	return runner.ReadReceipt(ctx, state.Of(authority).AllRecords(), subject)
 }
 
 // Description says in plain words what a Mission allows.

@@ -8,12 +8,18 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"path"
 	"strings"
+
+	strictjson "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
+	"github.com/egress-pep/egress-pep/internal/decide"
 	"github.com/egress-pep/egress-pep/internal/proxy/admission"
 	"github.com/egress-pep/egress-pep/internal/proxy/clientenv"
+	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/permits"
 )
@@ -35,7 +41,11 @@ func (s *server) listMissions(c *call) error {
 	q := &c.query
 	wanted := permits.MissionQuery{
 		Page: q.page(), Parent: q.text("parent"), Family: q.text("family"), Subject: q.text("subject"), Text: q.text("text"),
-		Root: q.optionalBool("root"), Tainted: q.optionalBool("tainted"),
+		Root: q.optionalBool("root"), Tainted: q.optionalBool("tainted"), Owner: c.caller.owner(),
+	}
+	var err error
+	if wanted.Labels, err = mission.ParseLabels(mission.Labels(q.text("labels")).Pairs()); err != nil {
+		return badRequest("%s", err)
 	}
 	for _, state := range q.list("state", "active", "suspended", "revoked", "expired", "completed", "superseded", "cascaded") {
 		wanted.States = append(wanted.States, mission.State(state))
@@ -59,7 +69,7 @@ func (s *server) showReceipt(c *call) error {
 
 func (s *server) allow(c *call) error {
 	wanted, err := readJSON[permits.Allowance](c, maxJSONBytes)
-	if err != nil {
+	if err := cmp.Or(err, s.checkNotOwn(c, c.id)); err != nil {
 		return err
 	}
 	made, err := admission.Policy{Config: s.Config()}.Allow(c.detached(), s.Authority, c.id, wanted, c.caller.Name)
@@ -71,6 +81,8 @@ type Attachment struct {
 	permits.Created
 	ProxyURL string            `json:"proxy_url"`
 	Env      map[string]string `json:"env"`
+	// CABundle is for the file that Env names, if the caller chose a path for it.
+	CABundle string `json:"ca_bundle,omitempty"`
 }
 
 // Attach leaves out the variables that name the CA bundle if bundlePath is empty.
@@ -78,13 +90,29 @@ func Attach(created permits.Created, proxyURL, bundlePath string) Attachment {
 	env := clientenv.Variables(proxyURL, bundlePath)
 	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
 	env["EGRESS_PEP_MISSION_ID"] = created.ID
-	return Attachment{created, proxyURL, env}
+	return Attachment{Created: created, ProxyURL: proxyURL, Env: env}
+}
+
+// AddPlaceholders is for clients that do not start without a key in their variable.
+func (a Attachment) AddPlaceholders(ctx context.Context, authority *permits.Authority, loaded *config.Config) {
+	// The Mission has been made, and its token must reach the caller.
+	if spec, err := authority.Spec(ctx, a.ID); err == nil {
+		for _, grant := range spec.Grants {
+			if names := loaded.Credentials[grant.Credential].Source.Env; len(names) > 0 {
+				a.Env[names[0]] = decide.Placeholder
+			}
+		}
+	}
 }
 
 func (s *server) createMission(c *call) error {
-	proposal, err := readProposal(c)
+	proposal, err := s.readProposal(c)
 	if err != nil {
 		return err
+	}
+	bundlePath := c.query.text("ca_path")
+	if bundlePath != "" && (s.Gateway == nil || !path.IsAbs(bundlePath)) {
+		return badRequest("ca_path is an absolute path in the sandbox, and needs a gateway that serves; give one such as /tmp/ca.pem")
 	}
 	// What can fail comes first, so that no Mission is left with an unseen token.
 	address, err := s.proxyAddress(c)
@@ -95,12 +123,17 @@ func (s *server) createMission(c *call) error {
 	if err != nil {
 		return err
 	}
-	return writeCreated(c, created, Attach(created, created.ProxyURL(address), ""))
+	attachment := Attach(created, created.ProxyURL(address), bundlePath)
+	if bundlePath != "" {
+		attachment.CABundle = string(clientenv.TrustBundle(s.Gateway.CACertificate()))
+		attachment.AddPlaceholders(c.detached(), s.Authority, s.Config())
+	}
+	return writeCreated(c, created, attachment)
 }
 
 func (s *server) replaceMission(c *call) error {
-	proposal, err := readProposal(c)
-	if err != nil {
+	proposal, err := s.readProposal(c)
+	if err := cmp.Or(err, s.checkNotOwn(c, c.id)); err != nil {
 		return err
 	}
 	created, err := admission.Policy{Config: s.Config()}.Replace(c.detached(), s.Authority, c.id, proposal)
@@ -119,8 +152,8 @@ func writeCreated[T any](c *call, created permits.Created, view T) error {
 }
 
 // readProposal leaves Dir empty, so that the file can name none of this machine's.
-func readProposal(c *call) (p permits.Proposal, err error) {
-	p = permits.Proposal{FileName: cmp.Or(c.query.text("file_name"), "body"), Parent: c.query.text("parent"), Approver: c.caller.Name}
+func (s *server) readProposal(c *call) (p permits.Proposal, err error) {
+	p = permits.Proposal{FileName: cmp.Or(c.query.text("file_name"), "body"), Parent: c.query.text("parent"), Approver: c.caller.Name, Owner: c.caller.Name}
 	if source := c.query.text("source"); source != "" {
 		if p.Source, err = netip.ParseAddr(source); err != nil {
 			return p, badRequest("the source %s is not an IP address; give the sandbox's, such as 172.30.0.10", safetext.Quote(source))
@@ -136,8 +169,9 @@ func readProposal(c *call) (p permits.Proposal, err error) {
 	if p.File, err = c.readBody(yamlfile.MaxBytes, yamlMediaType, jsonMediaType); err != nil {
 		return p, err
 	}
+	err = s.readLaunch(c, &p)
 	c.fileName = p.FileName
-	return p, nil
+	return p, err
 }
 
 // OnceName gives each actor idempotency keys of their own, since a repeat shows the
@@ -175,9 +209,18 @@ func (s *server) proxyAddress(c *call) (string, error) {
 // act serves a change that takes an id and nothing else.
 func act[T any](change func(a *permits.Authority, ctx context.Context, id, actor string) (T, error)) func(*server, *call) error {
 	return func(s *server, c *call) error {
+		if _, err := readJSON[struct{}](c, maxJSONBytes); err != nil {
+			return err
+		}
 		result, err := change(s.Authority, c.detached(), c.id, c.caller.Name)
 		return answer(c, result, err)
 	}
+}
+
+func (s *server) heartbeat(c *call) error {
+	return act(func(a *permits.Authority, ctx context.Context, id, _ string) (mission.Record, error) {
+		return a.Heartbeat(ctx, id)
+	})(s, c)
 }
 
 type revoked struct {
@@ -185,7 +228,21 @@ type revoked struct {
 }
 
 func (s *server) revokeAll(c *call) error {
-	records, err := s.Authority.RevokeAll(c.detached(), c.caller.Name)
+	// A member that is there and empty may be a script's unset variable, and must not stand for everyone.
+	given, err := readJSON[map[string]jsontext.Value](c, maxJSONBytes)
+	var selection permits.Selection
+	for name, value := range given {
+		var one permits.Selection
+		text, _ := strictjson.Marshal(map[string]jsontext.Value{name: value}) // it was read as JSON
+		if err = cmp.Or(err, decodeStrictly(text, &one), decodeStrictly(text, &selection)); err == nil && one == (permits.Selection{}) {
+			err = badRequest("%s is empty; give it a value, or leave it out to select all", safetext.Quote(name))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	selection.Owner = c.caller.owner()
+	records, err := s.Authority.RevokeSelected(c.detached(), selection, c.caller.Name)
 	return answer(c, revoked{records}, err)
 }
 
@@ -209,7 +266,7 @@ type trustedValue struct {
 
 func (s *server) trust(c *call) error {
 	trusted, err := readJSON[trustedValue](c, maxJSONBytes)
-	if err != nil {
+	if err := cmp.Or(err, s.checkNotOwn(c, c.id)); err != nil {
 		return err
 	}
 	if trusted.Name == "" || trusted.Value == nil {

@@ -57,6 +57,7 @@ paths:
               schema: {type: string}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/whoami:
     get:
@@ -64,6 +65,7 @@ paths:
       tags: [Gateway]
       summary: Read the caller's name and role
       x-role: viewer
+      x-launcher: true
       responses:
         '200':
           description: The caller.
@@ -87,6 +89,7 @@ paths:
               schema: {$ref: '#/components/schemas/Status'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/scope:
     get:
@@ -102,6 +105,7 @@ paths:
               schema: {$ref: '#/components/schemas/Scope'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/ca:
     get:
@@ -109,6 +113,7 @@ paths:
       tags: [Gateway]
       summary: Read the CA certificate that sandboxes must trust
       x-role: viewer
+      x-launcher: true
       responses:
         '200':
           description: The certificate.
@@ -124,6 +129,7 @@ paths:
       tags: [Gateway]
       summary: Read this file
       x-role: viewer
+      x-launcher: true
       responses:
         '200':
           description: This file.
@@ -139,6 +145,7 @@ paths:
       tags: [Missions]
       summary: List Missions
       x-role: viewer
+      x-launcher: true
       parameters:
         - name: state
           in: query
@@ -165,6 +172,11 @@ paths:
           in: query
           description: Only those for this subject.
           schema: {type: string}
+        - name: labels
+          in: query
+          description: Only those with all of these labels, each as KEY=VALUE.
+          explode: false
+          schema: {type: array, items: {type: string}}
         - name: text
           in: query
           description: Only those whose id or goal has this text, in any letter case.
@@ -189,6 +201,7 @@ paths:
       description: |
         Its token works on every gateway once this returns.
       x-role: admin
+      x-launcher: true
       parameters:
         - $ref: '#/components/parameters/idempotencyKey'
         - name: parent
@@ -198,6 +211,10 @@ paths:
         - name: source
           in: query
           description: Bind connections and DNS queries from this IP address to it.
+          schema: {type: string}
+        - name: ca_path
+          in: query
+          description: Where you will write `ca_bundle` in the sandbox. With it, `env` also has the CA variables and the placeholders for keys.
           schema: {type: string}
         - $ref: '#/components/parameters/fileName'
       requestBody: {$ref: '#/components/requestBodies/MissionFile'}
@@ -226,6 +243,7 @@ paths:
       tags: [Missions]
       summary: Read a Mission, what it allows and what it has used
       x-role: viewer
+      x-launcher: true
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
@@ -278,6 +296,7 @@ paths:
       description: |
         Returns once no gateway passes another byte for it or its descendants. It runs to its end if the caller hangs up.
       x-role: admin
+      x-launcher: true
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
@@ -324,6 +343,7 @@ paths:
         Returns once no gateway passes another byte for it or its descendants. It runs to its end if the caller hangs up.
         A repeat succeeds. The id of a replaced Mission reaches its successor.
       x-role: admin
+      x-launcher: true
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
@@ -346,6 +366,31 @@ paths:
       description: |
         Returns once no gateway passes another byte for it or its descendants. It runs to its end if the caller hangs up.
       x-role: admin
+      x-launcher: true
+      parameters:
+        - $ref: '#/components/parameters/id'
+      responses:
+        '200':
+          description: The Mission as it now stands.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Mission'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '500': {$ref: '#/components/responses/Unrecorded'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+  /v1/missions/{id}/heartbeat:
+    post:
+      operationId: heartbeat
+      tags: [Missions]
+      summary: Say that a Mission's sandbox is still there
+      description: |
+        A Mission with `heartbeat_seconds` is revoked when that long passes without this call.
+      x-role: admin
+      x-launcher: true
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
@@ -365,10 +410,15 @@ paths:
     post:
       operationId: revokeAll
       tags: [Missions]
-      summary: End every Mission
+      summary: End every Mission, or those selected
       description: |
         Returns once every gateway has stopped. It runs to its end if the caller hangs up.
       x-role: admin
+      x-launcher: true
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Selection'}
       responses:
         '200':
           description: The root Missions that it ended.
@@ -386,6 +436,7 @@ paths:
       tags: [Missions]
       summary: Report that untrusted content has reached the agent
       x-role: admin
+      x-launcher: true
       parameters:
         - $ref: '#/components/parameters/id'
       requestBody:
@@ -468,6 +519,7 @@ paths:
       tags: [Missions]
       summary: Say what a Mission and its descendants did, and what was refused
       x-role: viewer
+      x-launcher: true
       parameters:
         - $ref: '#/components/parameters/id'
       responses:
@@ -535,6 +587,7 @@ paths:
               schema: {$ref: '#/components/schemas/ApprovalPage'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '404': {$ref: '#/components/responses/NotFound'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/approvals/{id}:
@@ -635,6 +688,7 @@ paths:
               schema: {$ref: '#/components/schemas/RecordPage'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/decisions/counts:
     get:
@@ -662,6 +716,7 @@ paths:
               schema: {$ref: '#/components/schemas/Counts'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/decisions/activity:
     get:
@@ -679,6 +734,7 @@ paths:
               schema: {type: object, additionalProperties: {$ref: '#/components/schemas/Activity'}}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '404': {$ref: '#/components/responses/NotFound'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/decisions/stream:
@@ -701,6 +757,7 @@ paths:
         '200': {$ref: '#/components/responses/Stream'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '409': {$ref: '#/components/responses/Conflict'}
         '429': {$ref: '#/components/responses/TooManyStreams'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -731,6 +788,7 @@ paths:
               schema: {$ref: '#/components/schemas/RecordPage'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '503': {$ref: '#/components/responses/Unavailable'}
   /v1/audit/stream:
     get:
@@ -752,6 +810,7 @@ paths:
         '200': {$ref: '#/components/responses/Stream'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '409': {$ref: '#/components/responses/Conflict'}
         '429': {$ref: '#/components/responses/TooManyStreams'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -771,6 +830,7 @@ paths:
               schema: {$ref: '#/components/schemas/Chain'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/RoleInsufficient'}
         '503': {$ref: '#/components/responses/Unavailable'}
 components:
   securitySchemes:
@@ -817,13 +877,16 @@ components:
   requestBodies:
     MissionFile:
       required: true
-      description: The Mission file itself, of at most 4 MiB. It cannot name a lockfile.
+      description: The Mission file itself, of at most 4 MiB, or a Launch. A file cannot name a lockfile.
       content:
         application/yaml:
           schema: {type: object}
           example: {goal: Read the docs, accept_trifecta: true, grants: [{url: 'https://docs.example.com/**'}]}
         application/json:
-          schema: {type: object}
+          schema:
+            anyOf:
+              - $ref: '#/components/schemas/Launch'
+              - {type: object, additionalProperties: true, description: 'A Mission file, as `egress-pep schema mission` describes it.'}
   responses:
     Stream:
       description: |
@@ -910,8 +973,10 @@ components:
       required: [name, role]
       properties:
         name: {type: string}
-        role: {type: string, enum: [viewer, approver, admin]}
+        role: {type: string, enum: [viewer, approver, admin, launcher]}
         expires_at: {type: string, format: date-time}
+        templates: {type: array, items: {type: string}}
+        no_self_approval: {type: boolean}
     Status:
       type: object
       required: [missions, pending_approvals, gateways, ready]
@@ -922,17 +987,381 @@ components:
         ready: {type: boolean, description: 'A gateway serves here, and can decide requests.'}
     Scope:
       type: object
-      additionalProperties: true
       required: [version, channels, credentials, revocation, posture]
       properties:
-        version: {type: integer}
+        admin:
+          type: object
+          properties:
+            listen: {type: string}
+            note: {type: string}
+            tls: {type: boolean}
+        allow_from:
+          type: array
+          nullable: true
+          items: {type: string}
+        channels:
+          type: array
+          nullable: true
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              note: {type: string}
+              run: {type: string}
+              serve: {type: string}
         config: {type: string}
-        channels: {type: array, items: {type: object}, description: 'Each has `name`, `note`, and its status under `run` and `serve`.'}
-        credentials: {type: array, items: {type: object}, description: How each is bound. None has its secret.}
-        revocation: {type: object, description: Has `worst_case_seconds`.}
+        credentials:
+          type: array
+          nullable: true
+          items:
+            type: object
+            properties:
+              allow_http: {type: boolean}
+              binding: {type: string}
+              hosts:
+                type: array
+                nullable: true
+                items: {type: string}
+              name: {type: string}
+              note: {type: string}
+              sender_constrained: {type: boolean}
+              thumbprint: {type: string}
+              type: {type: string}
+        decision_point:
+          type: object
+          nullable: true
+          properties:
+            note: {type: string}
+            timeout_seconds: {type: number}
+            url: {type: string}
         lethal_trifecta_enforcement: {type: string}
-        private_ranges: {type: array, items: {type: string}}
-        posture: {type: array, items: {type: string}}
+        platforms:
+          type: array
+          nullable: true
+          items:
+            type: object
+            properties:
+              bypasses:
+                type: array
+                nullable: true
+                items: {type: string}
+              guide: {type: string}
+              name: {type: string}
+              tested: {type: string}
+        posture:
+          type: array
+          nullable: true
+          items: {type: string}
+        private_ranges:
+          type: array
+          nullable: true
+          items: {type: string}
+        revocation:
+          type: object
+          properties:
+            gateways: {type: integer}
+            lease_seconds: {type: number}
+            note: {type: string}
+            worst_case_seconds: {type: number}
+        store:
+          type: object
+          properties:
+            kind: {type: string}
+            location: {type: string}
+            note: {type: string}
+        upstream_proxy:
+          type: object
+          nullable: true
+          properties:
+            direct:
+              type: array
+              nullable: true
+              items: {type: string}
+            login: {type: boolean}
+            note: {type: string}
+            resolves: {type: string}
+            url: {type: string}
+        version: {type: integer}
+    Spec:
+      type: object
+      description: A Mission file's keys, with profiles turned into grants.
+      properties:
+        version: {type: integer, format: int64}
+        goal: {type: string}
+        subject: {type: string}
+        expires_in: {type: string}
+        phase: {type: string}
+        on_violation: {type: string}
+        on_taint: {type: string}
+        on_ungranted: {type: string}
+        tools:
+          type: array
+          items: {type: string}
+        accept_trifecta: {type: boolean}
+        budget:
+          type: object
+          properties:
+            writes: {type: integer, description: null for no limit., format: int64, nullable: true}
+            egress_bytes: {type: integer, description: null for no limit., format: int64, nullable: true}
+            names: {type: integer, description: null for no limit., format: int64, nullable: true}
+            name_bytes: {type: integer, description: null for no limit., format: int64, nullable: true}
+        delegation:
+          type: object
+          properties:
+            max_depth: {type: integer, format: int64}
+            max_children: {type: integer, format: int64}
+        files:
+          type: object
+          properties:
+            workspace: {type: string}
+            read:
+              type: array
+              items: {type: string}
+            write:
+              type: array
+              items: {type: string}
+            hide:
+              type: array
+              items: {type: string}
+        grants:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Grant'}
+    Grant:
+      type: object
+      required: [name, url, methods]
+      properties:
+        name: {type: string}
+        url: {type: string}
+        methods:
+          type: array
+          items: {type: string}
+        legs:
+          type: array
+          items: {type: string}
+        credential: {type: string}
+        params: {$ref: '#/components/schemas/Rules'}
+        headers: {$ref: '#/components/schemas/Rules'}
+        max_calls: {type: integer, description: null for no limit., format: int64, nullable: true}
+        egress_bytes: {type: integer, description: null for no limit., format: int64, nullable: true}
+        requires_action_approval: {type: boolean}
+        requires_presented_permit: {type: boolean}
+        emits: {type: string}
+        version: {type: integer, format: int64}
+        revision: {type: integer, format: int64}
+        follow:
+          type: array
+          items: {type: string}
+        operation:
+          type: object
+          description: What the grant has from its profile.
+          additionalProperties: true
+          properties:
+            profile: {type: string}
+            description: {type: string}
+    Rules:
+      oneOf:
+      - type: string
+        enum: [any, content]
+      - type: object
+        additionalProperties: {$ref: '#/components/schemas/Rule'}
+    Rule:
+      type: object
+      nullable: true
+      properties:
+        one_of:
+          type: array
+          items: {description: 'A string, a number, a boolean or null.', nullable: true}
+        prefix: {type: string}
+        domain: {type: string}
+        matches: {type: string}
+        excludes: {type: string}
+        min: {type: string}
+        max: {type: string}
+        in: {type: string}
+        max_bytes: {type: integer, description: null for no limit., format: int64, nullable: true}
+        content: {type: boolean}
+        optional: {type: boolean}
+        absent: {type: boolean}
+        inline: {type: boolean}
+        closed: {type: boolean}
+    LogLine:
+      type: object
+      description: A line of the audit log. These are the members of decisions, refusals, executions, DNS queries and changes of state. Other types have more.
+      required: [v, seq, time, event_type]
+      additionalProperties: true
+      properties:
+        v: {type: integer, format: int64}
+        seq: {type: integer, format: int64}
+        time: {type: string, format: date-time}
+        event_type: {type: string}
+        mission_id: {type: string}
+        kid: {type: string}
+        prev: {type: string}
+        mac: {type: string}
+        action:
+          type: object
+          properties:
+            name: {type: string}
+        action_class: {type: string}
+        allow:
+          type: object
+          nullable: true
+          properties:
+            headers:
+              type: array
+              nullable: true
+              items: {type: string}
+            kind: {type: string}
+            params:
+              type: array
+              nullable: true
+              items:
+                type: object
+                properties:
+                  in_query: {type: boolean}
+                  max_bytes: {type: integer}
+                  name: {type: string}
+            summary: {type: string}
+            words:
+              type: array
+              nullable: true
+              items: {type: string}
+        approval:
+          type: object
+          nullable: true
+          properties:
+            approver: {type: string}
+            id: {type: string}
+        asked_id: {type: string}
+        attempted_at: {type: string, format: date-time}
+        audience: {type: string}
+        authority_hash: {type: string}
+        authorized_parameter_digest: {type: string}
+        cause: {type: string}
+        channel_class: {type: string}
+        class_source: {type: string}
+        conditions:
+          type: object
+          properties:
+            use_limit: {type: integer}
+            valid_until: {type: string, format: date-time}
+        contributing_constraints:
+          type: array
+          nullable: true
+          items: {type: string}
+        credential:
+          type: object
+          nullable: true
+          properties:
+            name: {type: string}
+        decision: {type: string}
+        denial_reason: {type: string}
+        destination: {type: string}
+        detail: {type: string}
+        dropped_headers:
+          type: array
+          nullable: true
+          items: {type: string}
+        dropped_params:
+          type: array
+          nullable: true
+          items: {type: string}
+        effective_parameter_digest: {type: string}
+        emitter:
+          type: object
+          properties:
+            id: {type: string}
+            role: {type: string}
+        entry_digest: {type: string}
+        error: {type: string}
+        evaluated_at: {type: string, format: date-time}
+        evaluation_id: {type: string}
+        evaluation_request_digest: {type: string}
+        evidence_id: {type: string}
+        execution_id: {type: string}
+        expires_at: {type: string, format: date-time}
+        file_digest: {type: string}
+        grant: {type: string}
+        legs:
+          type: array
+          items: {type: string}
+        mission:
+          type: object
+          nullable: true
+          properties:
+            authority_hash: {type: string}
+            id: {type: string}
+            issuer: {type: string}
+            policy_view_id: {type: string}
+        mission_state_version: {type: integer}
+        occurred_at: {type: string, format: date-time}
+        outcome: {type: string}
+        outcome_at: {type: string, format: date-time}
+        outside_evaluation_id: {type: string}
+        parameter_digest: {type: string}
+        parameter_names:
+          type: array
+          nullable: true
+          items: {type: string}
+        parent: {type: string}
+        presented_permit: {type: string}
+        prior_state: {type: string}
+        refusal_reason: {type: string}
+        resource:
+          type: object
+          properties:
+            id: {type: string}
+            type: {type: string}
+        result_summary:
+          type: object
+          properties:
+            bytes_received: {type: integer}
+            bytes_sent: {type: integer}
+            done: {type: string}
+            status: {type: integer}
+            tokens: {type: integer}
+        revision: {type: integer}
+        rewritten:
+          type: array
+          nullable: true
+          items: {type: string}
+        sequence: {type: integer}
+        state: {type: string}
+        subject:
+          type: object
+          properties:
+            id: {type: string}
+            type: {type: string}
+        successor: {type: string}
+        taint:
+          type: object
+          properties:
+            granularity: {type: string}
+            tainted: {type: boolean}
+        version: {type: integer}
+    Labels:
+      type: object
+      additionalProperties: {type: string}
+      description: Up to 32. A key has up to 63 letters, digits or any of `_./-`, and a value up to 255 of those or `@:+`.
+    Launch:
+      type: object
+      description: Has either `template` or `mission`.
+      anyOf: [{required: [template]}, {required: [mission]}]
+      properties:
+        template: {type: string}
+        with: {type: object, additionalProperties: {type: string}, description: The template's inputs.}
+        mission: {type: string, description: The text of a Mission file.}
+        labels: {$ref: '#/components/schemas/Labels'}
+        credentials: {type: object, additionalProperties: {type: string}, description: 'The secrets of supplied credentials, by name.'}
+        heartbeat_seconds: {type: integer, minimum: 1, maximum: 86400}
+    Selection:
+      type: object
+      description: A member that is left out selects all. An empty one is refused.
+      properties:
+        subject: {type: string}
+        labels: {$ref: '#/components/schemas/Labels'}
+        state: {type: string, enum: [active, suspended]}
     CA:
       type: object
       required: [certificate]
@@ -949,6 +1378,8 @@ components:
         revision: {type: integer, description: 'Starts at 1, and rises with each addition to its grants.'}
         project: {type: string, description: The folder in which run or agent started it.}
         ended_at: {type: string, format: date-time}
+        labels: {$ref: '#/components/schemas/Labels'}
+        heartbeat_seconds: {type: integer}
         goal: {type: string}
         subject: {type: string}
         approver: {type: string}
@@ -981,7 +1412,8 @@ components:
             env:
               type: object
               additionalProperties: {type: string}
-              description: A sandbox's proxy variables. It must also trust the certificate of `/v1/ca`.
+              description: A sandbox's proxy variables. It must also trust the certificate of `/v1/ca`, or be given `ca_bundle`.
+            ca_bundle: {type: string, description: The content for the file at `ca_path`.}
     ListedMission:
       allOf:
         - $ref: '#/components/schemas/Mission'
@@ -1003,7 +1435,7 @@ components:
         - type: object
           required: [spec, usage, description]
           properties:
-            spec: {type: object, description: 'The file''s keys, with profiles turned into grants.'}
+            spec: {$ref: '#/components/schemas/Spec'}
             usage: {type: array, items: {$ref: '#/components/schemas/Usage'}}
             description: {$ref: '#/components/schemas/Description'}
             revisions: {type: array, items: {$ref: '#/components/schemas/Revision'}}
@@ -1224,7 +1656,8 @@ components:
             status: {type: integer}
             error: {type: string}
             detail: {type: string}
-        record: {type: object, description: The log's line.}
+        node: {type: string, description: 'The log that it is from, where `seq` is its place among those of a fleet.'}
+        record: {$ref: '#/components/schemas/LogLine'}
     RecordPage:
       type: object
       required: [records, head]

@@ -34,6 +34,8 @@ type recordView struct {
 	Host         string `json:"host,omitempty"`
 	EvaluationID string `json:"evaluation_id,omitempty"`
 	Summary      string `json:"summary"`
+	// Node names the record's log, where Seq is its place among a fleet's.
+	Node string `json:"node,omitempty"`
 	// Result is set on a permit in a list of decisions, once its request has ended.
 	Result *result `json:"result,omitempty"`
 	// Record is the line itself.
@@ -157,7 +159,8 @@ func (s *server) descendants(id string) ([]string, error) {
 	return state.Relatives(shared.Reader, row, false)
 }
 
-func (f recordFilter) apply(e audit.Entry) (recordView, bool) {
+func (f recordFilter) apply(record state.Record) (recordView, bool) {
+	e := record.Entry
 	if (f.types != nil && !slices.Contains(f.types, e.Type)) || (!fits(f.mission, e.MissionID) && !slices.Contains(f.descendants, e.MissionID)) || (f.decisions && !isDecision(e)) {
 		return recordView{}, false
 	}
@@ -165,7 +168,7 @@ func (f recordFilter) apply(e audit.Entry) (recordView, bool) {
 	if !fits(f.outcome, v.Outcome) || !fits(f.reason, v.Reason) || !fits(f.host, strings.ToLower(v.Host)) || !fits(f.evaluationID, v.EvaluationID) {
 		return recordView{}, false
 	}
-	v.Summary = evidence.Summarize(e.Type, e.Line)
+	v.Summary, v.Node = evidence.Summarize(e.Type, e.Line), record.Log
 	return v, true
 }
 

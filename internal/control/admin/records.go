@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
@@ -26,7 +27,7 @@ type recordPage struct {
 	// Head is the seq of the newest record when the page was begun. A stream that
 	// starts after it misses nothing.
 	Head uint64 `json:"head"`
-	// Node names the log, on a fleet, where each node has its own.
+	// Node is set on a fleet. It names this node's log, or is "fleet" for the records of all.
 	Node string `json:"node,omitempty"`
 	// Damage is the first line passed over because it is not a record.
 	Damage *audit.BrokenError `json:"damage,omitempty"`
@@ -34,17 +35,16 @@ type recordPage struct {
 
 var errEnough = errors.New("enough has been read")
 
-func (s *server) logDir() string { return s.Authority.AuditOptions().Dir }
-
-func (s *server) node() string {
-	if !s.Config().Store.IsFleet() {
-		return ""
+// recordsFor returns every node's for decisions. The whole record is a chain, and so one node's.
+func (s *server) recordsFor(decisions bool) state.Records {
+	if decisions {
+		return state.Of(s.Authority).AllRecords()
 	}
-	return s.Authority.AuditOptions().Name
+	return state.Of(s.Authority).OwnRecords()
 }
 
-func (s *server) head(ctx context.Context) (seq uint64, err error) {
-	err = audit.ReadBefore(ctx, s.logDir(), 0, func(e audit.Entry) error {
+func head(ctx context.Context, of state.Records) (seq uint64, err error) {
+	err = of.Before(ctx, 0, func(e state.Record) error {
 		seq = e.Seq
 		return errEnough
 	})
@@ -74,7 +74,7 @@ func listRecords(types []string) func(*server, *call) error {
 		}
 		page, err := s.findRecords(c.request.Context(), search)
 		if err == nil && search.allDecisions() {
-			page.Records, err = withoutRefusedPermits(c.request.Context(), s.logDir(), page.Records)
+			page.Records, err = withoutRefusedPermits(c.request.Context(), s.recordsFor(true), page.Records)
 		}
 		return answer(c, page, err)
 	}
@@ -84,21 +84,22 @@ func (s *server) findRecords(ctx context.Context, search recordSearch) (page rec
 	if page, helped, err := s.searchIndex(ctx, search); helped {
 		return page, err
 	}
-	if page.Head, err = s.head(ctx); err != nil {
+	from := s.recordsFor(search.decisions)
+	if page.Head, err = head(ctx, from); err != nil {
 		return page, err
 	}
-	page.Records, page.Node = []recordView{}, s.node()
+	page.Records, page.Node = []recordView{}, from.Name()
 	var last uint64
 	var scanned, size int
-	each := func(e audit.Entry) error {
+	each := func(e state.Record) error {
 		if search.isPast(e.Time) || e.Seq > page.Head {
-			return search.beyond(e, page.Head)
+			return search.beyond(e.Entry, page.Head)
 		}
 		if len(page.Records) == search.Limit || scanned == maxScannedRecords || size > maxPageBytes {
 			page.Next = strconv.FormatUint(last, 10)
 			return errEnough
 		}
-		if search.NewestFirst && page.Damage == nil {
+		if search.NewestFirst && page.Damage == nil && e.Log == "" {
 			page.Damage = gapBetween(e.Seq, last)
 		}
 		last, scanned = e.Seq, scanned+1
@@ -111,9 +112,9 @@ func (s *server) findRecords(ctx context.Context, search recordSearch) (page rec
 		return nil
 	}
 	if search.NewestFirst {
-		err = audit.ReadBefore(ctx, s.logDir(), search.after, each)
+		err = from.Before(ctx, search.after, each)
 	} else {
-		err = audit.ReadAfter(ctx, s.logDir(), search.after, audit.Query{}, each)
+		err = from.After(ctx, search.after, false, each)
 	}
 	if damage, ok := errors.AsType[*audit.BrokenError](err); ok {
 		page.Damage = new(withoutPath(*damage))
@@ -175,7 +176,7 @@ func (s *server) searchIndex(ctx context.Context, search recordSearch) (page rec
 	if search.after > seen.head+1 || (search.after != 0 && search.after <= seen.floor+1) {
 		return page, false, nil
 	}
-	page = recordPage{Records: []recordView{}, Head: seen.head, Node: s.node(), Damage: seen.damage}
+	page = recordPage{Records: []recordView{}, Head: seen.head, Node: s.recordsFor(true).Name(), Damage: seen.damage}
 	if seen.floor > 0 {
 		page.Next = strconv.FormatUint(seen.floor+1, 10)
 	}
@@ -185,7 +186,7 @@ func (s *server) searchIndex(ctx context.Context, search recordSearch) (page rec
 			page.Next = strconv.FormatUint(found[i-1], 10)
 			break
 		}
-		err := audit.ReadAfter(ctx, s.logDir(), seq-1, audit.Query{}, func(e audit.Entry) error {
+		err := s.recordsFor(true).After(ctx, seq-1, false, func(e state.Record) error {
 			// Two names may have one hash.
 			if view, wanted := search.apply(e); wanted && e.Seq == seq {
 				page.Records, size = append(page.Records, view), size+len(e.Line)

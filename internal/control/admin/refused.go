@@ -9,6 +9,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/state"
 )
 
 const (
@@ -21,14 +22,14 @@ const (
 // withoutRefusedPermits drops each permit whose request the gateway then refused, so that a list
 // has the request once: as the refusal in its execution record, which may be on another page. The
 // other permits get their results.
-func withoutRefusedPermits(ctx context.Context, dir string, records []recordView) ([]recordView, error) {
+func withoutRefusedPermits(ctx context.Context, from state.Records, records []recordView) ([]recordView, error) {
 	isPermit := func(v recordView) bool { return v.Type == evidence.TypeDecision && v.Outcome == evidence.Permit }
 	unread := slices.DeleteFunc(slices.Clone(records), func(v recordView) bool { return !isPermit(v) })
 	slices.SortFunc(unread, func(a, b recordView) int { return cmp.Compare(a.Seq, b.Seq) })
 	refused, results := map[string]bool{}, map[string]*result{}
 	for scanned := 0; len(unread) > 0 && scanned < maxScannedRecords; {
 		open, lastOpened := map[string]bool{}, uint64(0)
-		err := audit.ReadAfter(ctx, dir, unread[0].Seq-1, audit.Query{}, func(e audit.Entry) error {
+		err := from.After(ctx, unread[0].Seq-1, false, func(e state.Record) error {
 			for ; len(unread) > 0 && unread[0].Seq <= e.Seq; unread = unread[1:] {
 				open[unread[0].EvaluationID], lastOpened = true, e.Seq
 			}

@@ -39,8 +39,8 @@ func routes() []route {
 		{"getOpenAPI", get, "/v1/openapi.yaml", viewer, nil, (*server).describeAPI},
 		{"getMetrics", get, "/metrics", viewer, nil, (*server).metrics},
 
-		{"listMissions", get, "/v1/missions", viewer, paged("state", "parent", "family", "root", "tainted", "subject", "text"), (*server).listMissions},
-		{"createMission", post, "/v1/missions", admin, []string{"parent", "source", "file_name"}, (*server).createMission},
+		{"listMissions", get, "/v1/missions", viewer, paged("state", "parent", "family", "root", "tainted", "subject", "text", "labels"), (*server).listMissions},
+		{"createMission", post, "/v1/missions", admin, []string{"parent", "source", "file_name", "ca_path"}, (*server).createMission},
 		{"getMission", get, "/v1/missions/{id}", viewer, nil, (*server).showMission},
 		{"getReceipt", get, "/v1/missions/{id}/receipt", viewer, nil, (*server).showReceipt},
 		{"allow", post, "/v1/missions/{id}/allow", admin, nil, (*server).allow},
@@ -49,6 +49,7 @@ func routes() []route {
 		{"resumeMission", post, "/v1/missions/{id}/resume", admin, nil, act((*permits.Authority).Resume)},
 		{"revokeMission", post, "/v1/missions/{id}/revoke", admin, nil, act((*permits.Authority).Revoke)},
 		{"completeMission", post, "/v1/missions/{id}/complete", admin, nil, act((*permits.Authority).Complete)},
+		{"heartbeat", post, "/v1/missions/{id}/heartbeat", admin, nil, (*server).heartbeat},
 		{"revokeAll", post, "/v1/revoke-all", admin, nil, (*server).revokeAll},
 		{"taintMission", post, "/v1/missions/{id}/taint", admin, nil, (*server).taint},
 		{"trustValue", post, "/v1/missions/{id}/trust", admin, nil, (*server).trust},

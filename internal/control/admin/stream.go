@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/state"
 )
 
 const (
@@ -62,12 +62,13 @@ func (n *streamCount) open() int {
 	return n.total
 }
 
-// streamRecords follows the log's files, and not the gateway. So it shows every process
+// streamRecords follows the log, and not the gateway. So it shows every process
 // of the state directory, and a slow reader delays only itself.
 func streamRecords(types []string) func(*server, *call) error {
 	return func(s *server, c *call) error {
 		filter := s.readFilter(&c.query, types)
-		start, err := s.streamStart(c)
+		from := s.recordsFor(filter.decisions)
+		start, err := streamStart(c, from)
 		if err != nil {
 			return err
 		}
@@ -78,7 +79,7 @@ func streamRecords(types []string) func(*server, *call) error {
 		_ = c.control.SetReadDeadline(time.Time{}) // as in newCall
 		c.writer.Header().Set("X-Accel-Buffering", "no")
 		c.begin(http.StatusOK, eventStreamMediaType)
-		st := &stream{server: s, call: c, filter: filter, node: s.node(), at: start}
+		st := &stream{server: s, call: c, filter: filter, from: from, at: start}
 		if err := st.run(); err != nil && c.request.Context().Err() == nil && !st.broken {
 			problem, _ := encode(s.problemOf(c, err)) // plain data always encodes
 			return st.send(fmt.Appendf(nil, "event: problem\ndata: %s\n", problem))
@@ -88,7 +89,7 @@ func streamRecords(types []string) func(*server, *call) error {
 }
 
 // streamStart prefers Last-Event-ID, since a browser reconnects to the URL it began with.
-func (s *server) streamStart(c *call) (uint64, error) {
+func streamStart(c *call, from state.Records) (uint64, error) {
 	start, given := c.query.seq("after"), c.query.text("after") != ""
 	if c.query.err != nil {
 		return 0, c.query.err
@@ -99,16 +100,16 @@ func (s *server) streamStart(c *call) (uint64, error) {
 		if start, err = strconv.ParseUint(seq, 10, 63); err != nil {
 			return 0, badRequest("Last-Event-ID is not an id of the stream; send the last one that it gave")
 		}
-		if node != s.node() {
+		if node != from.Name() {
 			return 0, anotherLog()
 		}
 		given = true
 	}
-	head, err := s.head(c.request.Context())
+	newest, err := head(c.request.Context(), from)
 	switch {
 	case err != nil || !given:
-		return head, err
-	case start > head:
+		return newest, err
+	case start > newest:
 		return 0, anotherLog()
 	}
 	return start, nil
@@ -127,7 +128,7 @@ type stream struct {
 	server *server
 	call   *call
 	filter recordFilter
-	node   string
+	from   state.Records
 	// at is the seq of the last record that was sent or filtered out.
 	at       uint64
 	lastSent time.Time
@@ -140,9 +141,9 @@ func (st *stream) run() error {
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	defer stop()
-	entries, failed, start := make(chan audit.Entry, streamBacklog), make(chan error, 1), st.at
+	entries, failed, start := make(chan state.Record, streamBacklog), make(chan error, 1), st.at
 	reading.Go(func() {
-		failed <- audit.ReadAfter(ctx, st.server.logDir(), start, audit.Query{Follow: true}, func(e audit.Entry) error {
+		failed <- st.from.After(ctx, start, true, func(e state.Record) error {
 			select {
 			case entries <- e:
 				return nil
@@ -173,13 +174,13 @@ func (st *stream) run() error {
 
 // sendPlace keeps the connection alive, and tells a reader with no events where to resume.
 func (st *stream) sendPlace() error {
-	return st.send(fmt.Appendf(nil, "id: %s\n\n", eventID(st.at, st.node)))
+	return st.send(fmt.Appendf(nil, "id: %s\n\n", eventID(st.at, st.from.Name())))
 }
 
 // sendRecords checks the caller after reading, so that nothing recorded after a token's
 // revocation reaches its holder.
-func (st *stream) sendRecords(first audit.Entry, more <-chan audit.Entry) error {
-	batch := []audit.Entry{first}
+func (st *stream) sendRecords(first state.Record, more <-chan state.Record) error {
+	batch := []state.Record{first}
 	for range len(more) {
 		batch = append(batch, <-more)
 	}
@@ -191,7 +192,7 @@ func (st *stream) sendRecords(first audit.Entry, more <-chan audit.Entry) error 
 			if err != nil {
 				return err
 			}
-			events = fmt.Appendf(events, "id: %s\ndata: %s\n", eventID(view.Seq, st.node), safetext.JSON(data))
+			events = fmt.Appendf(events, "id: %s\ndata: %s\n", eventID(view.Seq, st.from.Name()), safetext.JSON(data))
 		}
 	}
 	if events == nil {

@@ -6,7 +6,7 @@ interface Status { missions: Record<string, number>; pending_approvals: number; 
 
 interface Mission {
   id: string; state: string; goal: string; subject: string; approver: string; cause?: string;
-  created_at: string; expires_at: string; source?: string; parent?: string; successor?: string; project?: string; ended_at?: string; revision: number;
+  created_at: string; expires_at: string; source?: string; parent?: string; successor?: string; project?: string; labels?: Record<string, string>; ended_at?: string; revision: number;
   legs: string[]; tainted: boolean; tainted_by?: string;
 }
 interface ListedMission extends Mission { children: number; used: Record<string, number> }
@@ -37,7 +37,7 @@ interface ApprovalView extends Approval {
 }
 
 interface Decision {
-  seq: number; time: string; event_type: string; summary: string;
+  node?: string; seq: number; time: string; event_type: string; summary: string;
   mission_id?: string; outcome?: string; reason?: string; host?: string; evaluation_id?: string;
   result?: { outcome: string; status?: number; error?: string; detail?: string };
   record: {

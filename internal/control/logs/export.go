@@ -1,61 +1,110 @@
 package logs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/base/usage"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/record/bundle"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/permits"
 )
 
-// Export is the bundle of one Mission, from one log.
+// Export is the bundles of one Mission: one for each log. It must be closed.
 type Export struct {
 	store     bundle.Store
-	source    audit.Options
+	sources   []audit.Options
 	missionID string
+	// fetched holds the store's copies of other nodes' logs, or is "".
+	fetched string
 }
 
-// NewExport takes this node's log, or on a fleet the one in logDir. checkpoints is as in FleetOptions.
-func NewExport(ctx context.Context, loaded *config.Config, authority *permits.Authority, missionID, logDir, checkpoints string) (Export, error) {
-	source, err := exportSource(ctx, loaded, authority, logDir, checkpoints)
-	return Export{bundle.Store{Missions: authority, NotFound: permits.ErrNotFound}, source, missionID}, err
-}
-
-// Write writes the bundle. After an error, what it has written does not verify.
-func (e Export) Write(ctx context.Context, to io.Writer) (bundle.Summary, error) {
-	return bundle.Export(ctx, to, e.store, e.source, e.missionID)
-}
-
-func exportSource(ctx context.Context, loaded *config.Config, authority *permits.Authority, logDir, checkpoints string) (source audit.Options, err error) {
-	if logDir+checkpoints != "" && !loaded.Store.IsFleet() {
-		return source, usage.Errorf("--log and --checkpoints are for a fleet; name its config with --config")
-	}
-	source = authority.AuditOptions()
-	if logDir != "" {
-		logs, err := logsAt(logDir)
-		if err != nil {
-			return source, err
-		}
-		if len(logs) > 1 {
-			return source, usage.Errorf("%s holds %d logs, and a bundle is of one; export each by itself", logDir, len(logs))
-		}
-		source.Name, source.Dir = logs[0].Name, logs[0].Dir
-	}
-	if source.Name == "" {
-		return source, usage.Errorf("this state directory has no log of the fleet; name one with --log")
+// NewExport takes the logs in logDirs. Without any it takes this node's, and on a fleet all others that the store has. checkpoints is as in FleetOptions.
+func NewExport(ctx context.Context, loaded *config.Config, authority *permits.Authority, missionID string, logDirs []string, checkpoints string) (e Export, err error) {
+	e = Export{store: bundle.Store{Missions: authority, NotFound: permits.ErrNotFound}, missionID: missionID}
+	own := authority.AuditOptions()
+	if (logDirs != nil || checkpoints != "") && !loaded.Store.IsFleet() {
+		return e, usage.Errorf("--log and --checkpoints are for a fleet; name its config with --config")
 	}
 	if checkpoints != "" {
-		if source.Anchor, err = readCheckpoints(checkpoints); err != nil {
-			return source, err
+		if own.Anchor, err = readCheckpoints(checkpoints); err != nil {
+			return e, err
 		}
 	}
-	return source, authority.CheckKeys(ctx)
+	logs, err := logsIn(logDirs)
+	if logDirs == nil && own.Name != "" {
+		logs = Set{{own.Name, own.Dir}}
+	}
+	for _, log := range logs {
+		own.Name, own.Dir = log.Name, log.Dir
+		e.sources = append(e.sources, own)
+	}
+	if err = cmp.Or(err, authority.CheckKeys(ctx)); err == nil && logDirs == nil && checkpoints == "" && loaded.Store.IsFleet() {
+		err = e.fetchOthers(ctx, state.Of(authority))
+	}
+	if err == nil && e.sources == nil {
+		err = usage.Errorf("this state directory has no log of the fleet; name one with --log")
+	}
+	if err != nil {
+		e.Close()
+	}
+	return e, err
+}
+
+// fetchOthers leaves out a log of which the store has no whole copy. The other bundles name it.
+func (e *Export) fetchOthers(ctx context.Context, db *state.DB) error {
+	own := db.AuditOptions()
+	// These come before the copies, which grow meanwhile.
+	signed, err := db.Store.Checkpoints()
+	if err == nil {
+		e.fetched, err = os.MkdirTemp("", "egress-pep-logs-")
+	}
+	if signed[own.Name] == "" {
+		e.sources = nil
+	}
+	for i, name := range slices.Sorted(maps.Keys(signed)) {
+		if err = cmp.Or(err, ctx.Err()); err != nil || name == own.Name || signed[name] == "" {
+			continue
+		}
+		source, whole := own, false
+		source.Name, source.Dir, source.Anchor = name, filepath.Join(e.fetched, strconv.Itoa(i)), SavedCheckpoints{Signed: signed}
+		var seq int64
+		if seq, err = db.Store.CheckpointSeq(name); err == nil {
+			whole, err = db.FetchLog(name, source.Dir, seq)
+		}
+		if whole {
+			e.sources = append(e.sources, source)
+		}
+	}
+	return err
+}
+
+// Close deletes the copies.
+func (e Export) Close() { _ = os.RemoveAll(e.fetched) } // they are in the temporary directory
+
+// Write writes the bundles. After an error, the last that it has begun does not verify.
+func (e Export) Write(ctx context.Context, to io.Writer) (whole bundle.Summary, err error) {
+	for i, source := range e.sources {
+		summary, err := bundle.Export(ctx, to, e.store, source, e.missionID)
+		if err != nil {
+			return whole, err
+		}
+		if i == 0 {
+			whole = summary
+		} else {
+			whole.Add(summary)
+		}
+	}
+	return whole, nil
 }
 
 // WriteFile leaves a whole bundle at path, or what was there before.

@@ -33,8 +33,22 @@ func Find(setup *local.Setup, given []string) (Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	var logs Set
-	for _, dir := range given {
+	logs, err := logsIn(given)
+	if err != nil {
+		return nil, err
+	}
+	own := Log{Dir: filepath.Join(stateDir, "audit")}
+	if own.Name, err = audit.Name(own.Dir); err != nil {
+		return nil, err
+	}
+	if logs.has(own.Name) {
+		return logs, nil
+	}
+	return append(Set{own}, logs...), nil
+}
+
+func logsIn(dirs []string) (logs Set, err error) {
+	for _, dir := range dirs {
 		found, err := logsAt(dir)
 		if err != nil {
 			return nil, err
@@ -45,14 +59,7 @@ func Find(setup *local.Setup, given []string) (Set, error) {
 			}
 		}
 	}
-	own := Log{Dir: filepath.Join(stateDir, "audit")}
-	if own.Name, err = audit.Name(own.Dir); err != nil {
-		return nil, err
-	}
-	if logs.has(own.Name) {
-		return logs, nil
-	}
-	return append(Set{own}, logs...), nil
+	return logs, nil
 }
 
 func (l Set) has(name string) bool {

@@ -4,6 +4,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -41,6 +42,9 @@ func (p Policy) Check(proposal permits.Proposal, matrix *registry.Matrix) (Check
 	if err == nil {
 		err = p.checkGrants(proposal, spec)
 	}
+	if err == nil && p.Config.Ceiling != nil {
+		err = spec.WithinCeiling(p.Config.Ceiling)
+	}
 	if err != nil {
 		return Checked{}, err
 	}
@@ -64,7 +68,7 @@ func (c Checked) Create(ctx context.Context, authority *permits.Authority) (perm
 // Create checks a file and admits it. The Authority applies the matrix, in the transaction
 // that adds the Mission to its family.
 func (p Policy) Create(ctx context.Context, authority *permits.Authority, proposal permits.Proposal) (permits.Created, error) {
-	if err := p.vet(ctx, authority, proposal); err != nil {
+	if err := p.vet(ctx, authority, proposal, proposal.Parent == ""); err != nil {
 		return permits.Created{}, err
 	}
 	return authority.Create(ctx, proposal)
@@ -72,7 +76,7 @@ func (p Policy) Create(ctx context.Context, authority *permits.Authority, propos
 
 // Replace is Create for the successor of the Mission id.
 func (p Policy) Replace(ctx context.Context, authority *permits.Authority, id string, proposal permits.Proposal) (permits.Created, error) {
-	if err := p.vet(ctx, authority, proposal); err != nil {
+	if err := p.vet(ctx, authority, proposal, false); err != nil {
 		return permits.Created{}, err
 	}
 	return authority.Replace(ctx, id, proposal)
@@ -93,16 +97,24 @@ func (p Policy) Allow(ctx context.Context, authority *permits.Authority, id stri
 // CheckAdded looks at the grants of a Mission's newest revision.
 func (p Policy) CheckAdded(spec *mission.Spec) error {
 	added := slices.DeleteFunc(slices.Clone(spec.Grants), func(g *mission.Grant) bool { return g.Revision != spec.Revision() })
+	for _, grant := range added {
+		hadIt := func(g *mission.Grant) bool { return g.Credential == grant.Credential && g.Revision != grant.Revision }
+		if p.Config.Credentials[grant.Credential].Supplied && !slices.ContainsFunc(spec.Grants, hadIt) {
+			return errors.New("that credential is supplied with each Mission, and this one has none; use `mission replace` and give its secret")
+		}
+	}
 	return p.checkGrants(permits.Proposal{FileName: "the grant"}, &mission.Spec{Grants: added})
 }
 
-func (p Policy) vet(ctx context.Context, authority *permits.Authority, proposal permits.Proposal) error {
+func (p Policy) vet(ctx context.Context, authority *permits.Authority, proposal permits.Proposal, isNewFamily bool) error {
 	// An agent's child is metered. It can name only its parent's credentials, and an error
 	// about another would tell the agent what the config has.
 	if proposal.Meter != nil && proposal.Parent != "" {
 		return nil
 	}
-	return authority.Vet(ctx, proposal, func(spec *mission.Spec) error { return p.checkGrants(proposal, spec) })
+	return authority.Vet(ctx, proposal, func(spec *mission.Spec) error {
+		return cmp.Or(p.checkGrants(proposal, spec), p.Config.CheckSupplied(spec, proposal.Secrets, isNewFamily))
+	})
 }
 
 func (p Policy) checkGrants(proposal permits.Proposal, spec *mission.Spec) error {

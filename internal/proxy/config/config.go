@@ -15,6 +15,7 @@ import (
 	"github.com/egress-pep/egress-pep/dnsguard"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/proxy/notify"
+	"github.com/egress-pep/egress-pep/mission"
 	"github.com/egress-pep/egress-pep/registry"
 )
 
@@ -48,6 +49,12 @@ type Config struct {
 	Credentials map[string]custody.Credential
 	defaults    map[string]bool
 
+	// Ceiling is nil when there is none.
+	Ceiling      *mission.Spec
+	ceilingFile  string
+	TemplatesDir string
+	Retention    Retention
+
 	// DecisionPoint is nil when there is none.
 	DecisionPoint *DecisionPoint
 
@@ -69,6 +76,11 @@ type Listen struct {
 	// AllowFrom holds the ranges that agents may come from. Nil is anywhere.
 	AllowFrom []netip.Prefix
 }
+
+// Retention says how long `prune` keeps ended Missions, and records. 0 is for ever.
+type Retention struct{ Missions, Audit time.Duration }
+
+const maxRetention = 36500 * 24 * time.Hour
 
 // reader has the methods that fill a Config in. Those of Config itself change nothing.
 type reader struct{ *Config }
@@ -101,7 +113,10 @@ func Parse(path string, content []byte) (*Config, error) {
 	if err := cmp.Or(c.checkAdmin(root), c.checkDecisionPoint()); err != nil {
 		return nil, err
 	}
-	return c.Config, c.loadProfiles()
+	if err := c.loadProfiles(); err != nil {
+		return c.Config, err
+	}
+	return c.Config, c.loadCeiling()
 }
 
 func (c reader) fields() yamlfile.Fields {
@@ -125,12 +140,18 @@ func (c reader) fields() yamlfile.Fields {
 		"capabilities_dir": yamlfile.Into(&c.CapabilitiesDir, path),
 		"profiles_dir":     yamlfile.Into(&c.profilesDir, path),
 		"agents_dir":       yamlfile.Into(&c.AgentsDir, path),
-		"ca":               c.readCA,
-		"upstream":         c.readUpstream,
-		"credentials":      c.readCredentials,
-		"missions":         c.readMissions,
-		"admin":            c.readAdmin,
-		"decision_point":   c.readDecisionPoint,
+		"ceiling":          yamlfile.Into(&c.ceilingFile, yamlfile.Parsed(c.parseCeilingPath)),
+		"templates_dir":    yamlfile.Into(&c.TemplatesDir, path),
+		"retention": yamlfile.Section(yamlfile.Fields{
+			"missions": yamlfile.Into(&c.Retention.Missions, yamlfile.Duration(time.Second, maxRetention)),
+			"audit":    yamlfile.Into(&c.Retention.Audit, yamlfile.Duration(time.Second, maxRetention)),
+		}),
+		"ca":             c.readCA,
+		"upstream":       c.readUpstream,
+		"credentials":    c.readCredentials,
+		"missions":       c.readMissions,
+		"admin":          c.readAdmin,
+		"decision_point": c.readDecisionPoint,
 		"approvals": yamlfile.Section(yamlfile.Fields{
 			"wait":   yamlfile.Into(&c.ApprovalWait, yamlfile.Duration(0, 10*time.Minute)),
 			"notify": c.readNotify,

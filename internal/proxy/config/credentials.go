@@ -45,6 +45,9 @@ func (c reader) readCredential(n yamlfile.Node) (custody.Credential, error) {
 		return d.Credential, err
 	}
 	fields, finishSource := c.sourceFields(&d.Source)
+	if d.Type == custody.Bearer || d.Type == custody.Basic {
+		fields["supplied"] = yamlfile.Into(&d.Supplied, yamlfile.Node.Bool)
+	}
 	maps.Copy(fields, yamlfile.Fields{
 		"type":         readType,
 		"hosts":        yamlfile.ListInto(&d.Hosts, yamlfile.Parsed(parseAudience)),
@@ -67,6 +70,12 @@ func (c reader) readCredential(n yamlfile.Node) (custody.Credential, error) {
 	}
 	if err := finishSource(); err != nil {
 		return d.Credential, n.Wrap(err)
+	}
+	if d.Supplied {
+		if d.Source.IsSet() {
+			return d.Credential, n.Fail("a supplied credential's secret comes with each Mission", "remove env, file and command")
+		}
+		return d.Credential, nil
 	}
 	err = kind.finish(d)
 	return d.Credential, n.Wrap(err)
@@ -200,6 +209,30 @@ func (c *Config) CheckCredentials(file string, spec *mission.Spec) error {
 			continue
 		}
 		return failure
+	}
+	return nil
+}
+
+// maxSuppliedBytes has room for any token.
+const maxSuppliedBytes = 16 << 10
+
+// CheckSupplied finds a secret that is not a supplied credential's. With needsAll, it also finds a grant that would lack its secret.
+func (c *Config) CheckSupplied(spec *mission.Spec, secrets map[string]string, needsAll bool) error {
+	refuse := func(format, name string) error {
+		return mission.Refuse(mission.PolicyDenied, format, safetext.Quote(name)).At("credential").WithStatus(400)
+	}
+	for name, secret := range secrets {
+		switch {
+		case !c.Credentials[name].Supplied || !slices.ContainsFunc(spec.Grants, func(g *mission.Grant) bool { return g.Credential == name }):
+			return refuse("the Mission uses no credential %s that has `supplied: true` in the config; leave that secret out", name)
+		case secret == "" || len(secret) > maxSuppliedBytes || !httpguts.ValidHeaderFieldValue(secret) || strings.TrimSpace(secret) != secret:
+			return refuse("the secret for %s is empty, over 16 KiB, or not one line without spaces round it; give the token alone", name)
+		}
+	}
+	for _, grant := range spec.Grants {
+		if _, given := secrets[grant.Credential]; needsAll && !given && c.Credentials[grant.Credential].Supplied {
+			return refuse("the credential %s is supplied with each Mission; give its secret with `mission create --credential NAME=VARIABLE`, or under credentials in the API", grant.Credential)
+		}
 	}
 	return nil
 }

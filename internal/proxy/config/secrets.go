@@ -9,6 +9,9 @@ import (
 
 // CheckSecret reports whether a credential's secret is in place. It uses no network.
 func (c *Config) CheckSecret(ctx context.Context, name string) error {
+	if c.Credentials[name].Supplied {
+		return nil
+	}
 	// The vault has no dialer, so it could not reach a token endpoint.
 	vault := custody.NewVault(custody.VaultOptions{Credentials: c.Credentials})
 	defer vault.Close()

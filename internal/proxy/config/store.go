@@ -125,6 +125,6 @@ func (s Store) Database() permits.Database {
 func (c *Config) AuthorityOptions(stateDir string, matrix *registry.Matrix, logger *zap.Logger) permits.Options {
 	return permits.Options{
 		StateDir: stateDir, KeysDir: c.KeysDir(stateDir), Database: c.Store.Database(),
-		Matrix: matrix, Profiles: c.Profiles, Enforcement: c.Enforcement, Logger: logger,
+		Matrix: matrix, Profiles: c.Profiles, Enforcement: c.Enforcement, Ceiling: c.Ceiling, Logger: logger,
 	}
 }

@@ -68,7 +68,7 @@ func (c *Config) CommandWords() []string {
 // TrustedPaths lists what an agent must not change, because the gateway obeys it.
 // That includes the scripts which its commands name, since they run unconfined.
 func (c *Config) TrustedPaths() []string {
-	paths := slices.Concat([]string{c.Path, c.CapabilitiesDir, c.profilesDir, c.AgentsDir, c.caCert}, c.rootFiles, c.trustedFiles)
+	paths := slices.Concat([]string{c.Path, c.CapabilitiesDir, c.profilesDir, c.AgentsDir, c.TemplatesDir, c.ceilingFile, c.caCert}, c.rootFiles, c.trustedFiles)
 	for _, credential := range c.Credentials {
 		paths = append(paths, credential.CertFile)
 	}

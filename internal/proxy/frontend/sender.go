@@ -39,7 +39,7 @@ func (s sender) credential(name string, grant *mission.Grant) (*custody.Injectio
 		return nil, err
 	}
 	details := grant.Details()
-	return s.settings.Vault.Prepare(s.ctx, name, custody.Use{To: s.target.Origin, BasicUser: details.BasicUser, Repository: details.Repository, Live: s.session.Check})
+	return s.settings.Vault.Prepare(s.ctx, name, custody.Use{To: s.target.Origin, BasicUser: details.BasicUser, Repository: details.Repository, Live: s.session.Check, Supplied: s.session.Supplied})
 }
 
 func (s sender) roundTrip(route upstream.Route, out *http.Request) (*http.Response, error) {

@@ -15,9 +15,12 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/dnsguard"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
+	"github.com/egress-pep/egress-pep/mission"
 )
 
 const (
@@ -146,4 +149,17 @@ func (p *PDP) backOff(retryAfter string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.backoffUntil = time.Now().Add(min(wait, maxBackoff))
+}
+
+// AskOnce is Ask for a process that has no gateway.
+func AskOnce(ctx context.Context, c *config.Config, stateDir string, question []byte) ([]byte, error) {
+	client := &Client{Dialer: dnsguard.NewDialer(c.Upstream), TLS: func() *tls.Config { return Trusting(c.UpstreamRoots) }, Logger: zap.NewNop()}
+	vault := custody.NewVault(custody.VaultOptions{
+		Credentials: c.Credentials, KeysDir: c.KeysDir(stateDir), TLS: client.TLS,
+		Dial: func(ctx context.Context, to mission.Origin) (net.Conn, error) {
+			return client.Dialer.Dial(ctx, to.Host, to.Port, true)
+		},
+	})
+	defer vault.Close()
+	return NewPDP(c, client, vault).Ask(ctx, "doctor", question)
 }

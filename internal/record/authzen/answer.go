@@ -37,6 +37,7 @@ type Answer struct {
 
 // Permit holds the conditions of a yes.
 type Permit struct {
+	// ValidUntil is zero for a yes that is for this one request, and sets no time.
 	ValidUntil time.Time
 	// UseLimit is 0 for none.
 	UseLimit int
@@ -130,6 +131,10 @@ func (r *response) permit(id, digest string) (*Permit, error) {
 		ValidUntil      time.Time `json:"valid_until"`
 		ParameterDigest *string   `json:"parameter_digest"`
 		UseLimit        *int      `json:"use_limit"`
+	}
+	// AuthZEN itself has no conditions.
+	if r.Context.Conditions == nil && r.Conditions == nil && r.Obligations == nil {
+		return &Permit{}, nil
 	}
 	err := json.Unmarshal(r.Context.Conditions, &conditions, json.RejectUnknownMembers(true))
 	switch flaw, _ := errors.AsType[*json.SemanticError](err); {

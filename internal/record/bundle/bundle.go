@@ -8,6 +8,7 @@ package bundle
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
@@ -96,4 +97,17 @@ type Summary struct {
 	// store vouched for.
 	Head       uint64 `json:"head"`
 	Checkpoint uint64 `json:"checkpoint"`
+	// MoreLogs names those whose bundles follow in the same file. They count in Records, and are not among OtherLogs.
+	MoreLogs []string `json:"more_logs,omitempty"`
+}
+
+// Add takes in the bundle of another log. It reports false unless that is of the same Mission, and of a log that is still lacking.
+func (s *Summary) Add(next Summary) bool {
+	at := slices.Index(s.OtherLogs, next.Log)
+	if at < 0 || next.MissionID != s.MissionID || next.Issuer != s.Issuer {
+		return false
+	}
+	s.OtherLogs, s.MoreLogs = slices.Delete(s.OtherLogs, at, at+1), append(s.MoreLogs, next.Log)
+	s.Records, s.Crashes, s.Missions = s.Records+next.Records, s.Crashes+next.Crashes, max(s.Missions, next.Missions)
+	return true
 }

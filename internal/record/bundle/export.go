@@ -186,6 +186,9 @@ func grantsOf(spec *mission.Spec, revision int64) (grants []json.RawMessage, err
 }
 
 func (e *exporter) finish(report audit.Report) error {
+	if cut := report.Pruned; cut != nil && !cut.Until.Before(e.created) {
+		return fmt.Errorf("the log's records up to %s have been pruned, so a bundle of this Mission would not be whole; `egress-pep audit show` has what is left", cut.Until.Format(time.RFC3339))
+	}
 	if e.summary.Records == 0 && len(e.summary.OtherLogs) == 0 {
 		return errors.New("the log has no record of the Mission, not even its creation; restore the log and the store from one backup")
 	}

@@ -31,12 +31,24 @@ func (f Fault) String() string {
 	return fmt.Sprintf("line %d, record %d: %s", f.Line, f.Seq, f.Reason)
 }
 
-// Verify checks a bundle, one line at a time. An error means that it could not be read.
+// Verify checks a bundle, or those of a fleet's logs in a row, one line at a time. An error means that it could not be read.
 func Verify(from io.Reader, keys Keys) (Report, error) {
 	v := verifier{content: content{keys: keys}, next: 1}
+	var whole *Summary
+	finish := func() {
+		if whole == nil {
+			whole = new(v.summary)
+		} else if len(v.faults) == 0 && !whole.Add(v.summary) {
+			v.fault(0, "the bundle that ends here is of another Mission than the first, or repeats a log: it was added")
+		}
+	}
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLineBytes)
 	for !v.aborted && lines.Scan() {
+		if v.ended && len(v.faults) == 0 && len(v.summary.OtherLogs) > 0 && labelOf(lines.Bytes()).Type == typeStart {
+			finish()
+			v = verifier{content: content{keys: keys}, next: 1, line: v.line, faults: v.faults}
+		}
 		v.line++
 		v.checkLine(lines.Bytes())
 	}
@@ -51,7 +63,8 @@ func Verify(from io.Reader, keys Keys) (Report, error) {
 	case !v.ended && !v.aborted:
 		v.fault(0, "the signed end is missing"+v.after()+": the bundle was cut, or the export failed")
 	}
-	return Report{v.summary, v.faults}, nil
+	finish()
+	return Report{*whole, v.faults}, nil
 }
 
 type verifier struct {

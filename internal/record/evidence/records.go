@@ -23,6 +23,7 @@ const (
 	TypeRevision      = "revision"
 	TypeRemembered    = "remembered_grant"
 	TypeFiles         = "files"
+	TypeStorePrune    = "store_prune"
 )
 
 // The values of event_type that the log writes about itself, and that bear on
@@ -30,6 +31,7 @@ const (
 const (
 	TypeCrash       = "log_crash"
 	TypeOutage      = "log_outage"
+	TypeLogPrune    = "log_prune"
 	TypeKeyRotation = "log_key_rotation"
 )
 
@@ -172,6 +174,12 @@ type Remembered struct {
 	Actor        string `json:"actor"`
 }
 
+// StorePrune names the families whose Missions were deleted from the store.
+type StorePrune struct {
+	Families []string `json:"families"`
+	Actor    string   `json:"actor"`
+}
+
 // Files is what a run left in its copy of the project.
 type Files struct {
 	Changed int `json:"changed"`
@@ -292,10 +300,12 @@ type Approval struct {
 
 // AdminToken is the making or revoking of a token for the admin API.
 type AdminToken struct {
-	TokenID   string    `json:"token_id"`
-	Name      string    `json:"name"`
-	Role      string    `json:"role"`
-	State     string    `json:"state"`
-	Actor     string    `json:"actor"`
-	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	TokenID        string    `json:"token_id"`
+	Name           string    `json:"name"`
+	Role           string    `json:"role"`
+	State          string    `json:"state"`
+	Actor          string    `json:"actor"`
+	ExpiresAt      time.Time `json:"expires_at,omitzero"`
+	Templates      []string  `json:"templates,omitempty"`
+	NoSelfApproval bool      `json:"no_self_approval,omitempty"`
 }

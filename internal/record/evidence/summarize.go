@@ -46,6 +46,17 @@ func Summarize(eventType string, line []byte) string {
 		}) string {
 			return "audit keys rotated; the signing key is now " + r.SigningKey
 		})
+	case TypeLogPrune:
+		return summarize(line, func(r struct {
+			ThroughSeq uint64 `json:"through_seq"`
+			Actor      string
+		}) string {
+			return fmt.Sprintf("the records up to %d were pruned by %s", r.ThroughSeq, safetext.Line(r.Actor))
+		})
+	case TypeStorePrune:
+		return summarize(line, func(r StorePrune) string {
+			return join("pruned with all descendants and successors: "+safetext.Count(int64(len(r.Families)), "Mission"), safetext.Line(r.Actor))
+		})
 	case TypeTaint:
 		return summarize(line, func(r Taint) string { return "tainted by " + r.Cause })
 	case TypeTrust:

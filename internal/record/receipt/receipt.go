@@ -4,10 +4,10 @@ package receipt
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -67,40 +67,39 @@ type Subject struct {
 	Others []string
 }
 
-// Read goes back through a log as far as the Mission's creation.
-func Read(ctx context.Context, dir string, of Subject) (Receipt, error) {
-	r := reader{Subject: of, Receipt: Receipt{Writes: []Write{}, Refused: []Refusal{}}, executions: map[string]evidence.Execution{}, hosts: map[string]bool{}}
+// Source passes on the records of some Missions, oldest first.
+type Source func(ids []string, since time.Time, each func(audit.Entry) error) error
+
+// Read sums up what the source has.
+func Read(from Source, of Subject) (Receipt, error) {
+	r := reader{Subject: of, Receipt: Receipt{Writes: []Write{}, Refused: []Refusal{}}, permits: map[string]evidence.Decision{}, hosts: map[string]bool{}}
 	records, errEnough := 0, errors.New("enough has been read")
-	err := audit.ReadBefore(ctx, dir, 0, func(e audit.Entry) error {
-		if e.MissionID == of.Mission.ID || slices.Contains(of.Others, e.MissionID) {
-			r.add(e)
-			records++
-		}
-		isStart := e.MissionID == of.Mission.ID && e.Type == evidence.TypeLifecycle && decoded[evidence.Lifecycle](e).FileDigest != ""
-		if r.Partial = r.Partial || records > maxRecords; isStart || records > maxRecords || e.Time.Add(maxTimeSkew).Before(of.Mission.CreatedAt) {
+	err := from(append([]string{of.Mission.ID}, of.Others...), of.Mission.CreatedAt.Add(-maxTimeSkew), func(e audit.Entry) error {
+		if r.add(e); records == maxRecords {
 			return errEnough
 		}
+		records++
 		return nil
 	})
+	if _, damaged := errors.AsType[*audit.BrokenError](err); damaged || errors.Is(err, errEnough) {
+		r.Partial, err = true, nil
+	}
+	for _, d := range slices.SortedFunc(maps.Values(r.permits), func(a, b evidence.Decision) int { return cmp.Compare(a.Sequence, b.Sequence) }) {
+		r.addDecision(d, evidence.Execution{}, false)
+	}
 	// A lookup says less than a request to its host.
 	r.Refused = slices.DeleteFunc(slices.Clone(r.Refused), func(query Refusal) bool {
 		return query.Method == "DNS" && slices.ContainsFunc(r.Refused, func(other Refusal) bool { return hostOf(other.Origin) == query.Origin })
 	})
 	r.Refused = slices.DeleteFunc(r.Refused, func(query Refusal) bool { return query.Method == "DNS" && r.hosts[query.Origin] })
-	slices.Reverse(r.Writes)
-	slices.Reverse(r.Refused)
-	if errors.Is(err, errEnough) {
-		err = nil
-	}
 	return r.Receipt, err
 }
 
-// reader takes the newest record first.
 type reader struct {
 	Subject
 	Receipt
-	// executions wait for their decisions.
-	executions map[string]evidence.Execution
+	// permits wait for their executions.
+	permits map[string]evidence.Decision
 	// hosts has those that a request reached.
 	hosts map[string]bool
 }
@@ -119,9 +118,16 @@ func (r *reader) add(e audit.Entry) {
 	switch e.Type {
 	case evidence.TypeExecution:
 		record := decoded[evidence.Execution](e)
-		r.executions[record.EvaluationID] = record
+		if d, found := r.permits[record.EvaluationID]; found {
+			delete(r.permits, record.EvaluationID)
+			r.addDecision(d, record, true)
+		}
 	case evidence.TypeDecision, evidence.TypeRefusal:
-		r.addDecision(decoded[evidence.Decision](e))
+		if d := decoded[evidence.Decision](e); d.Decision == evidence.Permit {
+			r.permits[d.EvaluationID] = d
+		} else {
+			r.addDecision(d, evidence.Execution{}, false)
+		}
 	case evidence.TypeEgress:
 		if record := decoded[evidence.Egress](e); record.RefusalReason != "" {
 			name := strings.ToLower(strings.TrimSuffix(record.Destination, "."))
@@ -132,15 +138,13 @@ func (r *reader) add(e audit.Entry) {
 			r.refuse(refusal)
 		}
 	case evidence.TypeFiles:
-		r.Files = cmp.Or(r.Files, new(decoded[evidence.Files](e)))
+		r.Files = new(decoded[evidence.Files](e))
 	case "repeated":
 		r.Partial = r.Partial || !strings.HasPrefix(decoded[struct{ Likeness string }](e).Likeness, "dns permitted")
 	}
 }
 
-func (r *reader) addDecision(d evidence.Decision) {
-	execution, ended := r.executions[d.EvaluationID]
-	delete(r.executions, d.EvaluationID)
+func (r *reader) addDecision(d evidence.Decision, execution evidence.Execution, ended bool) {
 	refusal := Refusal{Method: d.Action.Name, Origin: d.Audience, URL: d.Resource.ID, Reason: d.DenialReason, Detail: d.Detail}
 	switch {
 	case d.Decision != evidence.Permit:
@@ -234,13 +238,10 @@ func (r *reader) command(words []string) string {
 }
 
 func (r *reader) write(text string) {
-	entry := Write{text, 1}
 	if at := slices.IndexFunc(r.Writes, func(w Write) bool { return w.Text == text }); at >= 0 {
-		entry.Count += r.Writes[at].Count
-		r.Writes = slices.Delete(r.Writes, at, at+1)
-	}
-	if r.Partial = r.Partial || len(r.Writes) == maxLines; len(r.Writes) < maxLines {
-		r.Writes = append(r.Writes, entry)
+		r.Writes[at].Count++
+	} else if r.Partial = r.Partial || len(r.Writes) == maxLines; len(r.Writes) < maxLines {
+		r.Writes = append(r.Writes, Write{text, 1})
 	}
 }
 
@@ -249,10 +250,8 @@ func (r *reader) refuse(entry Refusal) {
 	if at := slices.IndexFunc(r.Refused, func(other Refusal) bool {
 		return other.Command == entry.Command && other.Reason == entry.Reason && (entry.Command != "" || (other.Method == entry.Method && other.URL == entry.URL))
 	}); at >= 0 {
-		entry.Count += r.Refused[at].Count
-		r.Refused = slices.Delete(r.Refused, at, at+1)
-	}
-	if r.Partial = r.Partial || len(r.Refused) == maxLines; len(r.Refused) < maxLines {
+		r.Refused[at].Count++
+	} else if r.Partial = r.Partial || len(r.Refused) == maxLines; len(r.Refused) < maxLines {
 		r.Refused = append(r.Refused, entry)
 	}
 }

@@ -3,7 +3,9 @@ package runner
 import (
 	"context"
 	"errors"
+	"time"
 
+	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/record/receipt"
 	"github.com/egress-pep/egress-pep/internal/state"
@@ -35,4 +37,11 @@ func recordChanges(ctx context.Context, authority *permits.Authority, missionID 
 		return err
 	}
 	return log.Commit(ctx, evidence.Event(evidence.TypeFiles, missionID, files))
+}
+
+// ReadReceipt sums up a subject's records.
+func ReadReceipt(ctx context.Context, from state.Records, of receipt.Subject) (receipt.Receipt, error) {
+	return receipt.Read(func(ids []string, since time.Time, each func(audit.Entry) error) error {
+		return from.OfMissions(ctx, ids, since, func(r state.Record) error { return each(r.Entry) })
+	}, of)
 }

@@ -187,7 +187,7 @@ func (r *Runner) run(ctx context.Context, j job) (result Result, err error) {
 	result.Summary, result.About, result.Slot = tally.summary(ended, c.killed, c.removedEnv), j.files.about(), j.files.slot
 	if result.Summary.Autorun, result.Summary.Changes = c.autorun, changes; subject.Spec != nil {
 		// The gateway has written out its log by now.
-		if found, err := receipt.Read(ctx, c.gateway.Authority().AuditOptions().Dir, subject); err == nil {
+		if found, err := ReadReceipt(ctx, state.Of(c.gateway.Authority()).OwnRecords(), subject); err == nil {
 			result.Summary.Receipt = &found
 		}
 	}

@@ -224,3 +224,8 @@ func (s *Session) learn(family *decide.Family) {
 		}
 	}
 }
+
+// Supplied returns a secret that came with the family's Mission.
+func (s *Session) Supplied(name string) (string, error) {
+	return s.lease.db.Supplied(s.Row.Family, name)
+}

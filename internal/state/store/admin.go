@@ -5,13 +5,16 @@ type AdminToken struct {
 	ID, Name, Role, Digest, CreatedBy string
 	// The times are Unix milliseconds, and 0 for never.
 	CreatedAt, ExpiresAt, RevokedAt int64
+	// Templates has names, with commas between.
+	Templates      string
+	NoSelfApproval bool
 }
 
-const adminTokenColumns = "id, name, role, digest, created_by, created_at, expires_at, revoked_at"
+const adminTokenColumns = "id, name, role, digest, created_by, created_at, expires_at, revoked_at, templates, no_self_approval"
 
 func (r Reader) adminTokens(where string, args ...any) ([]AdminToken, error) {
 	return collect(r, func(t *AdminToken) []any {
-		return []any{&t.ID, &t.Name, &t.Role, &t.Digest, &t.CreatedBy, &t.CreatedAt, &t.ExpiresAt, &t.RevokedAt}
+		return []any{&t.ID, &t.Name, &t.Role, &t.Digest, &t.CreatedBy, &t.CreatedAt, &t.ExpiresAt, &t.RevokedAt, &t.Templates, &t.NoSelfApproval}
 	}, "SELECT "+adminTokenColumns+" FROM admin_tokens "+where+" ORDER BY created_at, id", args...)
 }
 
@@ -31,8 +34,8 @@ func (r Reader) AdminTokenByDigest(digest string) (AdminToken, error) {
 
 // InsertAdminToken adds a token.
 func (tx Tx) InsertAdminToken(t AdminToken) error {
-	return tx.exec("INSERT INTO admin_tokens ("+adminTokenColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-		t.ID, t.Name, t.Role, t.Digest, t.CreatedBy, t.CreatedAt, t.ExpiresAt, t.RevokedAt)
+	return tx.exec("INSERT INTO admin_tokens ("+adminTokenColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+		t.ID, t.Name, t.Role, t.Digest, t.CreatedBy, t.CreatedAt, t.ExpiresAt, t.RevokedAt, t.Templates, t.NoSelfApproval)
 }
 
 // RevokeAdminToken saves a token's RevokedAt.

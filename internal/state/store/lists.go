@@ -22,6 +22,8 @@ type Page struct {
 type MissionFilter struct {
 	States                  []mission.State
 	Parent, Family, Subject string
+	Owner                   string
+	Labels                  mission.Labels
 	// Text is looked for in the id and the goal, in any letter case.
 	Text          string
 	Root, Tainted *bool
@@ -96,6 +98,11 @@ func (r Reader) FindMissions(f MissionFilter, page Page, now time.Time) ([]Missi
 	s.equal("parent", f.Parent)
 	s.equal("family", f.Family)
 	s.equal("subject", f.Subject)
+	s.equal("owner", f.Owner)
+	for _, pair := range f.Labels.Pairs() {
+		// SQLite's LIKE ignores case.
+		s.require("REPLACE(labels, " + s.bind(","+pair+",") + ", '') <> labels")
+	}
 	s.whether("parent = ''", f.Root)
 	s.whether("EXISTS (SELECT 1 FROM families WHERE families.id = family AND tainted_by <> '')", f.Tainted)
 	if f.Text != "" {

@@ -22,6 +22,11 @@ type Mission struct {
 	Additions               int64
 	// ChangedAt is in Unix milliseconds, and 0 until the first change of state.
 	ChangedAt int64
+	Labels    mission.Labels
+	// Owner names the admin token that started the family, if one did.
+	Owner string
+	// HeartbeatMillis is 0 for a Mission that needs no heartbeat.
+	HeartbeatMillis int64
 }
 
 // StateAt returns the effective state. A Mission expires on time, before any write says
@@ -40,7 +45,7 @@ func (m *Mission) StateAt(now time.Time) mission.State {
 
 const (
 	missionColumns = `id, family, parent, successor, state, paused, version, cause, token_digest, source,
-		goal, subject, approver, authority_hash, created_at, expires_at, project, additions, changed_at`
+		goal, subject, approver, authority_hash, created_at, expires_at, project, additions, changed_at, labels, owner, heartbeat_ms`
 	isLive = "state IN ('active', 'suspended')"
 )
 
@@ -49,6 +54,7 @@ func (r Reader) missions(where string, args ...any) ([]Mission, error) {
 		return []any{
 			&m.ID, &m.Family, &m.Parent, &m.Successor, &m.State, &m.Paused, &m.Version, &m.Cause, &m.TokenDigest, &m.Source,
 			&m.Goal, &m.Subject, &m.Approver, &m.AuthorityHash, millis{&m.CreatedAt}, millis{&m.ExpiresAt}, &m.Project, &m.Additions, &m.ChangedAt,
+			&m.Labels, &m.Owner, &m.HeartbeatMillis,
 		}
 	}, "SELECT "+missionColumns+" FROM missions "+where, args...)
 }
@@ -89,6 +95,16 @@ func (r Reader) OverdueMissions(now time.Time) ([]Mission, error) {
 	return r.missions("WHERE "+isLive+" AND expires_at <= $1", now.UnixMilli())
 }
 
+// SilentMissions lists the live Missions whose heartbeat is overdue.
+func (r Reader) SilentMissions(now time.Time) ([]Mission, error) {
+	return r.missions("WHERE "+isLive+" AND heartbeat_ms > 0 AND beat_until < $1", now.UnixMilli())
+}
+
+// Beat notes a heartbeat. No gateway needs to hear of it.
+func (tx Tx) Beat(id string, now time.Time) error {
+	return tx.exec("UPDATE missions SET beat_until = heartbeat_ms + $1 WHERE id = $2", now.UnixMilli(), id)
+}
+
 // MissionsSince lists the Missions that changed after a revision.
 func (r Reader) MissionsSince(revision int64) ([]Mission, error) {
 	return r.missions("WHERE revision > $1", revision)
@@ -112,10 +128,11 @@ func (tx Tx) InsertMission(m Mission, file, compiled []byte) error {
 	if err != nil {
 		return err
 	}
-	err = tx.exec("INSERT INTO missions (revision, "+missionColumns+`)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, 0, 0)`,
+	err = tx.exec("INSERT INTO missions (revision, "+missionColumns+`, beat_until)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, 0, 0, $19, $20, $21, $22)`,
 		revision, m.ID, m.Family, m.Parent, m.Successor, m.State, m.Paused, m.Version, m.Cause, m.TokenDigest, m.Source,
-		m.Goal, m.Subject, m.Approver, m.AuthorityHash, m.CreatedAt.UnixMilli(), m.ExpiresAt.UnixMilli(), m.Project)
+		m.Goal, m.Subject, m.Approver, m.AuthorityHash, m.CreatedAt.UnixMilli(), m.ExpiresAt.UnixMilli(), m.Project,
+		string(m.Labels), m.Owner, m.HeartbeatMillis, m.CreatedAt.UnixMilli()+m.HeartbeatMillis)
 	if err != nil {
 		return err
 	}

@@ -18,12 +18,17 @@ const (
 	stateLockTimeout = "55P03"
 )
 
+// poolerRemedy is for prepared statements and LISTEN, which need a connection of their own.
+const poolerRemedy = "a pooler such as PgBouncer is in transaction mode; connect to PostgreSQL itself, or use pool_mode = session"
+
 var remedies = map[string]string{
 	"28000": "check the user, sslmode and the server's pg_hba.conf",
 	"28P01": "check the user and the password",
 	"3D000": "create the database, or correct its name",
 	"3F000": "create the schema that search_path names",
 	"42501": "make the user the owner of the database",
+	"42P05": poolerRemedy,
+	"26000": poolerRemedy,
 	"42P07": "give the store a database or schema of its own",
 	"53300": "raise the server's max_connections",
 }

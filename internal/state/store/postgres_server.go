@@ -17,6 +17,8 @@ type Server struct {
 	// Exposed is set when the connection leaves this machine, and the server's
 	// certificate is not checked or there is none.
 	Exposed bool
+	// Pooled is set when the connection is to a pooler, which gives its own number for the server's process.
+	Pooled bool
 	// ClockAhead is the server's clock less this machine's.
 	ClockAhead time.Duration
 }
@@ -29,9 +31,10 @@ func (s *Store) Server(ctx context.Context) (server Server, err error) {
 	}
 	err = p.withConn(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		var clock time.Time
-		err := conn.QueryRow(ctx, "SELECT current_setting('server_version'), current_setting('fsync') = 'on', clock_timestamp()").
-			Scan(&server.Version, &server.Durable, &clock)
-		server.ClockAhead, server.Exposed = time.Until(clock), exposed(conn)
+		var process uint32
+		err := conn.QueryRow(ctx, "SELECT current_setting('server_version'), current_setting('fsync') = 'on', clock_timestamp(), pg_backend_pid()").
+			Scan(&server.Version, &server.Durable, &clock, &process)
+		server.ClockAhead, server.Exposed, server.Pooled = time.Until(clock), exposed(conn), process != conn.PgConn().PID()
 		return err
 	})
 	return server, p.storeError(err)

@@ -369,13 +369,17 @@ func TestAnOlderFormatIsMigratedWithItsRows(t *testing.T) {
 		must(t, s.Write(t.Context(), insert(newMission("a"))))
 		created := regexp.MustCompile(`CREATE (TABLE|INDEX) (\w+)`)
 		added := regexp.MustCompile(`ALTER TABLE (\w+) ADD COLUMN (\w+)`)
+		dropped := map[string]bool{}
 		must(t, s.Write(t.Context(), func(tx Tx) error {
 			return migrateFrom(1, func(script string) (err error) {
 				for _, made := range created.FindAllStringSubmatch(script, -1) {
 					err = errors.Join(err, tx.exec("DROP "+made[1]+" IF EXISTS "+made[2]))
+					dropped[made[2]] = true
 				}
 				for _, made := range added.FindAllStringSubmatch(script, -1) {
-					err = errors.Join(err, tx.exec("ALTER TABLE "+made[1]+" DROP COLUMN "+made[2]))
+					if !dropped[made[1]] {
+						err = errors.Join(err, tx.exec("ALTER TABLE "+made[1]+" DROP COLUMN "+made[2]))
+					}
 				}
 				return err
 			})

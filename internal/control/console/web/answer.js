@@ -37,8 +37,8 @@ export function choices(view, caller, decide) {
  * @param {Decide} decide
  */
 export function ending(view, sent, decide) {
-  // On a fleet, what went out under an open host may be in another node's log.
-  const outcome = sent > 0 ? "What went out is listed below." : view.names_host && view.decided_by ? "This node's log has nothing that went out under it." : "Nothing was sent.";
+  // On a fleet, a record takes a moment to arrive.
+  const outcome = sent > 0 ? "What went out is listed below." : view.names_host && view.decided_by ? "The log has nothing that went out under it." : "Nothing was sent.";
   const host = view.names_host && view.decided_by && view.state !== "denied" && ` The Mission may go on reading ${view.names_host}.`;
   /** @type {Record<string, Child>} */
   const words = {

@@ -81,6 +81,7 @@ function more(decision) {
   return h("div", { class: "more" }, facts([
     ["Mission", missionID && [missionLink(missionID), " · ", h("a", { href: place("decisions", "", { mission: missionID }) }, "its decisions")]],
     ["Host", host && [h("span", { class: "url" }, host), " · ", h("a", { href: place("decisions", "", { host }) }, "its decisions")]],
+    ["Node", decision.node],
     ["Grant", record.grant],
     ["Parameters", record.parameter_names?.join(", ")],
     ["Credential", record.credential?.name],

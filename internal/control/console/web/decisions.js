@@ -61,7 +61,7 @@ export function decisionsPage({ main, query, signal }) {
   function draw(page, isReading) {
     isDue = false;
     drawDecisions(list, page);
-    show(note, page.node, (node) => "Every request and DNS query, newest first" + (node ? `, from the log of the node ${node} alone` : ""));
+    show(note, page.node, (node) => "Every request and DNS query, newest first" + (node ? ", from all nodes" : ""));
     show(empty, page.records.length > 0 ? "" : isReading ? "Searching…" : page.next ? "None among these. There are older records." : "No decision fits.", (words) => words);
     show(pager, [page.next, trail], () => [
       trail.length > 0 && h("button", { click: () => go(trail.length === 1, trail.slice(0, -1)) }, "Newer"),
@@ -111,6 +111,6 @@ export function recordPage({ main, id, signal }) {
     isSettled = records.every(({ outcome, result, record }) => outcome !== "permit" || result || !record.grant);
     drawDecisions(list, { ...page, records });
     list.querySelector("details")?.setAttribute("open", "");
-    fill(note, records.length === 0 && "This node's log has no such decision.");
+    fill(note, records.length === 0 && "The log has no such decision.");
   });
 }

@@ -71,6 +71,7 @@ function standing(mission) {
     ["Expires", isLive(mission) && [moment(mission.expires_at), " (", timeLeft(mission.expires_at), ")"]],
     ["Ended", mission.ended_at && moment(mission.ended_at)],
     ["Project", mission.project],
+    ["Labels", Object.entries(mission.labels ?? {}).map((pair) => pair.join("=")).join(", ")],
     ["Legs", legs(mission)],
     ["Taint", mission.tainted ? [badge("tainted"), " by ", mission.tainted_by] : "No untrusted content has come in"],
     ["Acts for", mission.subject],

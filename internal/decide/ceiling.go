@@ -1,0 +1,55 @@
+package decide
+
+import (
+	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/mission"
+)
+
+// ceilingPrefix keeps the ceiling's counters, which are the family's, apart from its root's own.
+const ceilingPrefix = "the ceiling's "
+
+// checkCeiling decides the request, as it would be sent, under the ceiling too. It returns the approval that is then needed.
+func (e *evaluation) checkCeiling(request Request, approval *Approval) (*Approval, error) {
+	plan, facts := e.plan, *e.facts
+	if facts.Ceiling == nil {
+		return approval, nil
+	}
+	ceiling := &Missions{Chain: []Mission{{facts.Family.ID, facts.Ceiling}}, State: e.missions.State, Version: e.missions.Version, ExpiresAt: e.missions.ExpiresAt, isCeiling: true}
+	// A Mission cannot declare away what the ceiling says of its hosts.
+	for _, grant := range facts.Ceiling.Grants {
+		facts.Family.Legs |= grant.Legs & mission.PrivateData
+	}
+	if facts.Ceiling, facts.Usage = nil, nil; plan.Followed == nil {
+		request.Message = plan.Request
+	}
+	above, err := Evaluate(ceiling, &facts, Request{Message: request.Message, Issuing: request.Issuing || request.Permit != nil})
+	switch refusal := asRefusal(err); {
+	case refusal != nil:
+		return nil, mission.Refuse(refusal.Reason, "under the gateway's ceiling, %s", refusal.Detail).At("ceiling")
+	case err != nil:
+		return nil, err
+	case above.Answer != nil || (plan.Followed == nil && above.Request.Digest() != plan.Request.Digest()):
+		return nil, mission.Refuse(mission.OutOfAuthority, "the gateway's ceiling would not send this request as it is; use the same profile in the Mission").At("ceiling")
+	case plan.credential() != "" && plan.credential() != above.Credential:
+		return nil, mission.Refuse(mission.OutOfAuthority, "the gateway's ceiling does not send this request with the credential %s", safetext.Quote(plan.credential())).At("ceiling")
+	}
+	if plan.ceiling, plan.Legs = above, plan.Legs|above.Legs; approval == nil && above.Approval != nil {
+		return &Approval{Why: "under the gateway's ceiling, " + above.Approval.Why, NamesHost: above.Approval.NamesHost}, nil
+	}
+	return approval, nil
+}
+
+// withCeiling adds what the same step costs under the ceiling.
+func (p *Plan) withCeiling(charges []Charge, cost func(*Plan) []Charge) []Charge {
+	if p.ceiling == nil {
+		return charges
+	}
+	for _, c := range cost(p.ceiling) {
+		// A name is paid for once, by Mission and host.
+		if c.Name = ceilingPrefix + c.Name; c.Host != "" {
+			c.Mission += " ceiling"
+		}
+		charges = append(charges, c)
+	}
+	return charges
+}
