@@ -59,6 +59,7 @@ func TestAFleetsCopyFollowsAPrunedLog(t *testing.T) {
 }
 
 func TestDoctorNamesAPooler(t *testing.T) {
+	skipUnderRace(t)
 	f := newFleet(t)
 	f.need("/usr/sbin/pgbouncer")
 	f.create(anything)

@@ -6,6 +6,7 @@ import (
 )
 
 func TestOPADecides(t *testing.T) {
+	skipUnderRace(t)
 	w := newWorld(t)
 	w.useTools("conda")
 	w.need("opa")
