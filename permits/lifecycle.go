@@ -96,7 +96,10 @@ func (a *lifecycle) RevokeSelected(ctx context.Context, s Selection, actor strin
 		return nil, invalid(errors.New("only an active or a suspended Mission can be revoked; give one of those states"))
 	}
 	var roots []store.Mission
-	cause := "revoked by " + actor + map[bool]string{true: ", with all others", false: ", with others like it"}[s == Selection{}]
+	cause := "revoked by " + actor + ", with others like it"
+	if s == (Selection{}) {
+		cause = "revoked by " + actor + ", with all others"
+	}
 	err := a.db.Apply(ctx, func(c *state.Change) (err error) {
 		c.AwaitAcks = true
 		if err := c.ExpireOverdue(); err != nil {

@@ -21,8 +21,10 @@ type Mount struct {
 
 func (m Mount) flag(isPodman bool) string {
 	fields := []string{"type=bind", "source=" + m.Source, "target=" + m.Target}
-	if !m.Writable {
-		fields = append(fields, map[bool]string{false: "readonly", true: "ro=true"}[isPodman])
+	if !m.Writable && isPodman {
+		fields = append(fields, "ro=true")
+	} else if !m.Writable {
+		fields = append(fields, "readonly")
 	}
 	var line strings.Builder
 	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a Builder takes all

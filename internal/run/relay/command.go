@@ -92,7 +92,10 @@ func (c *command) start(setup Setup) (outputs []*os.File, status reply, err erro
 	input, outputs, err := startWith(started, setup.Size)
 	if err != nil {
 		fmt.Fprintf(c.stderr, "egress-pep: %v\r\n", err)
-		return nil, reply{Code: map[bool]uint8{true: 127, false: 126}[errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist)]}, nil
+		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+			return nil, reply{Code: 127}, nil
+		}
+		return nil, reply{Code: 126}, nil
 	}
 	c.process = started.Process
 	go func() {

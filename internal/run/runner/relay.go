@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -50,7 +49,7 @@ func (c *confinement) openRelay(spec *mission.Spec, files *fileGuard) (_ *networ
 		}
 	}()
 	var carrier *exec.Cmd
-	var advice string
+	advice := "; the command must run `egress-pep relay` in the sandbox, with no terminal, as `ssh -T` and `docker exec -i` do"
 	if options.KeepEnv = slices.Concat(terminalVariables, options.KeepEnv); files == nil {
 		carrier = exec.Command(c.job.carrier[0], c.job.carrier[1:]...)
 	} else {
@@ -71,7 +70,7 @@ func (c *confinement) openRelay(spec *mission.Spec, files *fileGuard) (_ *networ
 	carrier.WaitDelay = time.Second
 	link, stop, err := relay.Start(carrier)
 	if err != nil {
-		return nil, fmt.Errorf("%w%s", err, cmp.Or(advice, map[bool]string{true: "; the command must run `egress-pep relay` in the sandbox, with no terminal, as `ssh -T` and `docker exec -i` do"}[files == nil]))
+		return nil, fmt.Errorf("%w%s", err, advice)
 	}
 	b.Job, b.undo = relay.NewJob(link), append(b.undo, stop)
 	b.Setup = relay.Setup{CACert: c.gateway.CACertificate(), Env: env}
