@@ -77,6 +77,14 @@ grants:
 	w.expect(2, words("mission create mission.yaml"), "ceiling.yaml:1", "does not apply")
 }
 
+func TestAMissionCannotSwapTheCeilingsCredentialForTheAgents(t *testing.T) {
+	w := impatientWorld(t)
+	w.configure("ceiling", w.write("ceiling.yaml", accepted+"grants: {url: 'https://chat.test/**', credential: chat}"))
+	_, _, a := w.served(accepted + "grants: {url: 'https://chat.test/**'}")
+	contains(t, denied(t, a.get("https://chat.test/x", "Authorization: Bearer theirs"), "out_of_authority").Detail, "name that in the Mission's grant")
+	w.upstream.expect(0)
+}
+
 func TestALauncherStartsSeesAndEndsOnlyItsOwn(t *testing.T) {
 	w := teamWorld(t)
 	g := w.serve()

@@ -32,6 +32,9 @@ func (e *evaluation) checkCeiling(request Request, approval *Approval) (*Approva
 		return nil, mission.Refuse(mission.OutOfAuthority, "the gateway's ceiling would not send this request as it is; use the same profile in the Mission").At("ceiling")
 	case plan.credential() != "" && plan.credential() != above.Credential:
 		return nil, mission.Refuse(mission.OutOfAuthority, "the gateway's ceiling does not send this request with the credential %s", safetext.Quote(plan.credential())).At("ceiling")
+	case above.Credential != "" && !plan.Credentialed:
+		// The agent's own credentials are still in the request, and could choose the account.
+		return nil, mission.Refuse(mission.OutOfAuthority, "the gateway's ceiling sends this request with the credential %s; name that in the Mission's grant", safetext.Quote(above.Credential)).At("ceiling")
 	}
 	if plan.ceiling, plan.Legs = above, plan.Legs|above.Legs; approval == nil && above.Approval != nil {
 		return &Approval{Why: "under the gateway's ceiling, " + above.Approval.Why, NamesHost: above.Approval.NamesHost}, nil
