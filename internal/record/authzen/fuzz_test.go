@@ -17,6 +17,7 @@ func FuzzOnlyAPlainYesPermits(f *testing.F) {
 	for _, seed := range []string{
 		yes + `}}}`, yes + `,"use_limit":1,"parameter_digest":"ours"}}}`, yes + `,"parameter_digest":"other"}}}`, yes + `,"new":1}}}`,
 		yes + `},"obligations":[{"type":"session_termination"}]}}`, yes + `}},"obligations":[]}`, yes + `}},"decision":false}`,
+		`{"decision":true}`, `{"decision":true,"context":{"id":"0"}}`, `{"decision":true,"context":{"conditions":null}}`,
 		`{"decision":false,"context":{"reason":"quota_exceeded","next_action":"retry","retry_after":3}}`, `{"decision":false,"context":{"reason":"\u001b"}}`,
 	} {
 		f.Add([]byte(seed))
@@ -52,8 +53,12 @@ func FuzzOnlyAPlainYesPermits(f *testing.F) {
 			delete(conditions, known)
 		}
 		if string(top["decision"]) != "true" || len(obligations)+len(conditions)+len(top["obligations"])+len(top["conditions"]) > 0 ||
-			digest != "ours" || until.IsZero() || !until.Equal(answer.Permit.ValidUntil) || answer.EvaluationID == "" {
+			digest != "ours" || !until.Equal(answer.Permit.ValidUntil) {
 			t.Fatalf("permitted: %+v", answer.Permit)
+		}
+		// A stock answer has no conditions. One that has them needs a time and an id.
+		if context["conditions"] != nil && (until.IsZero() || answer.EvaluationID == "") {
+			t.Fatalf("permitted with incomplete conditions: %+v", answer.Permit)
 		}
 	})
 }
