@@ -171,10 +171,19 @@ func (c *command) follow(control *conn, terminal *os.File) {
 			return
 		}
 		if e.Size != nil {
-			_ = pty.Setsize(terminal, &pty.Winsize{Rows: e.Size.Rows, Cols: e.Size.Columns}) // the command may have ended
+			resize(terminal, e.Size)
 		} else {
-			_ = syscall.Kill(-c.process.Pid, unix.SignalNum(e.Signal)) // likewise
+			_ = syscall.Kill(-c.process.Pid, unix.SignalNum(e.Signal)) // the command may have ended
 		}
+	}
+}
+
+// resize holds on to the descriptor, which the end of the output closes at any time. A closed terminal needs no size.
+func resize(terminal *os.File, size *Size) {
+	if raw, err := terminal.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Columns})
+		})
 	}
 }
 
