@@ -49,6 +49,7 @@ func (k *knownSecrets) learn(kind, value string) {
 type Scrubber struct {
 	entries  []*entry
 	sent     *scrub.Matcher
+	supplied []*scrub.Matcher
 	matchers []*scrub.Matcher
 	exchange scrub.Exchange
 }
@@ -75,8 +76,27 @@ func (v *Vault) Scrubber(host mission.Host, sent *Injection, credentialed, decod
 	return s
 }
 
+// CoverSupplied adds the secrets for the host that came with the request's Mission, which the vault
+// does not keep. secretOf returns "" for one that the Mission does not have.
+func (s *Scrubber) CoverSupplied(secretOf func(name string) (string, error)) error {
+	for i := 0; s != nil && i < len(s.entries); i++ {
+		if !s.entries[i].Supplied {
+			continue
+		}
+		secret, err := secretOf(s.entries[i].name)
+		if err != nil {
+			return err
+		}
+		// One that cannot be sent has not reached the host.
+		if injection, err := (supplied{s.entries[i]}).inject(secret, Use{}); secret != "" && err == nil {
+			s.supplied = append(s.supplied, injection.secrets)
+		}
+	}
+	return nil
+}
+
 func (s *Scrubber) current() []*scrub.Matcher {
-	if s.matchers = s.matchers[:0]; s.sent != nil {
+	if s.matchers = append(s.matchers[:0], s.supplied...); s.sent != nil {
 		s.matchers = append(s.matchers, s.sent)
 	}
 	for _, e := range s.entries {

@@ -112,6 +112,10 @@ func (s supplied) prepare(_ context.Context, use Use) (*Injection, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.inject(secret, use)
+}
+
+func (s supplied) inject(secret string, use Use) (*Injection, error) {
 	own := &entry{Credential: s.Credential, name: s.name, vault: s.vault, known: &knownSecrets{}}
 	own.known.learn("secret", secret)
 	injection, err := static{entry: own}.inject(secret, use)

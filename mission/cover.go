@@ -14,6 +14,7 @@ type hostIndex struct {
 	paths              pathIndex
 	// followed has the scheme and port of each follow entry for these hosts.
 	followed []Origin
+	captures bool
 }
 
 // pathIndex has each grant under the segments that come before its first wildcard.
@@ -34,6 +35,7 @@ func (s *Spec) index() {
 			}
 		}
 	}
+	s.indexCaptures()
 }
 
 // indexPort notes that the pattern's hosts are reached on its port, and returns their index.

@@ -26,7 +26,7 @@ func (s *Spec) Describe() (all [][]string) {
 func (g *Grant) Describe() []string { return describe([]*Grant{g}) }
 
 func (g *Grant) endpoint() string {
-	return fmt.Sprintf("%s %s", strings.Join(g.Methods, " or "), g.URL)
+	return fmt.Sprintf("%s %s", strings.Join(g.Methods, " or "), strings.ReplaceAll(g.URL.String(), "/{.", "/{"))
 }
 
 // describeOperation gives the profile's own words and the endpoints, but of the rules only
@@ -81,6 +81,7 @@ func describe(grants []*Grant) (lines []string) {
 		lines = append([]string{g.Name + ": " + g.endpoint()}, g.Params.describe()...)
 	}
 	lines = append(lines, g.describeHeaders()...)
+	lines = append(lines, describeCaptures(grants)...)
 	add := func(when bool, line string) {
 		if when {
 			lines = append(lines, line)
@@ -94,9 +95,21 @@ func describe(grants []*Grant) (lines []string) {
 	add(g.MaxCalls != Unlimited, "at most "+safetext.Count(int64(g.MaxCalls), "call"))
 	add(slices.ContainsFunc(grants, func(g *Grant) bool { return g.Details().Answer == nil }), g.describeBytes())
 	add(g.AlwaysApproved, "each request waits for a person's approval")
+	add(g.ApprovedAfterTaint, "once untrusted content has come in, each request waits for a person's approval")
 	add(g.Presented, "each request must present a permit from the harness")
 	add(g.Emits != "", "emits the work of the "+string(g.Emits)+" phase")
 	return append(lines, "legs: "+g.Legs.String())
+}
+
+func describeCaptures(grants []*Grant) (lines []string) {
+	for _, g := range grants {
+		for _, c := range g.Capture {
+			if !slices.Contains(lines, c.describe()) {
+				lines = append(lines, c.describe())
+			}
+		}
+	}
+	return lines
 }
 
 // describeHeaders leaves out the names that a profile forwards, which say little to an approver.
@@ -172,6 +185,9 @@ func (r *rule) describe() string {
 			}
 		}
 		parts = append(parts, "must be "+strings.Join(values, " or "))
+	}
+	if r.from != "" {
+		parts = append(parts, "must be a value that was captured as "+safetext.Quote(strings.TrimPrefix(r.from, ".")))
 	}
 	if r.prefix != "" {
 		parts = append(parts, "must start with "+quoteWhole(r.prefix))

@@ -92,7 +92,7 @@ func (o *Operation) covers(p path) bool {
 func (o *Operation) lockedParts(groups []string) (parts []string) {
 	for i, name := range o.path.SubexpNames() {
 		if name == "folded" {
-			groups[i] = foldPackage(groups[i])
+			groups[i] = FoldPackage(groups[i])
 		}
 		if i > 0 && groups[i] != "" {
 			parts = append(parts, groups[i])

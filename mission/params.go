@@ -97,13 +97,24 @@ func (p *Params) MarshalJSON() ([]byte, error) {
 // Check tests a request's parameters against the rules. It returns those that passed
 // as one of a set of values, and so could pick a recipient that the approver did
 // not name. Its error is a *Refusal. It takes them all for the body's: Grant.CheckParams
-// tells the query's apart.
+// tells the query's apart. It knows of no captured value, and so refuses any under a from rule.
 func (p *Params) Check(params []Param) (unnamed []Param, err error) {
-	return p.check(params, 0, inQuery|inBody)
+	passed, err := p.check(params, 0, inQuery|inBody)
+	if err == nil && len(passed.References) > 0 {
+		return nil, passed.References[0].Violation("must be a captured value")
+	}
+	return passed.Unnamed, err
+}
+
+// Passed has the parameters that keep their rules, and about which more must be decided.
+type Passed struct {
+	// Unnamed could pick a recipient that the approver did not name.
+	Unnamed    []Param
+	References []Reference
 }
 
 // CheckParams is Params.Check for a whole request, whose first fromQuery parameters are the query's.
-func (g *Grant) CheckParams(params []Param, fromQuery int, hasBody bool) (unnamed []Param, err error) {
+func (g *Grant) CheckParams(params []Param, fromQuery int, hasBody bool) (Passed, error) {
 	// A server that reads the body would not see a value in the query, and would use its default.
 	if g.Version == 2 && hasBody {
 		return g.Params.check(params, fromQuery, inBody)
@@ -111,7 +122,7 @@ func (g *Grant) CheckParams(params []Param, fromQuery int, hasBody bool) (unname
 	return g.Params.check(params, fromQuery, inQuery|inBody)
 }
 
-func (p *Params) check(params []Param, fromQuery int, usual place) (unnamed []Param, err error) {
+func (p *Params) check(params []Param, fromQuery int, usual place) (Passed, error) {
 	c := checker{Params: p, usual: usual, at: inQuery}
 	seen := map[string]bool{}
 	var seenInQuery map[string]bool
@@ -124,23 +135,23 @@ func (p *Params) check(params []Param, fromQuery int, usual place) (unnamed []Pa
 			seenInQuery = maps.Clone(seen)
 		} else if element > 1 && i > 0 && element != params[i-1].Value.Element {
 			if err := c.requireUnder("", seen); err != nil {
-				return nil, err
+				return Passed{}, err
 			}
 			clear(seen)
 			maps.Copy(seen, seenInQuery)
 		}
 		if err := c.visit(param.Name, param.Value, nil, seen); err != nil {
-			return nil, err
+			return Passed{}, err
 		}
 	}
-	return c.unnamed, c.requireUnder("", seen)
+	return c.passed, c.requireUnder("", seen)
 }
 
 type checker struct {
 	*Params
 	// at is where the value at hand came from, and usual where it may if its rule does not say.
 	at, usual place
-	unnamed   []Param
+	passed    Passed
 }
 
 // visit checks one value. cover is the rule of an enclosing object that was
@@ -164,7 +175,10 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 			return c.ruleViolation(name, v, fault)
 		}
 		if !own.namesRecipient() {
-			c.unnamed = append(c.unnamed, Param{name, v})
+			c.passed.Unnamed = append(c.passed.Unnamed, Param{name, v})
+		}
+		if own.from != "" {
+			c.passed.References = append(c.passed.References, own.reference(name, v))
 		}
 		seen[name], cover = true, own
 	} else if v.Kind != Object {

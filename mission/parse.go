@@ -83,6 +83,7 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 	if s.Version == 2 {
 		s.applyVersion2()
 	}
+	s.completeCaptures()
 	if err := s.checkTCPOverlap(); err != nil {
 		return nil, root.Wrap(err)
 	}
@@ -210,7 +211,8 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 		"headers":      yamlfile.Into(&g.Headers, func(n yamlfile.Node) (*Headers, error) { return readHeaders(n, patterns) }),
 		"egress_bytes": yamlfile.Into(&g.EgressBytes, readBytes),
 		"max_calls":    limitInto(&g.MaxCalls, yamlfile.Node.Count),
-		"approval":     yamlfile.Into(&approval, yamlfile.OneOf("always")),
+		"approval":     yamlfile.Into(&approval, yamlfile.OneOf("always", "tainted")),
+		"capture":      g.readCaptures,
 		"permit":       yamlfile.Into(&permit, yamlfile.OneOf("inline", "presented")),
 		"follow":       readLater,
 		"emits":        yamlfile.Into(&g.Emits, readPhase),
@@ -230,7 +232,7 @@ func readGrant(n yamlfile.Node, patterns *regexps, operation *Operation) (*Grant
 		g.Credential = ""
 	}
 	g.Methods = withoutRepeats(g.Methods)
-	g.AlwaysApproved, g.Presented = approval == "always", permit == "presented"
+	g.AlwaysApproved, g.ApprovedAfterTaint, g.Presented = approval == "always", approval == "tainted", permit == "presented"
 	g.Legs = grantLegs(legs, g.Credential != "")
 	if err := g.validate(); err != nil {
 		return nil, n.Wrap(err)

@@ -76,6 +76,7 @@ func readRule(n yamlfile.Node, patterns *regexps) (*rule, error) {
 		"one_of":    yamlfile.ListInto(&oneOf, readLiteral),
 		"prefix":    yamlfile.Into(&r.prefix, yamlfile.Parsed(parsePrefix)),
 		"domain":    yamlfile.Into(&r.domain, yamlfile.Parsed(parseDomain)),
+		"from":      yamlfile.Into(&r.from, yamlfile.Parsed(parseReference)),
 		"matches":   yamlfile.Into(&r.pattern, yamlfile.Parsed(compile)),
 		"excludes":  yamlfile.Into(&r.excluded, yamlfile.Parsed(compileSearch)),
 		"min":       yamlfile.Into(&r.min, yamlfile.Parsed(parseBound)),

@@ -18,6 +18,10 @@ type Pattern struct {
 	subtree bool
 	// ignoreCase is set by a profile, for a service that does so in its paths.
 	ignoreCase bool
+	// typed is the path as it was written, less a final "/**".
+	typed string
+	// placeholders has, for each "*" of path, the name of the captured values that it takes, or "" for any.
+	placeholders []string
 }
 
 const anySegment = "*"
@@ -69,6 +73,7 @@ func (p *Pattern) parsePath(text string) (err error) {
 	if p.path, err = parsePath(text); err != nil {
 		return err
 	}
+	p.typed = text
 	for segment := range strings.SplitSeq(text, "/") {
 		if segment != anySegment && strings.Contains(segment, "*") {
 			return errors.New("* stands for one whole segment, and /** only ends a path; write /a/*/b or /a/**")
@@ -123,7 +128,7 @@ func (p Pattern) within(outer Pattern) bool {
 	if p.Scheme != outer.Scheme || p.Port != outer.Port || !p.Host.Within(outer.Host) || (p.subtree && !outer.subtree) {
 		return false
 	}
-	return outer.coversPath(p.path, literal) && outer.coversPath(p.path, decoded) && outer.coversPath(p.path, lax)
+	return outer.coversPath(p.path, literal) && outer.coversPath(p.path, decoded) && outer.coversPath(p.path, lax) && p.keepsPlaceholders(outer)
 }
 
 // compareSpecificity orders two patterns that cover one URL.

@@ -35,7 +35,7 @@ func (s *Spec) Revise(grants []*Grant) (*Spec, error) {
 
 // Package is one that a lockfile would list.
 type Package struct {
-	// Kind is npm, pypi or gomod, and Entry names the Mission's entry for that profile.
+	// Kind is npm, pypi, gomod or cargo, and Entry names the Mission's entry for that profile.
 	Kind  string `json:"kind"`
 	Entry string `json:"entry"`
 	// Name is spelled as in a request's path. Version is "" for any.
@@ -48,7 +48,7 @@ func (p Package) String() string {
 }
 
 func (o *Operation) locksPackages() bool {
-	return o.Locked != nil && o.path != nil && slices.Contains([]string{"npm", "pypi", "gomod"}, o.source)
+	return o.Locked != nil && o.path != nil && slices.Contains([]string{"npm", "pypi", "gomod", "cargo"}, o.source)
 }
 
 // GrantsFor returns the grants of a lockfile's entry, for one package in the lockfile's place. The package's
@@ -60,8 +60,8 @@ func (s *Spec) GrantsFor(p Package) (grants []*Grant, err error) {
 			continue
 		}
 		added, operation, own := *grant, *grant.Operation, p
-		if own.Kind, own.Entry = operation.source, operation.Profile; own.Kind == "pypi" {
-			own.Name = foldPackage(own.Name)
+		if own.Kind, own.Entry = operation.source, operation.Profile; own.Kind == "pypi" || own.Kind == "cargo" {
+			own.Name = FoldPackage(own.Name)
 		}
 		if len(grants) > 0 && grants[0].Operation.Profile != own.Entry {
 			return nil, fmt.Errorf("the Mission has several %s entries; start with the name of one, as in %s", own.Kind, own)
@@ -106,6 +106,7 @@ func (o *Operation) PackageAt(u URL) (p Package, found bool) {
 
 var versionStart = lazy.Regexp(`^v?[0-9]`)
 
-func foldPackage(name string) string {
+// FoldPackage gives one spelling to the names that PyPI, and Cargo's registries, take for one.
+func FoldPackage(name string) string {
 	return separators().ReplaceAllString(strings.ToLower(name), "-")
 }

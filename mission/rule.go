@@ -17,6 +17,7 @@ type rule struct {
 	oneOf    *literals
 	prefix   string
 	domain   Host
+	from     string
 	pattern  *regexp.Regexp
 	excluded *regexp.Regexp
 	min, max *bound
@@ -40,11 +41,12 @@ type bound struct {
 // anyType reports a rule that says nothing of a value's type, and so also
 // allows a file or a whole object.
 func (r *rule) anyType() bool {
-	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.pattern == nil && r.excluded == nil && r.min == nil && r.max == nil && !r.inline
+	return r.oneOf == nil && r.prefix == "" && r.domain == "" && r.from == "" && r.pattern == nil && r.excluded == nil && r.min == nil && r.max == nil && !r.inline
 }
 
-// namesRecipient reports whether a value that passes cannot pick an unforeseen recipient.
-func (r *rule) namesRecipient() bool { return r.oneOf != nil || r.content }
+// namesRecipient reports whether a value that passes cannot pick an unforeseen recipient. For a
+// captured value that is decided apart, by where it came from.
+func (r *rule) namesRecipient() bool { return r.oneOf != nil || r.content || r.from != "" }
 
 // fault says how a value breaks the rule, without repeating the value. It is
 // empty when the value passes.
@@ -76,6 +78,11 @@ func (r *rule) fault(v Value) string {
 		return "does not match its pattern"
 	case r.excluded != nil && r.excluded.MatchString(v.Text):
 		return "contains text that its rule excludes, " + safetext.Quote(r.excludedText)
+	}
+	if r.from != "" {
+		if _, ok := v.Captured(); !ok {
+			return "cannot be a captured value, which is a plain number or a string of 1 to 4096 bytes"
+		}
 	}
 	return r.rangeFault(v)
 }
@@ -132,6 +139,7 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		OneOf    []json.RawMessage `json:"one_of,omitempty"`
 		Prefix   string            `json:"prefix,omitempty"`
 		Domain   Host              `json:"domain,omitempty"`
+		From     string            `json:"from,omitempty"`
 		Matches  string            `json:"matches,omitempty"`
 		Excludes string            `json:"excludes,omitempty"`
 		Min      string            `json:"min,omitempty"`
@@ -143,7 +151,7 @@ func (r *rule) MarshalJSON() ([]byte, error) {
 		Inline   bool              `json:"inline,omitempty"`
 		Closed   bool              `json:"closed,omitempty"`
 		In       string            `json:"in,omitempty"`
-	}{Prefix: r.prefix, Domain: r.domain, Matches: r.patternText, Excludes: r.excludedText, Content: r.content, Optional: r.optional, Absent: r.absent, Inline: r.inline, Closed: r.closed, In: r.in.String()}
+	}{Prefix: r.prefix, Domain: r.domain, From: r.from, Matches: r.patternText, Excludes: r.excludedText, Content: r.content, Optional: r.optional, Absent: r.absent, Inline: r.inline, Closed: r.closed, In: r.in.String()}
 	if r.oneOf != nil {
 		for _, literal := range r.oneOf.list {
 			out.OneOf = append(out.OneOf, encodeLiteral(literal))

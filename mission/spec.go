@@ -34,6 +34,11 @@ type Spec struct {
 	additions int64
 	// byHost indexes Grants, so that a request need not scan them all.
 	byHost map[HostPattern]*hostIndex
+	// captures has the grants' captures, by their full names.
+	captures         map[string][]Capture
+	reliesOnCaptures bool
+	// isCeiling is set on the stand-in for a parent that WithinCeiling makes.
+	isCeiling bool
 	// refusing lists the endpoints for which a profile only says how to present a refusal.
 	// They allow nothing.
 	refusing []*Grant
@@ -110,6 +115,9 @@ type Grant struct {
 	AlwaysApproved bool    `json:"requires_action_approval,omitempty"`
 	Presented      bool    `json:"requires_presented_permit,omitempty"`
 	Emits          Phase   `json:"emits,omitempty"`
+	// ApprovedAfterTaint is approval: tainted.
+	ApprovedAfterTaint bool      `json:"requires_approval_after_taint,omitempty"`
+	Capture            []Capture `json:"capture,omitempty"`
 	// Headers is nil when the file leaves it out, and Version then decides.
 	Headers *Headers `json:"headers,omitempty"`
 	// EgressBytes bounds what is sent under the grant. It is nil if nothing does.

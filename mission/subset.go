@@ -42,6 +42,7 @@ func (s *Spec) Within(parent *Spec) error {
 // WithinCeiling is Within for a gateway's ceiling, which takes up no level of delegation.
 func (s *Spec) WithinCeiling(ceiling *Spec) error {
 	asParent := *ceiling
+	asParent.isCeiling = true
 	asParent.Delegation = Delegation{MaxDepth: ceiling.Delegation.MaxDepth + 1, MaxChildren: max(1, ceiling.Delegation.MaxChildren)}
 	err := s.Within(&asParent)
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
@@ -108,6 +109,10 @@ func (g *Grant) whyNotWithin(parent *Spec) string {
 				continue
 			}
 			excess := g.excessOver(outer)
+			// A ceiling's rules take only what the ceiling itself captured, so a Mission may capture more.
+			if excess == "" && !parent.isCeiling && !g.capturesWithin(outer) {
+				excess = "captures more"
+			}
 			if excess == "" {
 				problem = ""
 				break
@@ -194,6 +199,7 @@ func (r *rule) within(outer *rule) bool {
 	return fits && outer.oneOf == nil &&
 		strings.HasPrefix(r.prefix, outer.prefix) &&
 		(r.inline || !outer.inline) &&
+		(outer.from == "" || r.from == outer.from) &&
 		(outer.domain == "" || r.domain == outer.domain || r.domain.below(outer.domain)) &&
 		(outer.pattern == nil || r.patternText == outer.patternText) &&
 		(outer.excluded == nil || r.excludedText == outer.excludedText) &&

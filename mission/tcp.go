@@ -40,6 +40,7 @@ var keysNotForTCP = map[string]string{
 	"methods":    "it opens a connection, whatever is then said on it",
 	"params":     "the gateway cannot see into the connection",
 	"headers":    "the gateway cannot see into the connection",
+	"capture":    "the gateway cannot see into the connection",
 	"follow":     "a connection has no redirects",
 	"credential": "the gateway cannot add to the connection, and the client must log in by itself",
 }

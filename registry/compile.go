@@ -55,7 +55,13 @@ func tooManyGrants(at yamlfile.Node) error {
 // returns those as mission.ParseCompiled takes them. Lockfiles are read from dir, and
 // not at all if that is "".
 func (p *Profiles) Compile(name string, file []byte, dir string, matrix *Matrix) (spec *mission.Spec, compiled []byte, err error) {
-	return p.compile(name, file, dir, matrix, nil)
+	if spec, compiled, err = p.compile(name, file, dir, matrix, nil); err == nil {
+		err = spec.CheckCaptures(name)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return spec, compiled, nil
 }
 
 func (p *Profiles) compile(name string, file []byte, dir string, matrix *Matrix, parent []storedEntry) (spec *mission.Spec, compiled []byte, err error) {
@@ -131,8 +137,14 @@ func (u *use) compile(matrix *Matrix, spent *effort, repeated []storedEntry) (*y
 		}
 		shared, start := u.sharedKeys(allowed, x.description, legs), len(list.Content)
 		for _, own := range itemsOf(x.grants) {
-			keys, err := allowed.grantKeys(own, shared)
+			keys, err := detachEntries(own, "")
 			if err != nil {
+				return nil, err
+			}
+			if inherited == nil && u.version2 {
+				markOwnCaptures(keys)
+			}
+			if err := allowed.join(keys, shared); err != nil {
 				return nil, err
 			}
 			if inherited == nil {
@@ -236,35 +248,32 @@ func addHeaders(keys map[string]*yaml.Node, more []*yaml.Node) {
 	keys["headers"] = &yaml.Node{Kind: yaml.SequenceNode, Content: more}
 }
 
-// grantKeys joins a profile's grant to its operation's keys, which win, bar the credential.
-func (a allowance) grantKeys(written yamlfile.Node, shared map[string]*yaml.Node) (map[string]*yaml.Node, error) {
-	keys, err := detachEntries(written, "")
-	if err != nil {
-		return nil, err
-	}
-	credential := cmp.Or(keys["credential"], shared["credential"])
+// join adds an operation's keys to those of one of its grants. The operation's win, bar the credential.
+func (a allowance) join(keys, shared map[string]*yaml.Node) error {
+	credential, captures := cmp.Or(keys["credential"], shared["credential"]), joinCaptures(keys["capture"], shared["capture"])
 	maps.Copy(keys, shared)
 	if keys["credential"] = credential; credential.Value == "" {
 		delete(keys, "credential")
 	}
-	if a.paramsUnder == "" {
-		return keys, nil
+	if captures != nil {
+		keys["capture"] = captures
 	}
-	if own, ruled := written.Field("params"); ruled && own.IsMapping() {
-		rules, err := a.missionRules()
-		if err != nil {
-			return nil, err
-		}
-		// The profile's own rules bind the envelope, and the Mission's what is inside it.
-		envelope, err := detachEntries(own, "")
-		if err != nil {
-			return nil, err
-		}
-		delete(envelope, a.paramsUnder)
-		maps.Copy(envelope, rules)
-		keys["params"] = mappingOf(envelope)
+	if own := keys["params"]; a.paramsUnder == "" || own == nil || own.Kind != yaml.MappingNode {
+		return nil
 	}
-	return keys, nil
+	rules, err := a.missionRules()
+	if err != nil {
+		return err
+	}
+	// The profile's own rules bind the envelope, and the Mission's what is inside it.
+	envelope := map[string]*yaml.Node{}
+	for pair := range pairsOf(keys["params"]) {
+		envelope[pair[0].Value] = pair[1]
+	}
+	delete(envelope, a.paramsUnder)
+	maps.Copy(envelope, rules)
+	keys["params"] = mappingOf(envelope)
+	return nil
 }
 
 // missionRules returns the rules that the Mission gives the operation, under its prefix.

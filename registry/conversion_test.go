@@ -110,7 +110,7 @@ func canonical(t *testing.T, spec *mission.Spec) string {
 }
 
 // onlyInVersion2 matches what a version 1 profile does not say of a grant.
-var onlyInVersion2 = regexp.MustCompile(`,\s*("in": "query"|"short_user_agent": true|"counts_tokens": true|"done(_if)?": "(\\.|[^"\\])*")|"(headers)":\s*\{[^{}]*\},|,"profile_version":"2"|,"headers":\[[^\]]*\]`)
+var onlyInVersion2 = regexp.MustCompile(`,\s*("in": "query"|"short_user_agent": true|"counts_tokens": true|"done(_if)?": "(\\.|[^"\\])*")|"(headers)":\s*\{[^{}]*\},|"from": "\.tasks",|"capture": \[[^\]]*\],|,"profile_version":"2"|,"headers":\[[^\]]*\]`)
 
 func asVersion1(encoded string) string {
 	return strings.Join(strings.Fields(onlyInVersion2.ReplaceAllString(encoded, "")), "\n")

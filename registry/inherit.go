@@ -20,8 +20,9 @@ type storedEntry struct {
 // CompileChild is Compile for a child of the Mission that has parentFile and parentCompiled.
 // A profile may have changed since that began. So if the child does not fit, each entry that
 // repeats one of the parent's takes the parent's grants. The caller must still check Within.
+// A child may use captured values that only its ancestors capture.
 func (p *Profiles) CompileChild(name string, file []byte, dir string, matrix *Matrix, parentFile, parentCompiled []byte) (*mission.Spec, []byte, error) {
-	spec, compiled, err := p.Compile(name, file, dir, matrix)
+	spec, compiled, err := p.compile(name, file, dir, matrix, nil)
 	if err != nil || compiled == nil || len(parentCompiled) == 0 {
 		return spec, compiled, err
 	}

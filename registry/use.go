@@ -171,7 +171,7 @@ func (u *use) readAllowed(n yamlfile.Node) error {
 		}
 		// The other values are checked with the rest of the compiled grant.
 		fields := yamlfile.Fields{"legs": yamlfile.ListInto(&allowed.statedLegs, yamlfile.Parsed(mission.ParseLeg))}
-		for _, key := range []string{"max_calls", "egress_bytes", "approval", "permit", "effect", "emits"} {
+		for _, key := range []string{"max_calls", "egress_bytes", "approval", "permit", "effect", "emits", "capture"} {
 			fields[key] = func(n yamlfile.Node) error { allowed.options[key] = n.Detached(); return nil }
 		}
 		if allowed.paramsUnder != "" {

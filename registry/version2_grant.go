@@ -30,7 +30,7 @@ var (
 
 	ruleShape = &shape{place: subst.Plain, keys: map[string]*shape{
 		"one_of": plain, "prefix": plain, "domain": plain, "matches": pattern, "excludes": pattern, "min": plain, "max": plain,
-		"max_bytes": plain, "content": fixed, "optional": fixed, "inline": fixed, "closed": fixed, "absent": fixed, "in": fixed,
+		"max_bytes": plain, "content": fixed, "optional": fixed, "inline": fixed, "closed": fixed, "absent": fixed, "in": fixed, "from": fixed,
 	}}
 	lookupShape = section(map[string]*shape{
 		"name": plain, "query": encoded, "path": fixed, "where": {named: plain}, "changes": fixed, "form": pattern, "equals": fixed,
@@ -39,12 +39,13 @@ var (
 		"format": fixed, "fields": {named: fixed}, "ids": {named: lookupShape}, "searches": {named: word}, "markdown": fixed,
 		"path": pattern, "lookups_at": fixed,
 	})
-	grantShape = section(map[string]*shape{
+	captureShape = &shape{named: &shape{keys: map[string]*shape{"path": fixed, "trusted": fixed}}, keysOnly: true}
+	grantShape   = section(map[string]*shape{
 		"url": link, "methods": plain, "params": {named: ruleShape}, "headers": {named: ruleShape}, "follow": link, "path": pattern, "locked": plain,
 		"credential": fixed, "login": fixed, "basic_user": plain, "repository": plain,
 		"max_calls": plain, "approval": fixed, "permit": fixed, "emits": fixed, "token_budget": plain, "egress_bytes": plain,
 		"short_user_agent": fixed, "dotted_keys": fixed, "ignore_case": fixed, "fallback": fixed, "lfs_batch": fixed, "lfs_action": fixed,
-		"counts_tokens": fixed, "done": plain, "done_if": pattern, "drop": plain, "set": {named: plain}, "only_tools": plain, "wire": wireShape,
+		"counts_tokens": fixed, "done": plain, "done_if": pattern, "drop": plain, "set": {named: plain}, "only_tools": plain, "wire": wireShape, "capture": captureShape,
 		"answer":      section(map[string]*shape{"status": fixed, "content_type": fixed, "body": encoded, "jsonrpc_result": encoded}),
 		"refusals":    section(map[string]*shape{"at": fixed, "status": fixed, "body": encoded, "expected": fixed}),
 		"new_members": section(map[string]*shape{"never": pattern, "types": fixed}),

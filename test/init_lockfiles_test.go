@@ -10,14 +10,14 @@ func TestInitFindsLockfilesInSubfolders(t *testing.T) {
 	w := packagesWorld(t)
 	w.initRepository("https://github.com/acme/widgets.git")
 	w.write("project/web, [old]/package-lock.json", `{"lockfileVersion": 3, "packages": {"node_modules/nested": {"version": "1.0.0"}}}`)
-	w.write("project/core\x1b[2J\n/Cargo.lock", "")
+	w.write("project/core\x1b[2J\n/Gemfile", "")
 	w.write("project/broken/package-lock.json", "{")
 	out := w.initMission(0, "--model anthropic")
 	file := w.read("project/mission.yaml")
 	contains(t, file, `lockfile: [package-lock.json, "web, [old]/package-lock.json"]}`)
 	for _, text := range []string{file, out.stderr} {
-		contains(t, text, "kipped broken/package-lock.json: the lockfile is not", "/Cargo.lock: there is no profile for Cargo")
-		initLacks(t, text, "\x1b", "\n/Cargo")
+		contains(t, text, "kipped broken/package-lock.json: the lockfile is not", "/Gemfile: there is no profile for RubyGems")
+		initLacks(t, text, "\x1b", "\n/Gemfile")
 	}
 	for _, name := range []string{"pad", "nested"} {
 		w.cli("mission", "test", "project/mission.yaml", w.write("cases.yaml",

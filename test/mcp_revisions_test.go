@@ -22,7 +22,7 @@ const (
 func TestMCPRoundTripsAndTasks(t *testing.T) {
 	w := newWorld(t)
 	w.pin("mcp.test")
-	w.upstream.routes.HandleFunc("mcp.test/mcp", func(http.ResponseWriter, *http.Request) {})
+	w.upstream.routes.HandleFunc("mcp.test/mcp", answerJSON(`{"result":{"task":{"taskId":"t"}}}`))
 	w.write("capabilities/docs.yaml", "tools: [{name: mcp.docs.search_docs, capabilities: [external_comm]}]")
 	w.configure("capabilities_dir", "capabilities")
 	_, m, a := w.served(accepted + `on_taint: deny
@@ -42,12 +42,12 @@ grants:
 	// An answer to a tool's question may name a recipient.
 	unnamed := []string{mcpMessage("tools/call", mcpSearch+mcpInput), mcpMessage("tasks/update", `,"taskId":"t"`+mcpInput)}
 	for _, body := range append(named, unnamed...) {
-		passes(t, a.post(mcpURL, body, asJSON))
+		succeeds(t, a.post(mcpURL, body, asJSON))
 		equal(t, "the body", w.upstream.last().body, body)
 	}
 	w.cli("mission", "taint", m.ID)
 	for _, body := range named {
-		passes(t, a.post(mcpURL, body, asJSON))
+		succeeds(t, a.post(mcpURL, body, asJSON))
 	}
 	for _, body := range unnamed {
 		equal(t, "status after taint of "+body, a.post(mcpURL, body, asJSON).code, http.StatusForbidden)
@@ -67,16 +67,20 @@ func TestMCPAnswersAndTasksKeepToTheToolsTerms(t *testing.T) {
 		denied(t, a.post(mcpURL, body, asJSON), "parameter_violation")
 	}
 	a = g.agent(w.create(accepted + "budget: {writes: 0}\ngrants: {profile: mcp, with: {url: '" + mcpURL + "'}, allow: [mcp_cancel_task]}"))
-	contains(t, a.post(mcpURL, mcpMessage("tasks/cancel", task), asJSON).body, "quota_exceeded")
+	denied(t, a.post(mcpURL, mcpMessage("tasks/cancel", task), asJSON), "parameter_violation")
 	w.upstream.expect(0)
+	w.upstream.routes.HandleFunc("mcp.test/mcp", answerJSON(`{"result":{"taskId":"t","tasks":[{"taskId":"t"}]}}`))
+	a = g.agent(w.create(accepted + "budget: {writes: 0}\ngrants: {profile: mcp, with: {url: '" + mcpURL + "'}, allow: [mcp_list_tasks, mcp_cancel_task]}"))
+	a.post(mcpURL, mcpMessage("tasks/list", ""), asJSON)
+	contains(t, a.post(mcpURL, mcpMessage("tasks/cancel", task), asJSON).body, "quota_exceeded")
 
 	for legs, taints := range map[string]bool{"{}": true, "{legs: untrusted_input}": true, "{legs: []}": false} {
 		for _, body := range []string{
 			mcpMessage("tasks/get", task), mcpMessage("tasks/result", task), mcpMessage("subscriptions/listen", `,"notifications":{"taskIds":["t"]}`),
 		} {
 			m := w.create(accepted + "grants: {profile: mcp, with: {url: '" + mcpURL + "'}, allow: [find: " + legs + ", free: {legs: []}]}")
-			passes(t, g.agent(m).post(mcpURL, mcpMessage("tools/call", `,"name":"free"`+mcpInput), asJSON))
-			passes(t, g.agent(m).post(mcpURL, body, asJSON))
+			succeeds(t, g.agent(m).post(mcpURL, mcpMessage("tools/call", `,"name":"free"`+mcpInput), asJSON))
+			succeeds(t, g.agent(m).post(mcpURL, body, asJSON))
 			equal(t, "taint under "+legs+" by "+body, w.show(m.ID).Tainted, taints)
 		}
 	}

@@ -137,6 +137,10 @@ func TestASuppliedSecretIsOneMissionsAndEndsWithIt(t *testing.T) {
 		lacks(t, passes(t, g.agent(*m).get("https://api.test/customers/"+want[0]+"/1", "Authorization: Bearer theirs")).body, customerSecret)
 		equal(t, "the secret of "+want[0], w.upstream.last().header.Get("Authorization"), "Bearer "+want[1])
 	}
+	// The host could keep the secret, and show it under a grant that does not send it.
+	w.upstream.routes.HandleFunc("api.test/log", func(answer http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(answer, customerSecret) })
+	reader := w.create(accepted+"grants: [{url: 'https://api.test/a', credential: customer}, {url: 'https://api.test/log'}]", "--credential", "customer=CUSTOMER_TOKEN")
+	lacks(t, passes(t, g.agent(reader).get("https://api.test/log")).body, customerSecret)
 	equal(t, "the secret is on disk", w.stateHolds(customerSecret), false)
 	lacks(t, api.get("/v1/missions/"+second.ID)+g.stderr.String(), customerSecret)
 
@@ -151,7 +155,7 @@ func TestASuppliedSecretIsOneMissionsAndEndsWithIt(t *testing.T) {
 	g = w.serve()
 	refused(t, g.agent(second).get("https://api.test/customers/beta/1"), http.StatusServiceUnavailable, "credential_invalid")
 	passes(t, g.agent(first).get("https://api.test/customers/acme/1"))
-	w.upstream.expect(3)
+	w.upstream.expect(4)
 }
 
 func TestAMissionEndsWithItsHeartbeat(t *testing.T) {

@@ -326,6 +326,15 @@ type record struct {
 	}
 	Approval struct{ ID, Approver string }
 	Count    int
+	Grant    string
+	Captured []struct {
+		Parameter, Name, Grant string
+		EvaluationID           string `json:"evaluation_id"`
+		Trusted                bool
+	}
+	ResultSummary struct {
+		CaptureFault string `json:"capture_fault"`
+	} `json:"result_summary"`
 }
 
 // records waits until the log holds a record of which wanted is true, and returns

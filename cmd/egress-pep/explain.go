@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +13,8 @@ import (
 
 func (a *app) explainCommand() *cobra.Command {
 	var flags requestFlags
-	var tainted bool
+	var history explain.History
+	var captured []string
 	command := &cobra.Command{
 		Use:   "explain FILE URL",
 		Short: "Say what a Mission file would decide for a request, and why, without sending it",
@@ -33,7 +35,14 @@ The exit status is 1 for deny.`,
 			if err := checkNotInternal(request); err != nil {
 				return err
 			}
-			out, err := explainer.Explain(request, tainted)
+			for _, pair := range captured {
+				name, value, found := strings.Cut(pair, "=")
+				if !found {
+					return usagef("--captured takes NAME=VALUE, as in --captured contacts=bob@example.com")
+				}
+				history.Captured = append(history.Captured, explain.Captured{Name: name, Values: []string{value}})
+			}
+			out, err := explainer.Explain(request, history)
 			if err != nil {
 				return err
 			}
@@ -41,7 +50,8 @@ The exit status is 1 for deny.`,
 		},
 	}
 	flags.register(command)
-	command.Flags().BoolVar(&tainted, "tainted", false, "answer for a Mission that has already read untrusted content")
+	command.Flags().BoolVar(&history.Tainted, "tainted", false, "answer for a Mission that has already read untrusted content")
+	command.Flags().StringArrayVar(&captured, "captured", nil, "answer for a Mission that has captured `NAME=VALUE` (repeatable)")
 	return command
 }
 

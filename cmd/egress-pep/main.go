@@ -101,7 +101,7 @@ Confine a tool:  egress-pep run --allow https://example.com -- curl https://exam
 	a.server.register(root)
 	root.AddCommand(
 		demoCommand(a), agentCommand(a), runCommand(a), attachCommand(a), relayCommand(a), allowCommand(a), rememberedCommand(a), changesCommand(a), serveCommand(a), missionCommand(a), approvalsCommand(a),
-		permitCommand(a), a.explainCommand(), registryCommand(a), auditCommand(a), pruneCommand(a), scopeCommand(a), caCommand(a),
+		permitCommand(a), a.explainCommand(), registryCommand(a), profileCommand(a), auditCommand(a), pruneCommand(a), scopeCommand(a), caCommand(a),
 		doctorCommand(a), schemaCommand(a), readyCommand(a), adminCommand(a), consoleCommand(a), wakeCommand(a),
 	)
 	addRemoteAudit(a, root)

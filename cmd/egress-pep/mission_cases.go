@@ -71,7 +71,7 @@ or the Mission would not be admitted, and 2 for a bad file. CASES looks like thi
 
 func (report *casesReport) judge(explainer *explain.Explainer, cases []testCase) error {
 	for _, c := range cases {
-		got, err := explainer.Explain(c.request, c.tainted)
+		got, err := explainer.Explain(c.request, c.history)
 		if err != nil {
 			return fmt.Errorf("%s:%d: %w", report.File, c.line, err)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/egress-pep/egress-pep/internal/authoring/explain"
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/mission"
@@ -30,7 +31,7 @@ type testCase struct {
 	name    string
 	line    int
 	request *http.Request
-	tainted bool
+	history explain.History
 	// expect is "permit", "deny" or a reason.
 	expect string
 }
@@ -71,14 +72,15 @@ func readCase(n yamlfile.Node) (c testCase, err error) {
 		}
 	}
 	err = n.Decode(yamlfile.Fields{
-		"name":    yamlfile.Into(&c.name, yamlfile.Node.Text),
-		"url":     yamlfile.Into(&url, yamlfile.Node.Text),
-		"method":  yamlfile.Into(&method, yamlfile.Node.Text),
-		"headers": yamlfile.Into(&headers, readHeaderLines),
-		"body":    readBody(yamlfile.Node.Text, false),
-		"json":    readBody(readJSONBody, true),
-		"tainted": yamlfile.Into(&c.tainted, yamlfile.Node.Bool),
-		"expect":  yamlfile.Into(&c.expect, readExpectation),
+		"name":     yamlfile.Into(&c.name, yamlfile.Node.Text),
+		"url":      yamlfile.Into(&url, yamlfile.Node.Text),
+		"method":   yamlfile.Into(&method, yamlfile.Node.Text),
+		"headers":  yamlfile.Into(&headers, readHeaderLines),
+		"body":     readBody(yamlfile.Node.Text, false),
+		"json":     readBody(readJSONBody, true),
+		"tainted":  yamlfile.Into(&c.history.Tainted, yamlfile.Node.Bool),
+		"captured": yamlfile.Into(&c.history.Captured, readCaptured),
+		"expect":   yamlfile.Into(&c.expect, readExpectation),
 	})
 	if err != nil {
 		return c, err
@@ -95,6 +97,25 @@ func readCase(n yamlfile.Node) (c testCase, err error) {
 	}
 	c.name, c.line = cmp.Or(c.name, c.request.Method+" "+c.request.URL.Host+c.request.URL.EscapedPath()), n.Line()
 	return c, n.Wrap(checkNotInternal(c.request))
+}
+
+// readCaptured reads a mapping from names to values, or to {values, grant, sent}.
+func readCaptured(n yamlfile.Node) (all []explain.Captured, err error) {
+	entries, err := n.Entries()
+	for i := 0; err == nil && i < len(entries); i++ {
+		err = entries[i].Value.Each(func(item yamlfile.Node) (err error) {
+			c := explain.Captured{Name: entries[i].Name}
+			readValues := yamlfile.ListInto(&c.Values, yamlfile.Node.Text)
+			if item.IsMapping() {
+				err = item.Decode(yamlfile.Fields{"values": readValues, "grant": yamlfile.Into(&c.Grant, yamlfile.Node.Text), "sent": yamlfile.Into(&c.Sent, yamlfile.Node.Bool)})
+			} else {
+				err = readValues(item)
+			}
+			all = append(all, c)
+			return err
+		})
+	}
+	return all, err
 }
 
 func readHeaderLines(n yamlfile.Node) (lines []string, err error) {

@@ -23,8 +23,40 @@ func printCautions(w io.Writer, spec *mission.Spec, legs mission.Legs) {
 		if writes {
 			waiting = append(waiting, name+": writes, since it leaves the URL or the parameters open")
 		}
+		for _, use := range decide.UnreliableUses(spec, grant) {
+			waiting = append(waiting, fmt.Sprintf("%s: writes, if %s has a value from untrusted content", name, use.Describe()))
+		}
+		if grant.ApprovedAfterTaint {
+			waiting = append(waiting, name+": every request, since it has approval: tainted")
+		}
 	}
 	if len(waiting) > 0 {
 		fmt.Fprintf(w, "\nOnce the Mission is tainted, these can wait for a person:\n  %s\n", strings.Join(slices.Compact(waiting), "\n  "))
 	}
+}
+
+// plantingWarnings says where the agent could plant a value and read it back. A profile's own captures
+// are its author's concern.
+func plantingWarnings(spec *mission.Spec) (warnings []string) {
+	for _, grant := range spec.Grants {
+		for _, c := range grant.Capture {
+			if strings.HasPrefix(c.Name, ".") {
+				continue
+			}
+			var names []string
+			for _, planter := range decide.Planters(spec, c) {
+				names = append(names, safetext.Quote(planter.Name))
+			}
+			if names = slices.Compact(names); names == nil {
+				continue
+			}
+			remedy := "bind those parameters, give the capturing grant the leg untrusted_input or, if the service assigns the value, write trusted: true"
+			if c.Trusted {
+				remedy = "remove trusted: true, unless the service alone assigns the value"
+			}
+			warnings = append(warnings, fmt.Sprintf("the agent could plant a value under %s, and read it back as %s under %s. The gateway notices a plain copy, but not one that the service rewrites, so %s",
+				strings.Join(names[:min(len(names), 5)], " or "), safetext.Quote(c.Name), safetext.Quote(grant.Name), remedy))
+		}
+	}
+	return slices.Compact(warnings)
 }

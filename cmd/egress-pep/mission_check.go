@@ -30,12 +30,16 @@ func checkCommand(a *app) *cobra.Command {
 				ExpiresIn string            `json:"expires_in"`
 				Admission registry.Manifest `json:"admission"`
 				Advice    string            `json:"advice,omitempty"`
-			}{file.Spec, safetext.Duration(file.Spec.Lifetime()), manifest, file.Advice}
+				Warnings  []string          `json:"warnings,omitempty"`
+			}{file.Spec, safetext.Duration(file.Spec.Lifetime()), manifest, file.Advice, plantingWarnings(file.Spec)}
 			err = a.print(out, func(w io.Writer) {
 				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", safetext.Line(cmp.Or(file.Spec.Goal, "(none)")), out.ExpiresIn)
 				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", safetext.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)
 				printDescription(w, admin.Describe(file.Spec, manifest.Legs))
 				printCautions(w, file.Spec, manifest.Legs)
+				for _, warning := range out.Warnings {
+					fmt.Fprintf(w, "\nWarning: %s.\n", warning)
+				}
 				printVersion1(w, file.Spec)
 				if manifest.Allowed && out.Advice != "" {
 					fmt.Fprintf(w, "\nIt is admitted only because lethal_trifecta_enforcement is %s: %s\n", manifest.Mode, out.Advice)

@@ -25,7 +25,7 @@ func initCommand(a *app) *cobra.Command {
 		Use:   "init",
 		Short: "Write a Mission for the repository at hand",
 		Long: `Write a commented Mission for a coding agent: one model, the origin repository, and downloads for its lockfiles.
-Registries come from your own npm, pip and go settings, never from the repository's. No file is overwritten.`,
+Registries come from your own npm, pip, go, cargo and Maven settings, never from the repository's. No file is overwritten.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if err := options.Check(); err != nil {

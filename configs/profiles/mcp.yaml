@@ -17,7 +17,7 @@ shared:
   - &message
     jsonrpc: "2.0"
     id: {content: true, max_bytes: 200, optional: true}
-  - &task {<<: *message, params._meta: *free, params.taskId: {content: true}}
+  - &task {<<: *message, params._meta: *free, params.taskId: {from: tasks, content: true}}
   - &list {<<: *message, params._meta: *free, params.cursor: *free}
   - &list_changes
     params.notifications.toolsListChanged: *free
@@ -32,6 +32,8 @@ operations:
     params_under: params.arguments
     grants:
       - <<: *post
+        # Revision 2025-11-25 has the first of these, and the tasks extension the second.
+        capture: {tasks: [result.task.taskId, result.taskId]}
         params:
           method: tools/call
           params.name: ${operation}
@@ -51,9 +53,9 @@ operations:
               else:
                 params.inputResponses: {optional: true}
 
-  # These two must be asked for: the request does not say whose task it is, so no tool's terms bind it.
+  # These two must be asked for: the request does not say which tool the task is of, so no tool's terms bind it.
   mcp_task_input:
-    description: Answer the questions of any task, whatever its tool's params and approval
+    description: Answer the questions of the Mission's tasks, whatever their tools' params and approval
     effect: write
     legs: [external_comm]
     grants:
@@ -61,7 +63,7 @@ operations:
         params: {<<: *task, method: tasks/update, params.inputResponses: {optional: true}}
 
   mcp_cancel_task:
-    description: Cancel any task
+    description: Cancel the Mission's tasks
     effect: write
     legs: [external_comm]
     grants:
@@ -70,11 +72,12 @@ operations:
 
   # With a task's id comes its result, whichever tool and client it is from.
   mcp_list_tasks:
-    description: List all the tasks that the server shows this credential, and so read their results
+    description: List all the tasks that the server shows this credential, and so count them as the Mission's
     effect: read
     legs: [private_data, untrusted_input, external_comm]
     grants:
       - <<: *post
+        capture: {tasks: result.tasks.taskId}
         params: {<<: *list, method: tasks/list}
 
   # A read, so that keeping a session needs no approval and costs no write.
@@ -144,7 +147,7 @@ operations:
 
   # Each of these can return a tool's output.
   mcp_task_results:
-    description: Follow tasks, and read their results
+    description: Follow the Mission's tasks, and read their results
     effect: read
     legs: [external_comm]
     inherits_legs: true
@@ -157,4 +160,4 @@ operations:
           <<: [*message, *list_changes]
           method: subscriptions/listen
           params._meta: *free
-          params.notifications.taskIds: *free
+          params.notifications.taskIds: {<<: *free, from: tasks}

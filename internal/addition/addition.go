@@ -183,7 +183,8 @@ func (c Compiler) compileOperation(a *Addition) error {
 	if err != nil {
 		return err
 	}
-	_, compiled, err := c.Profiles.Compile(a.Target.Operation, file, "", c.Matrix)
+	// Like a child, the entry may use values that only the rest of the Mission captures.
+	_, compiled, err := c.Profiles.CompileChild(a.Target.Operation, file, "", c.Matrix, nil, nil)
 	if mistake, ok := errors.AsType[*yamlfile.Error](err); ok {
 		return fmt.Errorf("%s: %s; %s", safetext.Line(a.Target.Operation), mistake.Problem, asFlag.Replace(mistake.Remedy))
 	}
@@ -223,7 +224,7 @@ func summarize(t Target, grants []*mission.Grant) string {
 			name = plain
 		}
 		return fmt.Sprintf("Download the %s %s, and what it depends on",
-			map[string]string{"npm": "npm package", "pypi": "Python package", "gomod": "Go module"}[p.Kind], strings.TrimSpace(name+" "+p.Version))
+			map[string]string{"npm": "npm package", "pypi": "Python package", "gomod": "Go module", "cargo": "crate"}[p.Kind], strings.TrimSpace(name+" "+p.Version))
 	case t.Grant == nil:
 		return g.Operation.Description
 	case g.URL.Scheme == mission.SchemeTCP:

@@ -25,18 +25,36 @@ func (e *evaluation) requiredApproval() (*Approval, error) {
 	if approval != nil && slices.ContainsFunc(e.missions.Chain, func(m Mission) bool { return m.Spec.OnTaint != mission.Ask }) {
 		return nil, mission.Refuse(mission.PolicyDenied, "%s", approval.Why).At("on_taint")
 	}
-	if !slices.ContainsFunc(e.plan.Grants, func(g *mission.Grant) bool { return g.AlwaysApproved }) {
-		return approval, nil
+	stated, err := e.statedApproval()
+	switch {
+	case stated == "" || err != nil:
+		return approval, err
+	case approval == nil:
+		return &Approval{Why: stated}, nil
 	}
-	always := "a child Mission's grant has approval: always"
-	if root := e.plan.Root(); root.AlwaysApproved {
-		always = "the grant " + safetext.Quote(root.Name) + " has approval: always"
-	}
-	if approval == nil {
-		return &Approval{Why: always}, nil
-	}
-	approval.Why = always + "; also, " + approval.Why
+	approval.Why = stated + "; also, " + approval.Why
 	return approval, nil
+}
+
+// statedApproval says why a grant's approval key applies, or is "".
+func (e *evaluation) statedApproval() (string, error) {
+	// The root's comes first, since only its name is the approver's.
+	for _, grant := range slices.Backward(e.plan.Grants) {
+		if !grant.AlwaysApproved && !grant.ApprovedAfterTaint {
+			continue
+		}
+		which := "a child Mission's grant"
+		if grant == e.plan.Root() {
+			which = "the grant " + safetext.Quote(grant.Name)
+		}
+		if grant.AlwaysApproved {
+			return which + " has approval: always", nil
+		}
+		if tainted, err := e.facts.tainted(); tainted || err != nil {
+			return which + " has approval: tainted, and the Mission is tainted by " + e.facts.Family.TaintedBy, err
+		}
+	}
+	return "", nil
 }
 
 // WithApproval returns the plan with an approval that an external PDP has asked for.

@@ -8,13 +8,18 @@ import (
 // ceilingPrefix keeps the ceiling's counters, which are the family's, apart from its root's own.
 const ceilingPrefix = "the ceiling's "
 
+// Ceiling returns the Missions that stand for the ceiling of the facts.
+func (m *Missions) Ceiling(facts *Facts) *Missions {
+	return &Missions{Chain: []Mission{{facts.Family.ID, facts.Ceiling}}, State: m.State, Version: m.Version, ExpiresAt: m.ExpiresAt, isCeiling: true}
+}
+
 // checkCeiling decides the request, as it would be sent, under the ceiling too. It returns the approval that is then needed.
 func (e *evaluation) checkCeiling(request Request, approval *Approval) (*Approval, error) {
 	plan, facts := e.plan, *e.facts
 	if facts.Ceiling == nil {
 		return approval, nil
 	}
-	ceiling := &Missions{Chain: []Mission{{facts.Family.ID, facts.Ceiling}}, State: e.missions.State, Version: e.missions.Version, ExpiresAt: e.missions.ExpiresAt, isCeiling: true}
+	ceiling := e.missions.Ceiling(&facts)
 	// A Mission cannot declare away what the ceiling says of its hosts.
 	for _, grant := range facts.Ceiling.Grants {
 		facts.Family.Legs |= grant.Legs & mission.PrivateData
@@ -23,11 +28,9 @@ func (e *evaluation) checkCeiling(request Request, approval *Approval) (*Approva
 		request.Message = plan.Request
 	}
 	above, err := Evaluate(ceiling, &facts, Request{Message: request.Message, Issuing: request.Issuing || request.Permit != nil})
-	switch refusal := asRefusal(err); {
-	case refusal != nil:
-		return nil, mission.Refuse(refusal.Reason, "under the gateway's ceiling, %s", refusal.Detail).At("ceiling")
+	switch {
 	case err != nil:
-		return nil, err
+		return nil, underCeiling(err)
 	case above.Answer != nil || (plan.Followed == nil && above.Request.Digest() != plan.Request.Digest()):
 		return nil, mission.Refuse(mission.OutOfAuthority, "the gateway's ceiling would not send this request as it is; use the same profile in the Mission").At("ceiling")
 	case plan.credential() != "" && plan.credential() != above.Credential:
@@ -40,6 +43,14 @@ func (e *evaluation) checkCeiling(request Request, approval *Approval) (*Approva
 		return &Approval{Why: "under the gateway's ceiling, " + above.Approval.Why, NamesHost: above.Approval.NamesHost}, nil
 	}
 	return approval, nil
+}
+
+// underCeiling says that a refusal is the ceiling's, and returns any other error as it is.
+func underCeiling(err error) error {
+	if refusal := asRefusal(err); refusal != nil {
+		return mission.Refuse(refusal.Reason, "under the gateway's ceiling, %s", refusal.Detail).At("ceiling")
+	}
+	return err
 }
 
 // withCeiling adds what the same step costs under the ceiling.

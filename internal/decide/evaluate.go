@@ -46,8 +46,11 @@ type evaluation struct {
 	facts    *Facts
 	parser   inspect.Parser
 	plan     *Plan
-	// unnamed are the parameters and headers that passed the root's rules as one of a set of values.
+	// passed is what the root's rules left open.
+	passed mission.Passed
+	// unnamed are the parts of a write that could pick a recipient, and doubts the origins of those that were captured.
 	unnamed []mission.Param
+	doubts  []Origin
 	// violated has the Missions whose rules the request broke.
 	violated []Mission
 }
@@ -95,7 +98,9 @@ func (e *evaluation) decide(request Request) error {
 			return err
 		}
 	}
-	e.planSending()
+	if err := e.planSending(); err != nil {
+		return err
+	}
 	plan.Changes = changesBetween(&request.Message, &plan.Request)
 	if e.facts.Vault != nil && e.facts.Vault.Scrubs(plan.Request.URL.Host) {
 		plan.Changes.addScrubbing(plan.Request.Header)
@@ -161,7 +166,7 @@ func (e *evaluation) checkGrants() error {
 }
 
 // planSending fills in how a request that has passed every check is sent.
-func (e *evaluation) planSending() {
+func (e *evaluation) planSending() (err error) {
 	plan, root := e.plan, e.plan.Root()
 	plan.Credential, plan.Family, plan.ExactHost = plan.credential(), e.facts.Family.ID, root.URL.Host.Exact()
 	// The very lookup of a host that the agent chose could carry private data out.
@@ -169,15 +174,19 @@ func (e *evaluation) planSending() {
 	plan.Charges = plan.charges()
 	plan.Taints = plan.Legs.Has(mission.UntrustedInput)
 	if plan.Request.Method != mission.MethodTCP {
-		plan.Inspectors, plan.Choices = inspect.ForResponse(plan.Grants), plan.choices()
+		plan.Inspectors, plan.Choices, plan.Captures = inspect.ForResponse(plan.Grants), plan.choices(), plan.captures()
 	}
+	plan.Reads = inspect.Reads(plan.Grants...)
+	plan.Sent, err = e.sentValues()
 	if above := plan.ceiling; above != nil {
 		// Only the ceiling can open a private address. Its grant is among those that the inspectors see, so that its token budget is kept.
-		plan.ExactHost = plan.ExactHost && above.ExactHost
+		plan.ExactHost, plan.Reads = plan.ExactHost && above.ExactHost, plan.Reads|above.Reads
+		plan.Captures, plan.Sent = append(plan.Captures, above.Captures...), append(plan.Sent, above.Sent...)
 		if plan.Request.Method != mission.MethodTCP {
 			plan.Inspectors = inspect.ForResponse(append(slices.Clone(plan.Grants), above.Root()))
 		}
 	}
+	return err
 }
 
 // credential is none for a child that leaves it out.

@@ -433,3 +433,15 @@ func TestFewValuesAreDigestedPastOneThatIsNotVouchedFor(t *testing.T) {
 		t.Errorf("got %+v", err)
 	}
 }
+
+func TestNoIDIsLookedUpOutsideTheCeiling(t *testing.T) {
+	missions := chain(`profile: [{url: 'https://a.test/pulls/*', methods: POST, params: {}, effect: write,
+		wire: {format: rest, path: '/pulls/(?P<n>.*)', lookups_at: /graphql, ids: {n: [{name: own, query: '{ n }', path: n}]}}}]`)
+	for ceiling, want := range map[string]string{"grants: [{url: 'https://a.test', methods: POST, params: any}]": "missing", docs: "out_of_authority ceiling"} {
+		facts := newFacts()
+		facts.Complete, facts.Ceiling = false, parse(ceiling)
+		if got := outcome(decide.Evaluate(missions, facts, request("POST https://a.test/pulls/1"))); got != want {
+			t.Errorf("under %s: %s", ceiling, got)
+		}
+	}
+}

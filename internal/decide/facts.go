@@ -31,6 +31,8 @@ type Facts struct {
 	Locations map[string]*inspect.Location
 	Vouched   map[string]bool
 	IDs       map[IDKey]wire.Identity
+	// Captured is keyed by capture.Digest, and has nil for a value that no source has returned.
+	Captured map[string][]Sighting
 	// Complete says that there is nothing more to learn: what the maps lack does not exist.
 	Complete bool
 }
@@ -86,7 +88,9 @@ type Missing struct {
 	Location string
 	// Vouched has keys of Facts.Vouched. None is needed after the first that is false.
 	Vouched []string
-	ID      *IDLookup
+	// Captured has keys of Facts.Captured.
+	Captured []string
+	ID       *IDLookup
 }
 
 func (*Missing) Error() string { return "decide: a fact is missing" }
@@ -101,6 +105,15 @@ type IDLookup struct {
 	Charges [][]Charge
 	// IDCharges are due if the question has the agent's id in it, whatever the answer.
 	IDCharges []Charge
+}
+
+// tainted never says no from memory, since that could be stale. Taint that arrives after the
+// request is whole cannot have shaped it.
+func (f *Facts) tainted() (bool, error) {
+	if f.Family.TaintedBy == "" && !f.FamilyFresh && !f.Complete {
+		return false, &Missing{Family: true}
+	}
+	return f.Family.TaintedBy != "", nil
 }
 
 func (f *Facts) location(digest string) (*inspect.Location, error) {

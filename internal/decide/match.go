@@ -21,6 +21,8 @@ type Coverage struct {
 	followed   *inspect.Followed
 	// credentialed is set if there are Credentials, or the request might carry the agent's own login.
 	credentialed bool
+	// canPlant is set if the request's values may be noted after taint.
+	canPlant bool
 }
 
 // Match is the first step of Evaluate on its own, so that a request which no grant covers
@@ -64,6 +66,7 @@ func match(missions *Missions, facts *Facts, method string, target mission.URL, 
 		if grant.Credential != "" {
 			c.Credentials = append(c.Credentials, grant.Credential)
 		}
+		c.canPlant = c.canPlant || missions.canPlant(grant) || (facts.Ceiling != nil && facts.Ceiling.ReliesOnCaptures())
 		c.credentialed = c.credentialed || grant.Credential != "" || grant.Details().Login != ""
 	}
 	if c.followed == nil && c.roots()[0].Revision > 0 {
@@ -155,7 +158,7 @@ func (c *Coverage) Reads(tainted bool) (parts inspect.Part) {
 			parts, legs = parts|inspect.Reads(grant), legs|grant.Legs
 		}
 	}
-	if tainted && legs.Has(mission.ExternalComm) && slices.ContainsFunc(c.roots(), parsesAfterTaint) {
+	if tainted && (c.canPlant || (legs.Has(mission.ExternalComm) && slices.ContainsFunc(c.roots(), parsesAfterTaint))) {
 		parts |= inspect.RequestBody
 	}
 	return parts

@@ -33,6 +33,9 @@ type Plan struct {
 	Taints bool
 	// Inspectors see the response, in this order.
 	Inspectors []inspect.Inspector
+	Reads      inspect.Part
+	// Sent has digests of values in the request, which must be in the store before it leaves.
+	Sent []string
 	// Params are those that the root's grant read. They can take much memory.
 	Params []mission.Param
 
@@ -60,8 +63,10 @@ type Findings struct {
 	Ungranted bool
 	// Revision is that of the Mission's own grants.
 	Revision int64
-	// Vouched is set when values that the user vouched for named the destination.
+	// Vouched is set when values that were captured, or that the user vouched for, named the destination.
 	Vouched bool
+	// Origins says where the first captured values came from.
+	Origins []Origin
 	// Changes says how a request that is sent differs from what the agent asked for.
 	Changes Changes
 	// Emission is the result of the check of the grant's emits, if there was one.

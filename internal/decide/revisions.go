@@ -12,13 +12,13 @@ import (
 // request that they are for, so an added URL overrides none of their rules. A profile's operations share
 // URLs, and each has rules of its own, so an added one counts as it would in the file. An added grant either
 // takes a request or does not, so it makes no violation of what was only ungranted before.
-func pickOfRevisions(candidates []*mission.Grant, request inspect.Request) (chosen *attempt, contenders []*attempt) {
+func pickOfRevisions(candidates []*mission.Grant, request inspect.Request, check func(*attempt) error) (chosen *attempt, contenders []*attempt) {
 	var added []*mission.Grant
 	if at := slices.IndexFunc(candidates, func(g *mission.Grant) bool { return g.Revision > 0 }); at >= 0 {
 		candidates, added = candidates[:at], slices.Clone(candidates[at:])
 	}
 	if len(candidates) > 0 {
-		chosen, contenders = pick(candidates, request)
+		chosen, contenders = pick(candidates, request, check)
 		refusal := asRefusal(chosen.err)
 		byProfile := refusal != nil && chosen.Grant.Operation != nil
 		if byProfile && !chosen.isExpected() {
@@ -35,7 +35,7 @@ func pickOfRevisions(candidates []*mission.Grant, request inspect.Request) (chos
 	if len(added) == 0 {
 		return chosen, contenders
 	}
-	other, otherContenders := pick(added, request)
+	other, otherContenders := pick(added, request, check)
 	switch {
 	case asRefusal(other.err) == nil:
 		return other, otherContenders

@@ -17,7 +17,7 @@ import (
 // attempt is a request as one grant read it, and what that grant's rules made of it.
 type attempt struct {
 	inspect.Request
-	unnamed []mission.Param
+	passed mission.Passed
 	// err is nil if the request keeps the rules.
 	err error
 	// ungranted is set if the request is for something that the Mission has no rules about.
@@ -31,7 +31,8 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, r
 	attempts := make([]*attempt, last+1)
 	for i, candidates := range slices.Backward(coverage.candidates) {
 		var contenders []*attempt
-		attempts[i], contenders = pickOfRevisions(candidates, inspect.Request{Message: message, Root: i == last, Parser: &e.parser, Facts: inspectorFacts{e.facts, coverage.roots()}})
+		read := inspect.Request{Message: message, Root: i == last, Parser: &e.parser, Facts: inspectorFacts{e.facts, coverage.roots()}}
+		attempts[i], contenders = pickOfRevisions(candidates, read, func(a *attempt) error { return e.check(a, cmp.Or(attempts[last], a).Grant) })
 		if err := attempts[i].err; contenders != nil {
 			return e.askForID(attempts[i].lookup(), contenders, i, request)
 		} else if err != nil && asRefusal(err) == nil {
@@ -63,7 +64,7 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, r
 		plan.Answer = cmp.Or(a.Answer, a.Grant.Details().Answer, plan.Answer)
 	}
 	root := attempts[last]
-	plan.Request, plan.Followed, plan.Params, e.unnamed = message, coverage.followed, root.Params, root.unnamed
+	plan.Request, plan.Followed, plan.Params, e.passed = message, coverage.followed, root.Params, root.passed
 	// Only the approver's profile can say that a POST is a read.
 	if operation := root.Grant.Operation; operation != nil {
 		plan.Write = operation.Write
@@ -81,12 +82,12 @@ func (e *evaluation) chooseGrants(coverage *Coverage, message inspect.Message, r
 // pick returns the first of the tied grants whose rules the request keeps, or else the one whose
 // refusal says the most. If that depends on an id which is not known, it returns the first grant that
 // needs one, and as contenders all that the request could still pass under.
-func pick(candidates []*mission.Grant, request inspect.Request) (chosen *attempt, contenders []*attempt) {
+func pick(candidates []*mission.Grant, request inspect.Request, check func(*attempt) error) (chosen *attempt, contenders []*attempt) {
 	var failed []*attempt
 	var refusals []error
 	for _, request.Grant = range candidates {
 		a := &attempt{Request: request}
-		if a.err = a.check(); asRefusal(a.err) != nil {
+		if a.err = check(a); asRefusal(a.err) != nil {
 			// What it parsed and rewrote is let go, or many ties would multiply the body's memory.
 			failed, refusals = append(failed, &attempt{Request: request, err: a.err}), append(refusals, a.err)
 		} else if a.lookup() == nil && contenders == nil {
@@ -121,6 +122,12 @@ func (a *attempt) lookup() *IDLookup {
 // askForID returns a Missing for the lookup, unless the request lacks its permit whatever the answer.
 // at is the place in the chain that the contenders are of.
 func (e *evaluation) askForID(lookup *IDLookup, contenders []*attempt, at int, request Request) error {
+	// The question goes out under the credential, so the ceiling must cover the request first.
+	if e.facts.Ceiling != nil {
+		if _, err := match(e.missions.Ceiling(e.facts), e.facts, request.Method, request.URL, &Findings{}); err != nil {
+			return underCeiling(err)
+		}
+	}
 	for _, a := range contenders {
 		if a.Grant.Presented && request.Permit == nil && !request.Issuing {
 			continue
@@ -141,7 +148,19 @@ func (e *evaluation) askForID(lookup *IDLookup, contenders []*attempt, at int, r
 	return &Missing{ID: lookup}
 }
 
-func (a *attempt) check() (err error) {
+// check applies a grant's rules. root is the approver's grant for the request.
+func (e *evaluation) check(a *attempt, root *mission.Grant) error {
+	if err := a.checkRules(); err != nil || a.Answer != nil {
+		return err
+	}
+	if references := slices.Concat(a.passed.References, a.Grant.HeadReferences(a.URL, a.Header, a.Trailer)); len(references) > 0 {
+		_, err := e.origins(references, root)
+		return err
+	}
+	return nil
+}
+
+func (a *attempt) checkRules() (err error) {
 	if a.Grant.Params == nil && a.IsWrite() {
 		return mission.Refuse(mission.OutOfAuthority, "a %s with a body is a write, and the grant %s allows reads only", a.Method, safetext.Quote(a.Grant.Name))
 	}
@@ -154,7 +173,7 @@ func (a *attempt) check() (err error) {
 	}
 	if a.Answer == nil && a.Grant.Params.Ruled() {
 		query, _ := params.Parse(a.URL.Query, nil, nil) // it has been parsed as part of Params
-		a.unnamed, err = a.Grant.CheckParams(a.Params, len(query), a.Body.Size > 0)
+		a.passed, err = a.Grant.CheckParams(a.Params, len(query), a.Body.Size > 0)
 	}
 	return err
 }

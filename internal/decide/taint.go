@@ -5,10 +5,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/digest"
-	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -26,23 +24,20 @@ func HostDigest(family string, host mission.Host) string {
 // chosen its destination, or nil.
 func (e *evaluation) checkTaint() (*Approval, error) {
 	plan, family := e.plan, &e.facts.Family
-	if !plan.Legs.Has(mission.ExternalComm) || (!plan.Write && !family.Legs.Has(mission.PrivateData)) {
-		return nil, nil
+	unreliable, err := e.traceOrigins()
+	if err != nil || !plan.Legs.Has(mission.ExternalComm) || (!plan.Write && !family.Legs.Has(mission.PrivateData)) {
+		return nil, err
 	}
 	if plan.Write {
 		// This is left until now because a presented permit replaces the headers.
-		e.unnamed = slices.Concat(e.unnamed, plan.Root().UnnamedHeaders(plan.Request.Header), plan.Root().UnnamedHeaders(plan.Request.Trailer))
+		e.unnamed = slices.Concat(unreliable, e.passed.Unnamed, plan.Root().UnnamedHeaders(plan.Request.Header), plan.Root().UnnamedHeaders(plan.Request.Trailer))
 	}
 	if e.namedByApprover() {
+		plan.Vouched = plan.Write && plan.Origins != nil
 		return nil, nil
 	}
-	if family.TaintedBy == "" {
-		// A stale "untainted" would let the request pass. Taint that arrives after the request is
-		// whole cannot have shaped it.
-		if !e.facts.FamilyFresh && !e.facts.Complete {
-			return nil, &Missing{Family: true}
-		}
-		return nil, nil
+	if tainted, err := e.facts.tainted(); !tainted {
+		return nil, err
 	}
 	approval := &Approval{}
 	if !plan.Write {
@@ -66,7 +61,7 @@ func (e *evaluation) namedByApprover() bool {
 	return namesURL(root) && (root.Params.Content() || root.Params.Ruled()) && len(e.unnamed) == 0
 }
 
-func namesURL(grant *mission.Grant) bool { return grant.URL.Exact() || grant.Details().Named }
+func namesURL(grant *mission.Grant) bool { return grant.URL.Bound() || grant.Details().Named }
 
 // parsesAfterTaint reports a grant with params: any, whose values the user can still vouch for.
 func parsesAfterTaint(g *mission.Grant) bool {
@@ -100,10 +95,11 @@ func (e *evaluation) unvouchedPart() (string, error) {
 		plan.Vouched = err == nil
 		return "", err
 	}
-	if header, isHeader := strings.CutPrefix(owner, "header:"); isHeader {
-		return "the value of the header " + safetext.Quote(safetext.Name(header)), nil
+	part := "the value of " + mission.DescribeParameter(owner)
+	if at := slices.IndexFunc(e.doubts, func(o Origin) bool { return o.Parameter == owner }); at >= 0 {
+		part += e.doubts[at].describe()
 	}
-	return "the value of the parameter " + safetext.Quote(safetext.Name(owner)), nil
+	return part, nil
 }
 
 // valueDigests yields the name of a parameter with the ValueDigest of each scalar in it. It is

@@ -23,6 +23,7 @@ var all = []Inspector{
 	wireFormat{},
 	packageTree{},
 	mcpTools{},
+	capturing{},
 	tokenCount{},
 	confirmation{},
 	loginRefresh{},

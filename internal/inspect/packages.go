@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"io"
-	"maps"
 	"net/http"
 	"strings"
 
@@ -50,10 +49,7 @@ func (packageTree) Request(r *Request) (err error) {
 		return mission.Refuse(mission.OutOfAuthority, "the package is not one that %s depends on", allowed)
 	}
 	if r.Root && depends.ParserFor(allowed.Kind, r.URL.Path()) != nil {
-		// The answer "not modified" would name no dependency.
-		r.Header = maps.Clone(r.Header)
-		delete(r.Header, "If-None-Match")
-		delete(r.Header, "If-Modified-Since")
+		r.Header = unconditional(r.Header)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/inspect/capture"
 	"github.com/egress-pep/egress-pep/internal/inspect/tokencount"
 	"github.com/egress-pep/egress-pep/internal/inspect/toolfilter"
 	"github.com/egress-pep/egress-pep/mission"
@@ -22,6 +23,8 @@ type Permitted struct {
 	Followed *Followed
 	// Choices is set when a redirect of this request may be followed.
 	Choices *mission.Choices
+	// Captures are what is kept of the response. They have their full names.
+	Captures []mission.Capture
 }
 
 // Root returns the grant that a person approved.
@@ -43,6 +46,8 @@ type Response struct {
 	Tokens *tokencount.Tokens
 	// Done, if set, returns what the grant's profile says of a write that took effect, once the body has been read.
 	Done func() string
+	// Captured, if set, is complete once the body has been read.
+	Captured *Captured
 }
 
 // Gateway is what the inspectors of a response may have done.
@@ -56,6 +61,8 @@ type Gateway interface {
 	OpenLocations(locations []Location, lifetime time.Duration) error
 	// Vouch gives the family the digests, on every gateway of the store.
 	Vouch(digests []string) error
+	// Capture gives the family the values, on every gateway of the store, but for those that it has no room for.
+	Capture([]capture.Value) (dropped int, err error)
 	// CloseLater closes when the exchange ends.
 	CloseLater(io.Closer)
 	// PinLogin takes the new tokens of the agent's own login from a response.

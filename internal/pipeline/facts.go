@@ -54,7 +54,7 @@ func (d *decider) match(method string, target mission.URL) (_ *decide.Coverage, 
 
 // under has later evaluations go by other revisions of the Missions.
 func (d *decider) under(missions *decide.Missions) {
-	d.missions, d.coverage, d.facts.Vouched = missions, nil, nil
+	d.missions, d.coverage, d.facts.Vouched, d.facts.Captured = missions, nil, nil, nil
 }
 
 func (d *decider) evaluate(ctx context.Context, request decide.Request, lookUp LookUpFunc) (*decide.Plan, error) {
@@ -101,6 +101,16 @@ func (d *decider) read(missing *decide.Missing) error {
 			return nil
 		}
 		set(&d.facts.Locations, missing.Location, (*inspect.Location)(&row))
+		return err
+	}
+	if missing.Captured != nil {
+		rows, err := shared.Captured(family, missing.Captured)
+		for _, digest := range missing.Captured {
+			set(&d.facts.Captured, digest, nil)
+		}
+		for _, row := range rows {
+			d.facts.Captured[row.Digest] = append(d.facts.Captured[row.Digest], decide.Sighting{Source: row.Source, EvaluationID: row.Evaluation, Planted: row.Planted})
+		}
 		return err
 	}
 	for _, digest := range missing.Vouched {

@@ -87,6 +87,9 @@ func (p *Permit) Spend(ctx context.Context, sending inspect.Message) error {
 	if err := p.Charge(); err != nil {
 		return err
 	}
+	if err := p.noteSent(ctx); err != nil {
+		return err
+	}
 	if p.hold != nil || p.Plan.Terms.PresentedID != "" || externalUseLimit(&p.external) > 0 {
 		if err := p.evaluation.pipeline.db.Apply(ctx, p.consume); err != nil {
 			return p.evaluation.pipeline.db.RecordIfRefused(err)

@@ -41,11 +41,14 @@ func (db *DB) Supply(tx store.Tx, family string, secrets map[string]string) erro
 	return nil
 }
 
+// ErrNotSupplied means that the family has no secret of that name.
+var ErrNotSupplied = errors.New("it was not supplied with this Mission")
+
 // Supplied returns a secret that came with a family's Mission.
 func (db *DB) Supplied(family, name string) (string, error) {
 	sealed, err := db.Store.SuppliedSecret(family, name)
 	if errors.Is(err, store.ErrNotFound) {
-		return "", errors.New("it was not supplied with this Mission")
+		return "", ErrNotSupplied
 	}
 	opener, keyErr := db.suppliedCipher()
 	if err := cmp.Or(err, keyErr); err != nil {

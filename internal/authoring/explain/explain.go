@@ -3,7 +3,6 @@
 package explain
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"net/http"
@@ -50,10 +49,10 @@ func New(c *config.Config, matrix *registry.Matrix, spec *mission.Spec) (*Explai
 }
 
 // Explain takes a client's request, as from http.NewRequest. A refusal is no error.
-func (e *Explainer) Explain(r *http.Request, tainted bool) (Explanation, error) {
-	facts := e.facts
-	if tainted {
-		facts.Family.TaintedBy = cmp.Or(facts.Family.TaintedBy, "--tainted")
+func (e *Explainer) Explain(r *http.Request, history History) (Explanation, error) {
+	facts, err := e.after(history)
+	if err != nil {
+		return Explanation{}, err
 	}
 	// The limits on a body's size are the gateway's, but its disk is not this one.
 	limits := e.config.Limits

@@ -66,7 +66,7 @@ grants:
 			r.Header.Set(row.header, "theirs")
 		}
 		var out strings.Builder
-		if must(explainer.Explain(r, row.tainted)).Print(&out); !strings.Contains(out.String(), row.want) || (row.header != "Host" && strings.Contains(out.String(), "theirs")) {
+		if must(explainer.Explain(r, explain.History{Tainted: row.tainted})).Print(&out); !strings.Contains(out.String(), row.want) || (row.header != "Host" && strings.Contains(out.String(), "theirs")) {
 			t.Errorf("%s: want %q in:\n%s", row.request, row.want, &out)
 		}
 	}
@@ -79,7 +79,7 @@ func TestExplainShowsThePlanBehindAnIDThatItCannotConfirm(t *testing.T) {
 	for body, hasPlan := range map[string]bool{`{"title":"a"}`: true, `{"unknown":"a"}`: false} {
 		r := must(http.NewRequestWithContext(t.Context(), http.MethodPatch, "https://api.github.com/repos/acme/widgets/pulls/4", strings.NewReader(body)))
 		r.Header.Set("Content-Type", "application/json")
-		if got := must(explainer.Explain(r, true)); got.Decision != "deny" || (got.Plan != nil) != hasPlan || (hasPlan && got.Plan.Needs[0] != "id_lookup") {
+		if got := must(explainer.Explain(r, explain.History{Tainted: true})); got.Decision != "deny" || (got.Plan != nil) != hasPlan || (hasPlan && got.Plan.Needs[0] != "id_lookup") {
 			t.Errorf("%s: got %+v", body, got)
 		}
 	}

@@ -50,6 +50,8 @@ type Plan struct {
 	Charges        []Charge          `json:"charges"`
 	Taints         bool              `json:"taints"`
 	Inspectors     []string          `json:"inspectors"`
+	// Captures names what is kept of the response.
+	Captures []string `json:"captures,omitempty"`
 }
 
 // Charge is an amount against one of the Mission's limits.
@@ -78,6 +80,9 @@ func (e *Explanation) setDecision(plan *decide.Plan, hasPDP bool) {
 		e.Decision, e.Detail = "permit", "it is a write within the grant "+grant
 	default:
 		e.Decision, e.Detail = "permit", "it is a read within the grant "+grant
+	}
+	for i := 0; plan.Approval == nil && i < len(plan.Origins); i++ {
+		e.Detail += fmt.Sprintf(", and %s has a value of %s", mission.DescribeParameter(plan.Origins[i].Parameter), safetext.Quote(plan.Origins[i].Capture.Name))
 	}
 	if hasPDP && plan.Approval == nil {
 		e.Detail += ", if the outside decision point agrees, which was not asked"
@@ -118,6 +123,9 @@ func newPlan(given http.Header, plan *decide.Plan, hasPDP bool) *Plan {
 	}
 	for _, inspector := range plan.Inspectors {
 		p.Inspectors = append(p.Inspectors, inspector.Name())
+	}
+	for _, c := range plan.Captures {
+		add(&p.Captures, !slices.Contains(p.Captures, c.Name), c.Name)
 	}
 	return p
 }
@@ -162,5 +170,6 @@ func (p *Plan) steps() (steps []string) {
 	add(p.BodyBytes > 0, "send %s %s with a body of %s", p.Method, safetext.Line(p.URL), safetext.Count(p.BodyBytes, "byte"))
 	add(p.Taints, "taint the Mission, since what comes back is untrusted")
 	add(len(p.Inspectors) > 0, "inspect the response: %s", strings.Join(p.Inspectors, ", "))
+	add(len(p.Captures) > 0, "keep values from it as: %s", safetext.Line(strings.Join(p.Captures, ", ")))
 	return steps
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
+	"github.com/egress-pep/egress-pep/internal/run/project"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -23,13 +24,13 @@ func ForAgent(ctx context.Context, options Options, preset *agent.Preset, choice
 	}
 	model.Members = options.Model.Members
 	options.Model = model
-	options.CheckGitHubToken = func(host string) error {
-		pattern, err := mission.ParsePattern("https://" + host)
-		if credential := loaded.Credentials["github"]; err != nil || credential.Allows(pattern) != nil {
-			return fmt.Errorf("there is no token for %s; if that is your GitHub server, define the credential github for it in the config", host)
+	options.CheckToken = func(origin project.Remote) error {
+		pattern, err := mission.ParsePattern("https://" + origin.Host)
+		if credential := loaded.Credentials[origin.Profile]; err != nil || credential.Allows(pattern) != nil {
+			return fmt.Errorf("there is no token for %s; if that is your %s server, define the credential %s for it in the config", origin.Host, forges[origin.Profile].name, origin.Profile)
 		}
-		if err := loaded.CheckSecret(ctx, "github"); err != nil {
-			return fmt.Errorf("%w (`gh auth token` prints yours)", err)
+		if err := loaded.CheckSecret(ctx, origin.Profile); err != nil {
+			return fmt.Errorf("%w (%s)", err, forges[origin.Profile].tokenHint)
 		}
 		return nil
 	}
@@ -40,8 +41,8 @@ func ForAgent(ctx context.Context, options Options, preset *agent.Preset, choice
 		keys += "on_ungranted: ask\n"
 	}
 	draft.Text = strings.Replace(draft.Text, "\ngrants:\n", keys+"grants:\n", 1)
-	if err == nil && draft.NoGitHub != nil && options.Issue != 0 {
-		return draft, fmt.Errorf("--issue needs GitHub, but %w", draft.NoGitHub)
+	if err == nil && draft.NoForge != nil && options.Issue != 0 {
+		return draft, fmt.Errorf("--issue needs GitHub or GitLab, but %w", draft.NoForge)
 	}
 	return draft, err
 }

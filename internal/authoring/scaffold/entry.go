@@ -2,13 +2,10 @@ package scaffold
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
-	"gopkg.in/yaml.v3"
-
-	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/run/project"
 )
 
@@ -68,26 +65,15 @@ func (e *entry) writeTo(text *strings.Builder) {
 func list(texts []string) string {
 	items := make([]string, len(texts))
 	for i, text := range texts {
-		items[i] = scalar(text)
+		items[i] = yamlfile.Inline(text)
 	}
 	return "[" + strings.Join(items, ", ") + "]"
-}
-
-var plainWord = lazy.Regexp(`^[A-Za-z][\w./-]*$`)
-
-// scalar writes text so that YAML reads it as that text, on one line.
-func scalar(text string) string {
-	unquoted := yaml.Node{Kind: yaml.ScalarNode, Value: text}
-	if plainWord().MatchString(text) && unquoted.ShortTag() == "!!str" {
-		return text
-	}
-	return strconv.QuoteToASCII(text)
 }
 
 // oneOrList writes a single value without brackets.
 func oneOrList(values []string) string {
 	if len(values) == 1 {
-		return scalar(values[0])
+		return yamlfile.Inline(values[0])
 	}
 	return list(values)
 }
@@ -97,6 +83,8 @@ func packageEntry(r project.Registry) entry {
 	for _, in := range r.Inputs {
 		out.with = append(out.with, input{in.Name, oneOrList(in.Values)})
 	}
-	out.with = append(out.with, input{"lockfile", oneOrList(r.Lockfiles)})
+	if r.Lockfiles != nil {
+		out.with = append(out.with, input{"lockfile", oneOrList(r.Lockfiles)})
+	}
 	return out
 }

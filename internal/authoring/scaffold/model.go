@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
 )
 
@@ -25,7 +26,7 @@ func modelEntry(m agent.Model) entry {
 		out.allow = list(m.Allow)
 	}
 	if m.BaseURL != "" {
-		out.with = append(out.with, input{"base_url", scalar(strings.TrimRight(m.BaseURL, "/"))})
+		out.with = append(out.with, input{"base_url", yamlfile.Inline(strings.TrimRight(m.BaseURL, "/"))})
 	}
 	if m.OwnLogin {
 		out.with = append(out.with, input{"login", "own"})

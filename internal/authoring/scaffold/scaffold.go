@@ -2,6 +2,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,9 +26,9 @@ type Options struct {
 	Branch     string
 	Model      agent.Model
 	Channels   []string
-	// CheckGitHubToken, if set, reports whether the gateway has a token for the origin's host.
-	// Without one, GitHub is left out.
-	CheckGitHubToken func(host string) error
+	// CheckToken, if set, reports whether the gateway has a token for the origin's server.
+	// Without one, that server is left out.
+	CheckToken func(project.Remote) error
 }
 
 // Draft is a Mission file.
@@ -39,9 +40,9 @@ type Draft struct {
 	Skipped []string `json:"skipped"`
 	// Env tells package clients the registries whose settings the sandbox hides, as NAME=VALUE.
 	Env []string `json:"-"`
-	// Origin is the remote that the github entry is for, and NoGitHub says why there is no such entry.
-	Origin   string `json:"-"`
-	NoGitHub error  `json:"-"`
+	// Origin is the remote that the github or gitlab entry is for, and NoForge says why there is no such entry.
+	Origin  string `json:"-"`
+	NoForge error  `json:"-"`
 }
 
 const maxIssue = 999_999_999
@@ -76,9 +77,9 @@ func Compose(ctx context.Context, options Options) (Draft, error) {
 	if err != nil {
 		return Draft{}, err
 	}
-	host, repo, noOrigin := project.Origin(ctx, options.Dir)
-	github, noGitHub := githubEntries(options, host, repo, noOrigin)
-	entries := append([]entry{modelEntry(options.Model)}, github...)
+	origin, noOrigin := project.Origin(ctx, options.Dir)
+	server, noForge := forgeEntries(options, origin, noOrigin)
+	entries := append([]entry{modelEntry(options.Model)}, server...)
 	if len(options.Channels) > 0 {
 		entries = append(entries, entry{profile: "slack", with: []input{{"channels", list(options.Channels)}}})
 	}
@@ -86,11 +87,11 @@ func Compose(ctx context.Context, options Options) (Draft, error) {
 		entries = append(entries, packageEntry(registry))
 	}
 	shareReadBytes(entries)
-	if noGitHub != nil {
-		skipped = append([]string{"the repository's server: " + noGitHub.Error()}, skipped...)
+	if noForge != nil {
+		skipped = append([]string{"the repository's server: " + noForge.Error()}, skipped...)
 	}
-	draft := render(options.Issue, entries, skipped)
-	draft.Origin, draft.NoGitHub = host+"/"+repo, noGitHub
+	draft := render(options.Issue, cmp.Or(forges[origin.Profile].proposal, "pull request"), entries, skipped)
+	draft.Origin, draft.NoForge = origin.String(), noForge
 	return draft, nil
 }
 
@@ -121,10 +122,10 @@ accept_trifecta: true
 grants:
 `
 
-func render(issue uint, entries []entry, skipped []string) Draft {
-	goal := "Make one change, and open a pull request"
+func render(issue uint, proposal string, entries []entry, skipped []string) Draft {
+	goal := "Make one change, and open a " + proposal
 	if issue != 0 {
-		goal = fmt.Sprintf("Fix issue %d, and open a pull request", issue)
+		goal = fmt.Sprintf("Fix issue %d, and open a %s", issue, proposal)
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, preamble, goal)

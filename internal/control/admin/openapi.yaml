@@ -1145,6 +1145,15 @@ components:
         max_calls: {type: integer, description: null for no limit., format: int64, nullable: true}
         egress_bytes: {type: integer, description: null for no limit., format: int64, nullable: true}
         requires_action_approval: {type: boolean}
+        requires_approval_after_taint: {type: boolean}
+        capture:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              path: {type: string}
+              trusted: {type: boolean}
         requires_presented_permit: {type: boolean}
         emits: {type: string}
         version: {type: integer, format: int64}
@@ -1318,9 +1327,22 @@ components:
           properties:
             bytes_received: {type: integer}
             bytes_sent: {type: integer}
+            capture_fault: {type: string}
+            captured: {type: integer}
             done: {type: string}
             status: {type: integer}
             tokens: {type: integer}
+        captured:
+          type: array
+          items:
+            type: object
+            properties:
+              parameter: {type: string}
+              name: {type: string}
+              grant: {type: string}
+              evaluation_id: {type: string}
+              trusted: {type: boolean}
+              planted: {type: boolean}
         revision: {type: integer}
         rewritten:
           type: array

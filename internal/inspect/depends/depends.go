@@ -4,6 +4,7 @@ package depends
 
 import (
 	"bufio"
+	"cmp"
 	"compress/flate"
 	"encoding/binary"
 	"io"
@@ -13,11 +14,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/mission"
 )
 
 const (
@@ -43,6 +46,8 @@ func ParserFor(kind, path string) Parser {
 		return ofWheel
 	case kind == "gomod" && strings.HasSuffix(path, ".mod"):
 		return ofGoMod
+	case kind == "cargo" && !crateFile().MatchString(path):
+		return ofCargoIndex
 	case kind == "pypi" && !archive().MatchString(path):
 		return versionsBy(fileVersion())
 	case kind == "gomod" && !archive().MatchString(path):
@@ -54,6 +59,7 @@ func ParserFor(kind, path string) Parser {
 var (
 	release     = lazy.Regexp(`^v?[0-9]{1,4}(\.[0-9]{1,4}){0,2}$`)
 	archive     = lazy.Regexp(`\.(zip|tar\.gz|tar\.bz2)$`)
+	crateFile   = lazy.Regexp(`\.[^/]*(/download|\.crate)$`)
 	fileVersion = lazy.Regexp(`-([0-9][\w.!+]*?)(?:-[\w.-]+\.whl|\.tar\.gz|\.tar\.bz2|\.zip)\b`)
 	goVersion   = lazy.Regexp(`\b(v[0-9]+\.[0-9]+\.[0-9][\w.+-]*)`)
 )
@@ -108,7 +114,6 @@ var (
 	npmAlias    = lazy.Regexp(`^npm:(@?[^@]+)`)
 	requirement = lazy.Regexp(`^[A-Za-z0-9][\w.-]*`)
 	forExtra    = lazy.Regexp(`;.*\bextra\b`)
-	separators  = lazy.Regexp(`[-_.]+`)
 )
 
 // ofMetadata leaves out the extras, which have a project's tools for tests and documents.
@@ -116,7 +121,7 @@ func ofMetadata(body io.Reader) (names []string) {
 	fields, _ := textproto.NewReader(bufio.NewReader(io.LimitReader(body, maxManifestBytes))).ReadMIMEHeader() // it has what came before a fault
 	for _, line := range fields.Values("Requires-Dist") {
 		if !forExtra().MatchString(line) && len(names) < maxNames {
-			names = append(names, separators().ReplaceAllString(strings.ToLower(requirement().FindString(line)), "-"))
+			names = append(names, mission.FoldPackage(requirement().FindString(line)))
 		}
 	}
 	return names
@@ -163,4 +168,27 @@ func ofGoMod(body io.Reader) (names []string) {
 		}
 	}
 	return names
+}
+
+// ofCargoIndex takes those of every version, as ofNPM does. A line of the file describes one.
+func ofCargoIndex(body io.Reader) []string {
+	names := map[string]bool{}
+	for lines := jsontext.NewDecoder(io.LimitReader(body, maxListBytes)); len(names) < maxNames; {
+		var line struct {
+			Vers string
+			Deps []struct{ Name, Package, Kind, Registry string }
+		}
+		if json.UnmarshalDecode(lines, &line, json.MatchCaseInsensitiveNames(true)) != nil {
+			break
+		}
+		if !IsRelease(line.Vers) {
+			names["@"+line.Vers] = true
+		}
+		for _, needed := range line.Deps {
+			if needed.Kind != "dev" && needed.Registry == "" && len(names) < maxNames {
+				names[mission.FoldPackage(cmp.Or(needed.Package, needed.Name))] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
 }

@@ -24,6 +24,7 @@ func FuzzLockfiles(f *testing.F) {
 		{"npm", "bun.lock", bunSample},
 		{"pypi", "pyproject.toml", "[build-system]\nrequires = ['hatch_vcs>=1', 'a @ https://bad.test']\n"},
 		{"gomod", "go.mod", "module a\n\ngo 1.27\n\ntoolchain go1.28rc1 // note\n"},
+		{"cargo", "Cargo.lock", "[[package]]\nname = \"A_b\"\nversion = \"1.0.0\"\nsource = \"sparse+https://a.test/\"\n"},
 	}
 	for i, format := range formats {
 		f.Add(uint8(i), format.seed)

@@ -10,7 +10,7 @@ import (
 )
 
 // A download's address follows one of these keys, or stands in place of a version.
-var downloadAddress = lazy.Regexp(`(?:\b(?:resolved"?:? |tarball: |repo: |(?:url|git|registry) = )["']?|\w ?@ ?)(?:git\+)?(?:https?|ssh)://` +
+var downloadAddress = lazy.Regexp(`(?:\b(?:resolved"?:? |tarball: |repo: |(?:url|git|registry|source) = )["']?|\w ?@ ?)(?:git\+|sparse\+)?(?:https?|ssh)://` +
 	`(?:[^\s"'/]*@)?([A-Za-z0-9.-]{1,253})(?::\d+)?[/"']`)
 
 // Hosts lists the hosts that a lockfile says to download from. They are the file's

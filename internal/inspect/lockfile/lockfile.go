@@ -1,5 +1,5 @@
 // Package lockfile lists the packages that a project has locked, in the form
-// that the npm, pypi and gomod profiles capture from a request's path.
+// that the package profiles capture from a request's path.
 //
 // A lockfile is untrusted. Only names and versions are taken from it, never an
 // address, and no error repeats its text, since it may be a link to a secret.
@@ -33,9 +33,9 @@ const (
 // formats apart.
 type parser func(path string, data []byte) ([]string, error)
 
-var parsers = map[string]parser{"gomod": parseGoSum, "npm": parseNPM, "pypi": parsePython}
+var parsers = map[string]parser{"cargo": parseCargo, "gomod": parseGoSum, "npm": parseNPM, "pypi": parsePython}
 
-// Kinds lists "gomod", "npm" and "pypi".
+// Kinds lists "cargo", "gomod", "npm" and "pypi".
 func Kinds() []string { return slices.Sorted(maps.Keys(parsers)) }
 
 // Read returns a lockfile's entries, sorted and distinct, in the form that the
@@ -46,7 +46,7 @@ func Kinds() []string { return slices.Sorted(maps.Keys(parsers)) }
 func Read(kind, path string) ([]string, error) {
 	parse, ok := parsers[kind]
 	if !ok {
-		return nil, fmt.Errorf("there is no lockfile kind %q; use gomod, npm or pypi", kind)
+		return nil, fmt.Errorf("there is no lockfile kind %q; use cargo, gomod, npm or pypi", kind)
 	}
 	data, err := readBounded(path)
 	if err != nil {

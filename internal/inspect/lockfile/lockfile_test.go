@@ -88,6 +88,8 @@ func TestFormats(t *testing.T) {
 		{"pypi", "requirements.txt", "a==1.10 \\\n  --hash=sha256:00", "a a@1.10 a@1.10.0"},
 		{"pypi", "uv.lock", "[[package]]\nname = 'own'\nversion = '1'\nsource = {editable = '.'}\n[[package]]\nname = 'a-b'\nversion = '1.2rc1'\nsource = {registry = 'https://bad.test'}", python},
 		{"pypi", "poetry.lock", "[[package]]\nname = 'A.b'\nversion = '1.2rc1'\n[package.source]\ntype = 'legacy'", python},
+		{"cargo", "Cargo.lock", "[[package]]\nname = 'A_b'\nversion = '1.0.0+x'\nsource = 'sparse+https://bad.test/'\n[[package]]\nname = 'own'\nversion = '1.0.0'\n" +
+			"[[package]]\nname = 'c'\nversion = '1.0.0'\nsource = 'git+https://bad.test/c'", "a-b a-b@1.0.0+x"},
 		{"pypi", "pylock.dev.toml", "[[packages]]\nname = 'a-b'\nversion = '1.2rc1'", python},
 	} {
 		if got, err := readText(t, c.kind, c.name, c.content); got != c.want {
@@ -98,7 +100,7 @@ func TestFormats(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ kind, name, content, want string }{
-		{"cargo", "Cargo.lock", "", "no lockfile kind"},
+		{"gem", "Gemfile.lock", "", "no lockfile kind"},
 		{"npm", "yarn.lock", "secret@1:", "line 1 has no version"},
 		{"npm", "yarn.lock", "<<<<<<< secret\n" + classicSample, "line 1 is not"},
 		{"npm", "yarn.lock", berrySample + "======= secret\n", "not well formed"},

@@ -11,6 +11,8 @@ import (
 	"mime"
 	"net/http"
 	"strconv"
+
+	"github.com/egress-pep/egress-pep/internal/base/sse"
 )
 
 // maxMessage bounds a JSON body, and each event of a stream.
@@ -54,6 +56,10 @@ func Response(r *http.Response, keep func(name string) bool) error {
 	r.Body, r.ContentLength = replaced{bytes.NewReader(body), r.Body}, int64(len(body))
 	r.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	return nil
+}
+
+func newStream(body io.ReadCloser, keep func(string) bool) io.ReadCloser {
+	return sse.Filter(body, maxMessage, func(data []byte) ([]byte, error) { return filterMessages(data, keep) })
 }
 
 type replaced struct {

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/egress-pep/egress-pep/internal/base/sse"
 )
 
 const (
@@ -38,7 +40,7 @@ func TestResponse(t *testing.T) {
 		"bad event":     {asEvents, "data: {\n\n", "", errMalformed},
 		"other type":    {"text/plain", both, "", errType},
 		"large body":    {asJSON, strings.Repeat(" ", maxMessage+1), "", errTooLarge},
-		"large event":   {asEvents, strings.Repeat("data: "+strings.Repeat(" ", 1<<20)+"\n", 17), "", errTooLarge},
+		"large event":   {asEvents, strings.Repeat("data: "+strings.Repeat(" ", 1<<20)+"\n", 17), "", sse.ErrTooLarge},
 	} {
 		var got []byte
 		body, err := filtered(c.contentType, strings.NewReader(c.body))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/egress-pep/egress-pep/internal/inspect"
 	"github.com/egress-pep/egress-pep/internal/inspect/tokencount"
 	"github.com/egress-pep/egress-pep/internal/pipeline"
 	"github.com/egress-pep/egress-pep/internal/proxy/limit"
@@ -36,9 +37,10 @@ type exchange struct {
 	left           atomic.Bool
 	sent, received atomic.Int64
 	// status is the upstream's.
-	status int
-	tokens *tokencount.Tokens
-	done   func() string
+	status   int
+	tokens   *tokencount.Tokens
+	done     func() string
+	captured *inspect.Captured
 }
 
 // newExchange returns nil once the server has shut down. Otherwise close is due. onIdle, if
@@ -108,6 +110,9 @@ func (x *exchange) finish(err error) *mission.Refusal {
 	result := requestlog.Result{Left: x.left.Load(), Status: x.status, BytesSent: x.sent.Load(), BytesReceived: x.received.Load()}
 	if x.tokens != nil {
 		result.Tokens, _ = x.tokens.Total()
+	}
+	if x.captured != nil {
+		result.Captured = *x.captured
 	}
 	if x.done != nil {
 		result.Done = x.done()

@@ -2,6 +2,7 @@ package frontend
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
 	"github.com/egress-pep/egress-pep/internal/proxy/spool"
 	"github.com/egress-pep/egress-pep/internal/proxy/upstream"
+	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -87,7 +89,16 @@ func loginHeader(pins *login.Pins, plan *decide.Plan, offered http.Header) (http
 func (t *httpTransport) Send(permit *pipeline.Permit) (err error) {
 	x, plan := t.x, permit.Plan
 	x.write = plan.Write
-	t.scrubber = x.settings.Vault.Scrubber(x.target.Host, t.credential, plan.Credentialed, inspect.Reads(plan.Grants...)&inspect.ResponseBody != 0)
+	t.scrubber = x.settings.Vault.Scrubber(x.target.Host, t.credential, plan.Credentialed, plan.Reads&inspect.ResponseBody != 0)
+	if err := t.scrubber.CoverSupplied(func(name string) (string, error) {
+		secret, err := x.session.Supplied(name)
+		if errors.Is(err, state.ErrNotSupplied) {
+			return "", nil
+		}
+		return secret, err
+	}); err != nil {
+		return err
+	}
 	if err = t.attemptWithNonce(permit); err != nil || plan.Write || !t.scrubber.Retry(t.response) {
 		return err
 	}
@@ -151,7 +162,7 @@ func (t *httpTransport) Relay(permit *pipeline.Permit) error {
 			return x.failure(err)
 		}
 	}
-	if x.tokens, x.done = response.Tokens, response.Done; response.StatusCode == http.StatusSwitchingProtocols {
+	if x.tokens, x.done, x.captured = response.Tokens, response.Done, response.Captured; response.StatusCode == http.StatusSwitchingProtocols {
 		return relayWebSocket(x, permit, t.response)
 	}
 	return relayResponse(x, t.response)

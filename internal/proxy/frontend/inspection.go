@@ -8,6 +8,7 @@ import (
 
 	"github.com/egress-pep/egress-pep/custody"
 	"github.com/egress-pep/egress-pep/internal/inspect"
+	"github.com/egress-pep/egress-pep/internal/inspect/capture"
 	"github.com/egress-pep/egress-pep/internal/pipeline"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -42,6 +43,10 @@ func (i inspection) OpenLocations(locations []inspect.Location, lifetime time.Du
 }
 
 func (i inspection) Vouch(digests []string) error { return i.permit.Vouch(i.x.ctx, digests) }
+
+func (i inspection) Capture(values []capture.Value) (int, error) {
+	return i.permit.Capture(i.x.ctx, values)
+}
 
 func (i inspection) CloseLater(c io.Closer) { i.x.closeLater(c) }
 

@@ -37,6 +37,10 @@ func (d *Decision) JSON() []byte {
 		allow, _ := json.Marshal(d.Allow) // it is plain data
 		o = append(o.raw(`,"allow":`), allow...)
 	}
+	if len(d.Captured) > 0 {
+		captured, _ := json.Marshal(d.Captured) // likewise
+		o = append(o.raw(`,"captured":`), captured...)
+	}
 	return o.raw("}")
 }
 
@@ -50,7 +54,8 @@ func (e *Execution) JSON() []byte {
 		o = o.number(`"status":`, int64(result.Status)).raw(",")
 	}
 	return o.number(`"bytes_sent":`, result.BytesSent).number(`,"bytes_received":`, result.BytesReceived).
-		numberIfAny(`,"tokens":`, result.Tokens).textIfAny(`,"done":`, result.Done).raw("}").
+		numberIfAny(`,"tokens":`, result.Tokens).textIfAny(`,"done":`, result.Done).
+		numberIfAny(`,"captured":`, result.Captured).textIfAny(`,"capture_fault":`, result.CaptureFault).raw("}").
 		textIfAny(`,"error":`, e.Error).textIfAny(`,"detail":`, e.Detail).raw("}")
 }
 

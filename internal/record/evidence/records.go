@@ -132,6 +132,20 @@ type Decision struct {
 	Revision int64 `json:"revision,omitempty"`
 	// Allow is set on a refusal that a new grant would lift.
 	Allow *Allow `json:"allow,omitempty"`
+	// Captured says where the request's captured values came from.
+	Captured []Origin `json:"captured,omitempty"`
+}
+
+// Origin is the response that first gave the family a value of a request.
+type Origin struct {
+	Parameter string `json:"parameter"`
+	// Name is the capture's, and Grant and EvaluationID are of the request that the response answered.
+	Name         string `json:"name"`
+	Grant        string `json:"grant"`
+	EvaluationID string `json:"evaluation_id"`
+	// Trusted is set if the value names a destination after taint. Planted is set if the family may have sent it first.
+	Trusted bool `json:"trusted"`
+	Planted bool `json:"planted,omitempty"`
 }
 
 // Allow says what would let a refused request through. An agent chose its words.
@@ -195,7 +209,7 @@ type Conditions struct {
 // TaintState is the taint that a decision saw.
 type TaintState struct {
 	Tainted bool `json:"tainted"`
-	// Granularity is "parameter" when vouched values named the destination, and
+	// Granularity is "parameter" when vouched or captured values named the destination, and
 	// "session" otherwise.
 	Granularity string `json:"granularity"`
 }
@@ -233,6 +247,9 @@ type ResultSummary struct {
 	// Tokens is what a model reported, and Done what the grant's profile says of a write that took effect.
 	Tokens int64  `json:"tokens,omitempty"`
 	Done   string `json:"done,omitempty"`
+	// Captured counts the values that were kept of the response, and CaptureFault says why others were not.
+	Captured     int64  `json:"captured,omitempty"`
+	CaptureFault string `json:"capture_fault,omitempty"`
 }
 
 // Egress is the verdict on a DNS query.

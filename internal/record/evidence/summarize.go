@@ -16,7 +16,13 @@ func Summarize(eventType string, line []byte) string {
 		return summarize(line, func(r Decision) string {
 			request := safetext.Line(r.Action.Name + " " + r.Resource.ID)
 			if r.Decision == Permit {
-				return fmt.Sprintf("permit %s under %s", request, safetext.Quote(r.Grant))
+				line := fmt.Sprintf("permit %s under %s", request, safetext.Quote(r.Grant))
+				for _, origin := range r.Captured {
+					if part := fmt.Sprintf(", %s from %s", safetext.Line(origin.Parameter), safetext.Quote(origin.Name)); !strings.Contains(line, part) {
+						line += part
+					}
+				}
+				return line
 			}
 			return fmt.Sprintf("deny %s: %s: %s", request, r.DenialReason, r.Detail)
 		})
@@ -26,7 +32,7 @@ func Summarize(eventType string, line []byte) string {
 				return fmt.Sprintf("deny %s after its permit, and nothing left: %s: %s", r.Audience, reason, r.Detail)
 			}
 			result := r.ResultSummary
-			return join(fmt.Sprintf("%s %s: status %d, %d bytes sent, %d received", r.Outcome, r.Audience, result.Status, result.BytesSent, result.BytesReceived), r.Error, r.Detail)
+			return join(fmt.Sprintf("%s %s: status %d, %d bytes sent, %d received", r.Outcome, r.Audience, result.Status, result.BytesSent, result.BytesReceived), r.Error, r.Detail, result.summarizeCapture())
 		})
 	case TypeEgress:
 		return summarize(line, func(r Egress) string {
@@ -126,4 +132,14 @@ func join(first string, more ...string) string {
 		}
 	}
 	return first
+}
+
+func (r ResultSummary) summarizeCapture() string {
+	switch {
+	case r.CaptureFault != "":
+		return "not all was captured, since " + r.CaptureFault
+	case r.Captured > 0:
+		return "captured " + safetext.Count(r.Captured, "value")
+	}
+	return ""
 }

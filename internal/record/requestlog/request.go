@@ -10,6 +10,7 @@ import (
 	"github.com/egress-pep/egress-pep/audit"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/decide"
+	"github.com/egress-pep/egress-pep/internal/inspect"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -46,7 +47,8 @@ type Result struct {
 	// Tokens is what a metered response reported.
 	Tokens int64
 	// Done is what the grant's profile says of a write that took effect.
-	Done string
+	Done     string
+	Captured inspect.Captured
 }
 
 // Permit records a decision to send. For a write, or anything that a person approved, it returns
@@ -78,7 +80,10 @@ func (r *Request) Execution(plan *decide.Plan, spentAt time.Time, result Result,
 	record := evidence.Execution{
 		ExecutionID: evidence.NewID("exe_"), Header: r.header("executor"),
 		Outcome: evidence.Completed, OutcomeAt: time.Now().UTC(), AttemptedAt: spentAt.UTC(), AuthorizedParameterDigest: plan.Terms.Digest,
-		ResultSummary: evidence.ResultSummary{Status: result.Status, BytesSent: result.BytesSent, BytesReceived: result.BytesReceived, Tokens: result.Tokens, Done: result.Done},
+		ResultSummary: evidence.ResultSummary{
+			Status: result.Status, BytesSent: result.BytesSent, BytesReceived: result.BytesReceived, Tokens: result.Tokens, Done: result.Done,
+			Captured: result.Captured.Values, CaptureFault: result.Captured.Fault,
+		},
 	}
 	if result.Left {
 		// The two were compared when the permit was spent.
@@ -181,6 +186,11 @@ func (r *Request) decision(verdict string) evidence.Decision {
 	}
 	if r.Vouched {
 		record.Taint.Granularity = "parameter"
+	}
+	for _, o := range r.Origins {
+		record.Captured = append(record.Captured, evidence.Origin{
+			Parameter: safetext.Clip(o.Parameter), Name: o.Capture.Name, Grant: o.Capture.Grant.Name, EvaluationID: o.EvaluationID, Trusted: o.Reliable(), Planted: o.Planted,
+		})
 	}
 	if r.Grant != nil {
 		record.Grant, record.Legs = r.Grant.Name, r.Legs

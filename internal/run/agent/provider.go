@@ -131,14 +131,6 @@ func (p *Preset) ProviderIn(c Choice, name string, file []byte) (_ *Provider, ba
 	return nil, "", fmt.Errorf("%s has no entry for the model that %s needs (profile: %s); %s", name, p.Description, profilesOf(candidates), remedy)
 }
 
-// GitHubInput returns an input of a Mission file's first github entry, or "".
-func GitHubInput(name string, file []byte, input string) string {
-	if entries := profileEntries(name, file, "github"); len(entries) > 0 {
-		return textAt(entries[0], "with", input)
-	}
-	return ""
-}
-
 func profileEntries(name string, file []byte, profile string) (entries []yamlfile.Node) {
 	root, err := yamlfile.Parse(name, file)
 	if err != nil {

@@ -19,13 +19,17 @@ type fact struct {
 
 // factsOf reads the origin, the package clients' settings and the lockfiles. It runs none of those clients.
 func factsOf(ctx context.Context, workDir string) []fact {
-	host, repo, _ := project.Origin(ctx, workDir) // having none is a fact too
-	origin, settings := originSource(host+"/"+repo), settingsSource()
+	remote, _ := project.Origin(ctx, workDir) // having none is a fact too
+	origin, settings := originSource(remote.String()), settingsSource()
 	facts := []fact{
 		{[]string{filepath.Join(project.Root(workDir), ".git", "config")}, origin, origin},
 		{project.SettingsFiles(), settings, settings},
 	}
-	for _, file := range project.Lockfiles(workDir) {
+	lockfiles, pom := project.Lockfiles(workDir)
+	if pom != "" {
+		facts = append(facts, fact{append(project.SettingsFiles(), pom), mavenSource(), mavenSource()})
+	}
+	for _, file := range lockfiles {
 		// The file's name and its addresses decide which registry its packages are granted at.
 		registry := keyOf(file.Path, file.LockedBy, strings.Join(lockfile.Hosts(file.Path), " "))
 		entries, _ := lockfile.Read(file.Kind, file.Path) // a draft grants nothing of an unreadable one
@@ -37,6 +41,9 @@ func factsOf(ctx context.Context, workDir string) []fact {
 }
 
 func originSource(origin string) string { return keyOf("origin", origin) }
+
+// mavenSource stands for a pom.xml, which brings the whole of the repository that the settings name.
+func mavenSource() string { return keyOf("maven", settingsSource()) }
 
 func settingsSource() string {
 	contents := []string{"settings"}

@@ -26,7 +26,7 @@ func keyOf(parts ...string) string {
 }
 
 // Terms lists what a drafted Mission allows: its time, its files, each operation, and each locked package.
-// origin is the remote that its github entry was drafted from.
+// origin is the remote that its github or gitlab entry was drafted from.
 func Terms(spec *mission.Spec, origin string) []Term {
 	lasts := "Work for up to " + safetext.Duration(spec.Lifetime())
 	files := spec.FilesUnderRun().Describe()
@@ -72,9 +72,12 @@ func operationTerm(grants []*mission.Grant, origin string) Term {
 	term := Term{Text: strings.Join(first.Methods, " or ") + " " + first.URL.String()}
 	if first.Operation != nil {
 		term.Text = fmt.Sprintf("%s (%s)", safetext.Line(first.Operation.Description), strings.Join(notes, ", "))
-		if first.Operation.Profile == "github" {
+		switch profile := first.Operation.Profile; {
+		case profile == "github" || profile == "gitlab":
 			term.source = originSource(origin)
-		} else if slices.ContainsFunc(grants, func(g *mission.Grant) bool { return g.Details().Locked != nil }) {
+		case profile == "maven":
+			term.source = mavenSource()
+		case slices.ContainsFunc(grants, func(g *mission.Grant) bool { return g.Details().Locked != nil }):
 			term.source = settingsSource()
 		}
 	}

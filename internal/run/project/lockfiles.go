@@ -26,7 +26,7 @@ const (
 
 // Lockfile is a file that lists a project's packages.
 type Lockfile struct {
-	// Kind is "npm", "pypi" or "gomod".
+	// Kind is the name of a package profile.
 	Kind string
 	// Path is absolute.
 	Path string
@@ -34,12 +34,13 @@ type Lockfile struct {
 	LockedBy string
 }
 
-// Lockfiles returns the files that a draft for dir uses. It runs no program.
-func Lockfiles(dir string) []Lockfile {
+// Lockfiles returns the files that a draft for dir uses, and a pom.xml if there is one. It runs no program.
+func Lockfiles(dir string) (files []Lockfile, pom string) {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
-	return searchProject(resolved(dir)).used
+	found := searchProject(resolved(dir))
+	return found.used, found.pom
 }
 
 // These folders hold other people's projects, or samples.
@@ -51,8 +52,8 @@ var ignoredMarks = []string{"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 
 // withoutProfile maps a pattern of file names to the ecosystem that they belong to.
 var withoutProfile = [][2]string{
-	{"Cargo.lock", "Cargo"}, {"Cargo.toml", "Cargo"}, {"Gemfile", "RubyGems"}, {"Gemfile.lock", "RubyGems"},
-	{"composer.json", "Composer"}, {"composer.lock", "Composer"}, {"pom.xml", "Maven"}, {"build.sbt", "Maven"}, {"deps.edn", "Maven"},
+	{"Gemfile", "RubyGems"}, {"Gemfile.lock", "RubyGems"},
+	{"composer.json", "Composer"}, {"composer.lock", "Composer"}, {"build.sbt", "sbt"}, {"deps.edn", "Clojure"},
 	{"build.gradle", "Gradle"}, {"build.gradle.kts", "Gradle"}, {"gradle.lockfile", "Gradle"},
 	{"packages.lock.json", "NuGet"}, {"*.[cf]sproj", "NuGet"}, {"mix.exs", "Hex"}, {"mix.lock", "Hex"},
 	{"pubspec.yaml", "pub"}, {"pubspec.lock", "pub"}, {"Package.swift", "Swift"}, {"Package.resolved", "Swift"},
@@ -67,6 +68,8 @@ var registrySetting = lazy.Regexp(`(?im)^[^#;\n]*registry(server)?"?[\s=:]+["']?
 type search struct {
 	root string
 	used []Lockfile
+	// pom is the first pom.xml, or "". Maven has no lockfile.
+	pom string
 	// unread has, for each kind, the first file that could not be read.
 	unread map[string]string
 	// skipped has the paths that were left out, for each of the reasons.
@@ -149,6 +152,9 @@ func (s *search) consider(path string, mode fs.FileMode) (manifests []Lockfile) 
 		if text, _ := regularfile.Read(path, maxSettingsBytes); registrySetting().Match(text) {
 			s.skip(path, "the repository has no say over registries; if it names another than yours, add an npm profile for that by hand")
 		}
+	}
+	if hasName(path, "pom.xml") {
+		s.pom = cmp.Or(s.pom, path)
 	}
 	for _, e := range ecosystems {
 		switch {

@@ -37,7 +37,7 @@ func TestLockfilesAreFoundInSubfolders(t *testing.T) {
 		"web/package-lock.json": sampleNPM, "web/package.json": "{}", "web/packages/member/package.json": "{}",
 		"web/node_modules/a/package-lock.json": sampleNPM, "vendor/a/go.sum": sampleSum, "api/testdata/go.sum": sampleSum,
 		".cache/go.sum": sampleSum, "python/pyvenv.cfg": "", "python/lib/requirements.txt": "a==1",
-		"docs/requirements.txt": "unpinned", "site/package.json": "{}", "rust/Cargo.lock": "", "java/pom.xml": "",
+		"docs/requirements.txt": "unpinned", "site/package.json": "{}", "ruby/Gemfile.lock": "", "java/pom.xml": "",
 		"site/.npmrc": "@acme:registry=https://bad.test\n", "web/.npmrc": "# registry=https://bad.test\nfund=false\n",
 	})
 	outside := projectWith(t, map[string]string{"go.sum": sampleSum})
@@ -50,13 +50,13 @@ func TestLockfilesAreFoundInSubfolders(t *testing.T) {
 		".":   "[{gomod /go.sum} {gomod /api/go.sum} {npm /web/package-lock.json} {pypi /api/requirements/dev.txt}]",
 		"web": "[{npm /web/package-lock.json} {gomod /go.sum} {gomod /api/go.sum} {pypi /api/requirements/dev.txt}]",
 	} {
-		if got := strings.ReplaceAll(fmt.Sprint(Lockfiles(filepath.Join(root, dir))), root, ""); strings.ReplaceAll(got, " }", "}") != want {
+		if got := strings.ReplaceAll(fmt.Sprint(Lockfiles(filepath.Join(root, dir))), root, ""); strings.ReplaceAll(got, " }", "}") != want+"/java/pom.xml" {
 			t.Errorf("from %s: got %s, want %s", dir, got, want)
 		}
 	}
 	lines := searchProject(root).skippedLines()
-	want := []string{"docs/go.sum: it is a link", "docs/requirements.txt: line 1 is not pinned", "java/pom.xml: there is no profile for Maven",
-		"rust/Cargo.lock: there is no profile for Cargo", "site/.npmrc: the repository has no say", "site/package.json: there is no lockfile"}
+	want := []string{"docs/go.sum: it is a link", "docs/requirements.txt: line 1 is not pinned",
+		"ruby/Gemfile.lock: there is no profile for RubyGems", "site/.npmrc: the repository has no say", "site/package.json: there is no lockfile"}
 	if len(lines) != len(want) {
 		t.Fatalf("skipped %q, want %q", lines, want)
 	}

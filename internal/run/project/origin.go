@@ -28,42 +28,58 @@ func OriginURLs(ctx context.Context, dir string) (urls []string) {
 }
 
 // remoteURL has the host, as the first group for HTTPS and the second or third for
-// ssh, whose port is not the web server's. The fourth is OWNER/NAME.
+// ssh, whose port is not the web server's. The fourth is the repository's path.
 var remoteURL = lazy.Regexp(`^(?:https://(?:[^/@\s]*@)?([A-Za-z0-9.-]+(?::\d+)?)/` +
 	`|ssh://(?:[^/@\s]*@)?([A-Za-z0-9.-]+)(?::\d+)?/` +
 	`|(?:[\w.-]+@)?([A-Za-z0-9.-]+):)` +
-	`([A-Za-z0-9][\w-]{0,99}/\.?[\w-][\w.-]{0,99}?)(?:\.git)?/?$`)
+	`((?:\w[\w.-]{0,99}/)+\.?[\w-][\w.-]{0,99}?)(?:\.git)?/?$`)
 
-// otherForge matches a remote whose host's name says that it is not GitHub.
-var otherForge = lazy.Regexp(`(?i)^(?:\w+://)?(?:[^/@\s]*@)?[a-z0-9.-]*(gitlab|bitbucket|codeberg|gitea|forgejo|gerrit|googlesource|visualstudio|dev\.azure|sr\.ht|git-codecommit)`)
+var (
+	// forgeName finds what a remote's host says of its kind.
+	forgeName  = lazy.Regexp(`(?i)^(?:\w+://)?(?:[^/@\s]*@)?[a-z0-9.-]*?(github|gitlab|bitbucket|codeberg|gitea|forgejo|gerrit|googlesource|visualstudio|dev\.azure|sr\.ht|git-codecommit)`)
+	githubRepo = lazy.Regexp(`^[A-Za-z0-9][\w-]*/[^/]+$`)
+	// otherNames has those under which the public servers take ssh on port 443, or redirect.
+	otherNames = map[string]string{"ssh.github.com": "github.com", "www.github.com": "github.com", "altssh.gitlab.com": "gitlab.com", "www.gitlab.com": "gitlab.com"}
+)
 
 // ErrOtherForge is for an origin that no profile covers.
-var ErrOtherForge = errors.New("the origin is not on GitHub, and no profile covers other servers yet; grant its URLs by hand")
+var ErrOtherForge = errors.New("the origin is on neither GitHub nor GitLab, and no profile covers other servers; grant its URLs by hand")
 
-// Origin returns the origin remote of the repository that dir is in. repo is OWNER/NAME.
-func Origin(ctx context.Context, dir string) (host, repo string, err error) {
+// Remote is a repository on a server.
+type Remote struct {
+	// Profile is "github" or "gitlab". It is set beside an error too.
+	Profile    string
+	Host, Path string
+}
+
+func (r Remote) String() string { return r.Profile + " " + r.Host + "/" + r.Path }
+
+// Origin returns the origin remote of the repository that dir is in. A server whose name
+// says nothing is taken for GitHub, unless the repository has GitLab's CI file.
+func Origin(ctx context.Context, dir string) (Remote, error) {
+	origin := Remote{Profile: "github"}
 	p, err := newPrograms(Root(dir))
 	if err != nil {
-		return "", "", err
+		return origin, err
 	}
 	defer os.RemoveAll(p.dir)
 	remote, err := p.ask(ctx, "git", "--git-dir", filepath.Join(p.repository, ".git"), "config", "--local", "--get", "remote.origin.url")
 	if err != nil {
-		return "", "", errors.New("git shows no origin remote")
+		return origin, errors.New("git shows no origin remote")
 	}
-	parts := remoteURL().FindStringSubmatch(remote)
-	if parts != nil {
-		host = strings.ToLower(cmp.Or(parts[1], parts[2], parts[3]))
+	if name := forgeName().FindStringSubmatch(remote); name != nil {
+		origin.Profile = strings.ToLower(name[1])
+	} else if _, err := os.Lstat(filepath.Join(p.repository, ".gitlab-ci.yml")); err == nil {
+		origin.Profile = "gitlab"
 	}
-	if host == "ssh.github.com" || host == "www.github.com" {
-		host = "github.com"
-	}
-	_, noGitLabFile := os.Lstat(filepath.Join(p.repository, ".gitlab-ci.yml"))
+	parts := append(remoteURL().FindStringSubmatch(remote), "", "", "", "", "")
+	host := strings.ToLower(cmp.Or(parts[1], parts[2], parts[3]))
 	switch {
-	case !strings.Contains(strings.ToLower(cmp.Or(host, remote)), "github") && (otherForge().MatchString(remote) || noGitLabFile == nil):
-		return "", "", ErrOtherForge
-	case !hostName().MatchString(before(host, ":")):
-		return "", "", errors.New("the origin remote is not HOST/OWNER/NAME over HTTPS or ssh; if it has an ssh alias, give it the real host with `git remote set-url`")
+	case origin.Profile != "github" && origin.Profile != "gitlab":
+		return Remote{}, ErrOtherForge
+	case !hostName().MatchString(before(host, ":")) || (origin.Profile == "github" && !githubRepo().MatchString(parts[4])):
+		return origin, errors.New("the origin remote is not HOST/OWNER/NAME over HTTPS or ssh; if it has an ssh alias, give it the real host with `git remote set-url`")
 	}
-	return host, parts[4], nil
+	origin.Host, origin.Path = cmp.Or(otherNames[host], host), parts[4]
+	return origin, nil
 }

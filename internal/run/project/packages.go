@@ -32,6 +32,7 @@ var ecosystems = []ecosystem{
 		manifests: []string{"pyproject.toml", "setup.py", "Pipfile"}},
 	{profile: "gomod", urlInput: "proxy", clients: goClients, lockedGrants: 3,
 		lockfiles: []string{"go.sum", "go.work.sum"}, manifests: []string{"go.mod", "go.work"}},
+	{profile: "cargo", urlInput: "index", clients: cargoClients, lockedGrants: 3, lockfiles: []string{"Cargo.lock"}, manifests: []string{"Cargo.toml"}},
 }
 
 // registryUse is one registry, and the files whose packages come from it.
@@ -77,6 +78,9 @@ func Registries(ctx context.Context, dir, missionDir string) (all []Registry, sk
 			out.Gaps = append(out.Gaps, "give a lockfile that can be read")
 			all = append(all, out)
 		}
+	}
+	if found.pom != "" {
+		all = append(all, ecosystem{profile: "maven", urlInput: "repository"}.registry(&registryUse{settings: mavenClient.readSettings(ctx, p)}, missionDir))
 	}
 	return all, found.skippedLines(), nil
 }

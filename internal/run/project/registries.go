@@ -330,5 +330,10 @@ func SettingsFiles() (paths []string) {
 	for _, name := range []string{"npm_config_userconfig", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "UV_CONFIG_FILE", "GOENV"} {
 		paths = append(paths, os.Getenv(name))
 	}
-	return paths
+	return append(paths, SettingsBesideCaches()...)
+}
+
+// SettingsBesideCaches lists those of SettingsFiles whose folder also holds the client's downloads, and so must stay writable.
+func SettingsBesideCaches() []string {
+	return append(cargoSettings(os.Getenv("CARGO_HOME")), filepath.Join(os.Getenv("HOME"), mavenSettings))
 }

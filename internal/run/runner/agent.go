@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 
@@ -80,10 +79,9 @@ func (r *Runner) RunAgent(ctx context.Context, a Agent, proposal permits.Proposa
 		a.Slot = files.slot
 	}
 	if a.Briefing = agent.Briefing(terms, files.about()); a.Issue != 0 {
-		if issue := agent.GitHubInput(file.FileName, file.File, "issue"); issue != "" && issue != fmt.Sprint(a.Issue) {
-			return result, fmt.Errorf("--issue is %d, but %s is for issue %s; change one of them", a.Issue, r.MissionFile, issue)
+		if a.Prompt, err = agent.IssuePrompt(a.Issue, file.FileName, file.File); err != nil {
+			return result, err
 		}
-		a.Prompt = agent.IssuePrompt(a.Issue, agent.GitHubInput(file.FileName, file.File, "branch"))
 	}
 	launch, err := a.presets.Prepare(a.Start)
 	if err != nil {
@@ -126,13 +124,13 @@ func (r *Runner) checkLockfiles(ctx context.Context, spec *mission.Spec, workDir
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// keyVariables lists where the agent and gh look for a key, wherever the gateway has it from.
+// keyVariables lists where the agent, gh and glab look for a key, wherever the gateway has it from.
 func keyVariables(provider *agent.Provider, spec *mission.Spec) (names []string) {
 	if provider.KeyEnv != "" {
 		names = append(names, provider.KeyEnv)
 	}
 	if slices.ContainsFunc(spec.Grants, func(g *mission.Grant) bool { return g.Details().Repository != "" && g.Credential != "" }) {
-		names = append(names, "GH_TOKEN", "GH_ENTERPRISE_TOKEN")
+		names = append(names, "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITLAB_TOKEN")
 	}
 	return names
 }

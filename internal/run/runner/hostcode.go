@@ -36,12 +36,13 @@ func (h hostCode) ownProgramDirs() []string {
 }
 
 // clientSettings returns the writable files from which `mission init` takes registries. It has
-// their folder in place of one that is missing, unless that is the home directory.
+// their folder in place of one that is missing, unless that is the home directory or has a cache.
 func (h hostCode) clientSettings(files view.View) (paths []string) {
+	besideCaches := h.w.locatedAll(project.SettingsBesideCaches())
 	for _, file := range h.w.locatedAll(project.SettingsFiles()) {
 		if dir := filepath.Dir(file); files.Writes(file) && exists(file) {
 			paths = append(paths, file)
-		} else if files.Writes(file) && !view.Within(h.w.located(os.Getenv("HOME")), dir) && !view.Within(h.w.workDir, dir) && dir != h.w.located(os.TempDir()) {
+		} else if files.Writes(file) && !slices.Contains(besideCaches, file) && !view.Within(h.w.located(os.Getenv("HOME")), dir) && !view.Within(h.w.workDir, dir) && dir != h.w.located(os.TempDir()) {
 			paths = append(paths, dir)
 		}
 	}

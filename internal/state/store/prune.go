@@ -22,7 +22,7 @@ func (tx Tx) DeleteFamily(id string) (missions int64, err error) {
 	for _, table := range []string{"once", "approvals", "additions", "counters", "wildcard_names", "mission_files"} {
 		statements = append(statements, "DELETE FROM "+table+" WHERE mission IN "+members)
 	}
-	for _, table := range []string{"vouched", "redirects", "supplied_secrets", "missions"} {
+	for _, table := range []string{"vouched", "captured", "sent", "value_counts", "redirects", "supplied_secrets", "missions"} {
 		statements = append(statements, "DELETE FROM "+table+" WHERE family = $1")
 	}
 	err = tx.scan("SELECT COUNT(*) FROM missions WHERE family = $1", []any{id}, &missions)

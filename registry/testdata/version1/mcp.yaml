@@ -58,7 +58,7 @@ operations:
           params.task: {content: true, max_bytes: 200, optional: true}
   # These two must be asked for: the request does not say whose task it is, so no tool's terms bind it.
   mcp_task_input:
-    description: Answer the questions of any task, whatever its tool's params and approval
+    description: Answer the questions of the Mission's tasks, whatever their tools' params and approval
     effect: write
     legs: [external_comm]
     grants: |
@@ -66,7 +66,7 @@ operations:
           method: tasks/update
           params.inputResponses: {optional: true}
   mcp_cancel_task:
-    description: Cancel any task
+    description: Cancel the Mission's tasks
     effect: write
     legs: [external_comm]
     grants: |
@@ -74,7 +74,7 @@ operations:
           method: tasks/cancel
   # With a task's id comes its result, whichever tool and client it is from.
   mcp_list_tasks:
-    description: List all the tasks that the server shows this credential, and so read their results
+    description: List all the tasks that the server shows this credential, and so count them as the Mission's
     effect: read
     legs: [private_data, untrusted_input, external_comm]
     grants: |
@@ -128,7 +128,7 @@ operations:
       {{end}}
   # Each of these can return a tool's output.
   mcp_task_results:
-    description: Follow tasks, and read their results
+    description: Follow the Mission's tasks, and read their results
     effect: read
     legs: [external_comm]
     inherits_legs: true
