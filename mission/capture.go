@@ -23,7 +23,9 @@ var (
 	captureName   = lazy.Regexp(`^\.?[A-Za-z]\w{0,63}$`)
 	referenceName = lazy.Regexp(`^([\w-]{0,64}\.)?[A-Za-z]\w{0,63}$`)
 	pathKey       = lazy.Regexp(`(\\.|[^.\\])+`)
-	capturePath   = lazy.Regexp(`^(\\\.|[^.\\\[\]])+(\.(\\\.|[^.\\\[\]])+){0,15}$`)
+	// foreignPath finds the habits of JSONPath, JSON Pointer and jq, and a list that lacks its brackets.
+	foreignPath = lazy.Regexp(`^\$\.|^/|(^|\.)0(\.|$)|, `)
+	capturePath = lazy.Regexp(`^(\\\.|[^.\\\[\]])+(\.(\\\.|[^.\\\[\]])+){0,15}$`)
 )
 
 // Capture keeps values from a grant's responses, for rules that have its name under from.
@@ -66,8 +68,8 @@ func (s *Spec) CapturesFrom(host Host) bool {
 	return false
 }
 
-// ReliesOnCaptures reports whether a captured value can spare some write its approval. The
-// gateway must then know which values the agent sent before they were captured.
+// ReliesOnCaptures reports whether a captured value can spare some write its approval, now or under a
+// successor. The gateway must then know which values the agent sent before they were captured.
 func (s *Spec) ReliesOnCaptures() bool { return s.reliesOnCaptures }
 
 func (s *Spec) indexCaptures() {
@@ -79,6 +81,7 @@ func (s *Spec) indexCaptures() {
 			}
 			name := grant.FullName(c.Name)
 			s.captures[name], s.byHost[grant.URL.Host].captures = append(s.captures[name], c), true
+			s.reliesOnCaptures = s.reliesOnCaptures || (name == c.Name && c.Reliable())
 		}
 	}
 	for i := 0; s.captures != nil && i < len(s.Grants); i++ {
@@ -94,7 +97,7 @@ func (s *Spec) indexCaptures() {
 func (s *Spec) CheckCaptures(file string) error {
 	for _, grant := range s.Grants {
 		for _, use := range grant.Uses() {
-			if s.captures[use.From] != nil || strings.HasPrefix(use.From, ".") {
+			if s.captures[use.From] != nil || (strings.HasPrefix(use.From, ".") && grant.Operation != nil) {
 				continue
 			}
 			remedy := fmt.Sprintf("add `capture: {%s: PATH}` to the grant whose response has the value", use.From)
@@ -117,6 +120,9 @@ func (g *Grant) readCaptures(n yamlfile.Node) error {
 		name, paths := entries[i].Name, entries[i].Value
 		if !captureName().MatchString(name) || (name[0] == '.' && g.Operation == nil) {
 			return paths.Fail("not a name for captured values", "use up to 64 letters, digits and _, starting with a letter")
+		}
+		if name == "trusted" || name == ".trusted" {
+			return paths.Fail("trusted belongs to one capture", "write it as {ticket: {path: id, trusted: true}}")
 		}
 		before := len(g.Capture)
 		if err = paths.Each(func(n yamlfile.Node) error { return g.readCapture(name, n) }); err == nil && len(g.Capture) == before {
@@ -144,7 +150,7 @@ func (g *Grant) readCapture(name string, n yamlfile.Node) (err error) {
 }
 
 func (c *Capture) parsePath() error {
-	header, isHeader := strings.CutPrefix(c.Path, "header:")
+	header, isHeader := strings.CutPrefix(strings.ToLower(c.Path), "header:")
 	switch header = strings.TrimSpace(header); {
 	case c.Path == "":
 		return errors.New("there is no path; give one, such as results.email")
@@ -153,7 +159,7 @@ func (c *Capture) parsePath() error {
 	case isHeader:
 		c.Header = textproto.CanonicalMIMEHeaderKey(header)
 	case c.Path == ".":
-	case !capturePath().MatchString(c.Path) || strings.HasPrefix(c.Path, "$.") || c.Path != safetext.Short(c.Path):
+	case !capturePath().MatchString(c.Path) || foreignPath().MatchString(c.Path) || c.Path != safetext.OneLine(safetext.Clip(c.Path)):
 		return fmt.Errorf("%s is not a path; write up to 16 keys with dots between them, such as results.email, which goes through every list by itself", safetext.Quote(c.Path))
 	default:
 		for _, key := range pathKey().FindAllString(c.Path, -1) {
@@ -172,11 +178,13 @@ func parseReference(text string) (string, error) {
 
 // completeCaptures runs once the whole file is read. In a version 1 file that captures nothing,
 // braces in a url are characters, as they always were.
-func (s *Spec) completeCaptures() {
+func (s *Spec) completeCaptures(file string) error {
 	captures := slices.ContainsFunc(s.Grants, func(g *Grant) bool { return g.Capture != nil })
 	for _, grant := range s.Grants {
 		if grant.Operation == nil && (captures || s.Version == 2) || grant.Details().profileVersion == 2 {
-			grant.URL.bindPlaceholders()
+			if err := grant.URL.bindPlaceholders(); err != nil {
+				return &yamlfile.Error{File: file, Line: grant.Line, Key: "url", Problem: err.Error(), Remedy: "write {NAME} as a whole segment, with letters, digits and _, or %7B and %7D for the characters"}
+			}
 		}
 		if grant.Capture == nil {
 			continue
@@ -189,6 +197,7 @@ func (s *Spec) completeCaptures() {
 			grant.Capture[i].Source = digest.Printf("%s %q %t", encoded, c.Path, c.Trusted)
 		}
 	}
+	return nil
 }
 
 // capturesWithin reports whether a child's grant adds no source. A profile's own captures are

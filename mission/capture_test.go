@@ -9,19 +9,23 @@ import (
 
 func TestMistakesInCapturesNameTheirRemedy(t *testing.T) {
 	for keys, want := range map[string]string{
-		"capture: results.email":                "write it as {contacts: results.email}",
-		"capture: {a: }":                        "has no",
-		"capture: {a: []}":                      "has no path",
-		"capture: {a: {trusted: true}}":         "there is no path",
-		"capture: {a: {path: id, trust: true}}": "trusted",
-		"capture: {a: '$.results[*].email'}":    "goes through every list",
-		"capture: {a: 'results[].email'}":       "goes through every list",
-		"capture: {a: a..b}":                    "is not a path",
-		"capture: {a: 'header:'}":               "header:Location",
-		"capture: {a.b: id}":                    "not a name",
-		"capture: {.a: id}":                     "not a name",
-		"params: {to: {from: 'a b'}}":           "is not the name of captured values",
-		"params: {to: {from: a, absent: true}}": "absent allows no value",
+		"capture: results.email":                             "write it as {contacts: results.email}",
+		"capture: {a: }":                                     "has no",
+		"capture: {a: []}":                                   "has no path",
+		"capture: {a: {trusted: true}}":                      "there is no path",
+		"capture: {a: {path: id, trust: true}}":              "trusted",
+		"capture: {a: '$.results[*].email'}":                 "goes through every list",
+		"capture: {a: 'results[].email'}":                    "goes through every list",
+		"capture: {a: a..b}":                                 "is not a path",
+		"capture: {a: 'header:'}":                            "header:Location",
+		"capture: {id: id, trusted: true}":                   "belongs to one capture",
+		"capture: {a: results.0.id}":                         "goes through every list",
+		"capture: {a: /results/id}":                          "is not a path",
+		"capture: {a: id}}, {url: 'https://a.test/{a}.json'": "as a whole segment",
+		"capture: {a.b: id}":                                 "not a name",
+		"capture: {.a: id}":                                  "not a name",
+		"params: {to: {from: 'a b'}}":                        "is not the name of captured values",
+		"params: {to: {from: a, absent: true}}":              "absent allows no value",
 	} {
 		if _, err := mission.Parse("file", []byte("grants: [{url: 'https://a.test', "+keys+"}]")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", keys, err)
@@ -32,11 +36,10 @@ func TestMistakesInCapturesNameTheirRemedy(t *testing.T) {
 func TestBracesAreCharactersInAFileFromBeforeCaptures(t *testing.T) {
 	target, _ := mission.ParseURL("https://a.test/7")
 	for file, isPlaceholder := range map[string]bool{
-		"grants: [{url: 'https://a.test/{id}'}]":                         false,
-		"grants: [{url: 'https://a.test/{id}', capture: {id: id}}]":      true,
-		"version: 2\ngrants: [{url: 'https://a.test/{id}'}]":             true,
-		"version: 2\ngrants: [{url: 'https://a.test/%7Bid%7D'}]":         false,
-		"version: 2\ngrants: [{url: 'https://a.test/{0a1b-2c3d-4e5f}'}]": false,
+		"grants: [{url: 'https://a.test/{id}'}]":                    false,
+		"grants: [{url: 'https://a.test/{id}', capture: {id: id}}]": true,
+		"version: 2\ngrants: [{url: 'https://a.test/{id}'}]":        true,
+		"version: 2\ngrants: [{url: 'https://a.test/%7Bid%7D'}]":    false,
 	} {
 		spec, err := mission.Parse("file", []byte(file))
 		if err != nil {

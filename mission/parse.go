@@ -83,7 +83,9 @@ func parse(name string, data []byte, grants *grantReader) (*Spec, error) {
 	if s.Version == 2 {
 		s.applyVersion2()
 	}
-	s.completeCaptures()
+	if err := s.completeCaptures(name); err != nil {
+		return nil, err
+	}
 	if err := s.checkTCPOverlap(); err != nil {
 		return nil, root.Wrap(err)
 	}

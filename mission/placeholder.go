@@ -1,6 +1,7 @@
 package mission
 
 import (
+	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -8,7 +9,7 @@ import (
 )
 
 // bindPlaceholders turns each segment {NAME} into a wildcard that takes only captured values.
-func (p *Pattern) bindPlaceholders() {
+func (p *Pattern) bindPlaceholders() error {
 	segments := strings.Split(p.typed, "/")
 	shown, names, found := strings.Split(p.path.escaped, "/"), []string{}, false
 	for i, segment := range segments {
@@ -17,12 +18,15 @@ func (p *Pattern) bindPlaceholders() {
 			segments[i], shown[i], names, found = anySegment, segment, append(names, name), true
 		} else if segment == anySegment {
 			names = append(names, "")
+		} else if strings.ContainsAny(segment, "{}") {
+			return errors.New("it has a brace that is no placeholder")
 		}
 	}
 	if found {
 		p.path, _ = parsePath(strings.Join(segments, "/")) // it parsed with the braces
 		p.path.escaped, p.placeholders = strings.Join(shown, "/"), names
 	}
+	return nil
 }
 
 // placeholdersAt yields the place of each placeholder among the segments, with its name.

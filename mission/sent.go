@@ -12,7 +12,7 @@ import (
 func (g *Grant) Chosen(u URL, header map[string][]string, params []Param) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		more := true
-		emit := func(text string) { more = more && yield(text) }
+		emit := func(text string) { more = more && (text == "" || yield(text)) }
 		fixed := g.URL.path.segments[literal]
 		for i, segment := range u.path.segments[literal] {
 			if i >= len(fixed) || fixed[i] == anySegment {
@@ -28,8 +28,12 @@ func (g *Grant) Chosen(u URL, header map[string][]string, params []Param) iter.S
 		}
 		// No rule has made sure that a free query parses, so it is split wherever any server would.
 		if !g.Params.Ruled() {
-			for text := range strings.FieldsFuncSeq(u.Query, func(r rune) bool { return strings.ContainsRune("&;=", r) }) {
-				emit(unescapeLeniently(text))
+			for pair := range strings.SplitSeq(u.Query, "&") {
+				for _, part := range append(strings.Split(pair, ";"), pair) {
+					name, value, _ := strings.Cut(unescapeLeniently(part), "=")
+					emit(name)
+					emit(value)
+				}
 			}
 		}
 		for _, param := range params {
@@ -41,12 +45,13 @@ func (g *Grant) Chosen(u URL, header map[string][]string, params []Param) iter.S
 // emitChosen takes a parameter or a member, and its full name. That is "" below the rules' reach.
 func (p *Params) emitChosen(name string, param Param, emit func(string)) {
 	isListed := p.Lists(name) || (p.Ruled() && p.branches[name])
-	if !isListed && param.Name != "" {
+	if !isListed {
 		emit(param.Name)
 	}
 	v := param.Value
-	if text, _ := v.Captured(); text != "" && (!p.Lists(name) || p.rules[name].oneOf == nil) {
-		emit(text)
+	if !p.Lists(name) || p.rules[name].oneOf == nil {
+		emit(v.Text)
+		emit(v.Filename)
 	}
 	for _, item := range v.Items {
 		p.emitChosen(name, Param{Value: item}, emit)

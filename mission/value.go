@@ -31,6 +31,8 @@ type Value struct {
 	Size    int
 	Items   []Value
 	Members []Param
+	// Filename is the one that a multipart body gives a file.
+	Filename string `json:"-"`
 	// Element is set on a parameter's own value when the body is a JSON array. It counts that array's elements from 1.
 	Element int `json:"-"`
 }

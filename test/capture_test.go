@@ -105,7 +105,7 @@ func TestAPlantedValueNeedsAPerson(t *testing.T) {
 		denied(t, a.post(mailURL, mailTo(planted)), "approval_required")
 	}
 	w.upstream.expect(before)
-	contains(t, w.cli("approvals", "show", w.approvals()[1].ID), "may have sent there itself")
+	contains(t, w.cli("approvals", "show", w.approvals()[1].ID), "may have sent itself")
 
 	// Neither a send before taint nor one after the first capture casts doubt.
 	succeeds(t, a.post(contactsURL, "email=bob@corp.test"))

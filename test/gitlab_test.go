@@ -57,6 +57,7 @@ func TestGitLabAllowsOneProjectBranchAndMergeRequest(t *testing.T) {
 		"GET acme%2Fsecrets", "GET 7002/issues", "GET acme/widgets/issues", "GET acme%2Fwidgets%2Fissues", "GET acme%2Fwidgets/variables", "GET acme%2Fwidgets/pipelines/77/variables",
 		"GET acme%2Fwidgets/issues/42/links", "GET acme%2Fwidgets/hooks", "POST acme%2Fwidgets/issues/43/notes body=hi", "POST acme%2Fwidgets/merge_requests/9/notes body=hi",
 		"POST acme%2Fwidgets/issues/42/notes body=/close", "POST acme%2Fwidgets/issues/42/notes body=a%0A/MOVE+acme/public", "POST acme%2Fwidgets/issues/42/notes body=a%0D%0A/%0Dcl%0Dose",
+		"POST acme%2Fwidgets/issues/42/notes body=/merge%0B%0Aa", "POST acme%2Fwidgets/issues/42/notes body=%00/merge", "POST acme%2Fwidgets/issues/42/notes body=!%0D[](https://bad.test/x)",
 		"POST acme%2Fwidgets/issues/42/notes body=![](https://bad.test/x)", "POST acme%2Fwidgets/issues/42/notes body=hi&sudo=root", "PUT acme%2Fwidgets/merge_requests/8/merge",
 		"PUT acme%2Fwidgets/merge_requests/8 state_event=close", "PUT acme%2Fwidgets/merge_requests/8 target_branch=release",
 		"POST acme%2Fwidgets/merge_requests " + opens + `,"target_project_id":666}`, "POST acme%2Fwidgets/merge_requests " + opens + `,"labels":"automerge"}`,
@@ -73,7 +74,7 @@ func TestGitLabAllowsOneProjectBranchAndMergeRequest(t *testing.T) {
 	}
 	w.upstream.expect(2)
 	succeeds(t, a.post(gitlabWidgets+"/merge_requests", opens+`,"target_project_id":7001}`, asJSON))
-	succeeds(t, a.post(gitlabAPI+"7001/merge_requests/9/notes", "body=/usr/bin/widget+is+fixed"))
+	succeeds(t, a.post(gitlabAPI+"7001/merge_requests/9/notes", "body=Done.%0D%0A%09/usr/bin/widget+is+fixed"))
 	equal(t, "what GitLab did", m.done(), "POST /merge_requests Fix\nPOST /merge_requests/9/notes")
 }
 

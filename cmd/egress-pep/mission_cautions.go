@@ -35,13 +35,22 @@ func printCautions(w io.Writer, spec *mission.Spec, legs mission.Legs) {
 	}
 }
 
-// plantingWarnings says where the agent could plant a value and read it back. A profile's own captures
-// are its author's concern.
-func plantingWarnings(spec *mission.Spec) (warnings []string) {
+// captureWarnings says which captures nothing uses, and where the agent could plant a value and read it back.
+// A profile's own captures are its author's concern.
+func captureWarnings(spec *mission.Spec) (warnings []string) {
+	used := map[string]bool{}
+	for _, grant := range spec.Grants {
+		for _, use := range grant.Uses() {
+			used[use.From] = true
+		}
+	}
 	for _, grant := range spec.Grants {
 		for _, c := range grant.Capture {
 			if strings.HasPrefix(c.Name, ".") {
 				continue
+			}
+			if !used[c.Name] {
+				warnings = append(warnings, fmt.Sprintf("nothing uses what is captured as %q; write {from: %[1]s} in a rule, or {%[1]s} in a url", c.Name))
 			}
 			var names []string
 			for _, planter := range decide.Planters(spec, c) {

@@ -31,7 +31,7 @@ func checkCommand(a *app) *cobra.Command {
 				Admission registry.Manifest `json:"admission"`
 				Advice    string            `json:"advice,omitempty"`
 				Warnings  []string          `json:"warnings,omitempty"`
-			}{file.Spec, safetext.Duration(file.Spec.Lifetime()), manifest, file.Advice, plantingWarnings(file.Spec)}
+			}{file.Spec, safetext.Duration(file.Spec.Lifetime()), manifest, file.Advice, captureWarnings(file.Spec)}
 			err = a.print(out, func(w io.Writer) {
 				fmt.Fprintf(w, "Goal:\t%s\nLasts:\t%s\n", safetext.Line(cmp.Or(file.Spec.Goal, "(none)")), out.ExpiresIn)
 				fmt.Fprintf(w, "Tools:\t%s\nLegs:\t%s\n", safetext.Line(cmp.Or(strings.Join(manifest.Tools, ", "), "none")), manifest.Legs)

@@ -40,7 +40,7 @@ other parameter of a write is marked for you to decide. Nothing is fetched, and 
 			if list {
 				return a.print(chosen, func(w io.Writer) { printOperations(w, chosen) })
 			}
-			draft, err := description.Draft(credentialName(name, output, args[0]), chosen)
+			draft, err := description.Draft(credentialName(name, output), chosen)
 			if err != nil {
 				return usage.Wrap(err)
 			}
@@ -51,7 +51,7 @@ other parameter of a write is marked for you to decide. Nothing is fetched, and 
 	flags.StringArrayVar(&patterns, "operation", nil, "an operation's `name`, which may have *, its operationId, or 'METHOD /path'; may be repeated")
 	flags.StringArrayVar(&tags, "tag", nil, "all the operations with this `tag`; may be repeated")
 	flags.BoolVar(&list, "list", false, "list the operations, and draft nothing")
-	flags.StringVar(&name, "name", "", "the `name` of the credential, whose variable is NAME_API_TOKEN (default: that of the file)")
+	flags.StringVar(&name, "name", "", "the `name` of the credential, whose variable is NAME_API_TOKEN (default: that of --output, or service)")
 	flags.StringVarP(&output, "output", "o", "-", "the `file` to create, or - to print")
 	return group("profile", "Draft a profile for a service", command)
 }
@@ -74,7 +74,8 @@ func readDescription(a *app, path string) (_ *openapi.Description, err error) {
 	return openapi.Parse(content)
 }
 
-// credentialName takes the first of the candidates that gives one.
+// credentialName takes the first of the candidates that gives one. The description's own file name is
+// not among them, since its author chose that, and could so ask for another service's secret.
 func credentialName(candidates ...string) string {
 	for _, path := range candidates {
 		stem, _, _ := strings.Cut(filepath.Base(path), ".")

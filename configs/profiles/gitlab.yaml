@@ -28,10 +28,11 @@ define:
 
 shared:
   # A line such as /merge or /move is a quick action, which GitLab carries out with all the token's rights.
-  # It removes carriage returns before it looks. The diagrams and includes can make it fetch a URL.
+  # It also removes carriage returns, and Ruby takes other control characters for space, so those could hide anything
+  # from these checks. The diagrams and includes can make it fetch a URL.
   - &text
     content: true
-    excludes: '(?im)(^|\r)[ \t\r]*/[\pL_\r]+(\s|$)|(```|~~~)\s*(\w*plantuml|vega\w*|structurizr)|::include\{'
+    excludes: '(?im)[^\PC\t\r\n\p{Cf}]|\r[^\n]|^[ \t]*/[\pL_]+(\s|\pZ|$)|(```|~~~)\s*(\w*plantuml|vega\w*|structurizr)|::include\{'
   - &optional_text {<<: *text, optional: true}
   - &short {content: true, max_bytes: 255, optional: true}
   - &switch {one_of: [true, false], optional: true}
@@ -48,6 +49,9 @@ shared:
     ignore_case: true
     methods: POST
     params: {body: *text}
+    refusals: &reword
+      at: params
+      body: '{"hint": "A text can have no image, and no line that starts with a slash and one word. If that is the cause, reword it and send it again."}'
     wire: {format: rest, markdown: [body]}
 
 operations:
@@ -156,6 +160,7 @@ operations:
             assignee_ids: {absent: true}
             reviewer_ids: {absent: true}
           wire: {format: rest, markdown: [description]}
+          refusals: *reword
           capture: {merge_request: {path: iid, trusted: true}}
           done: Opened a merge request
           done_if: '"web_url": ?"((?i:https://${host}/${project})/-/merge_requests/[0-9]+)"'
@@ -188,6 +193,7 @@ operations:
           methods: PUT
           params: {title: {content: true, optional: true}, description: *optional_text}
           wire: {format: rest, markdown: [description]}
+          refusals: *reword
           done: Edited the merge request
 
   reply_to_review:
@@ -233,6 +239,7 @@ operations:
         do: {<<: *read, url: '${url}/labels'}
       - for: {endpoint: [user, version, metadata]}
         do: {url: '${api}/${endpoint}', params: {}}
+      - {url: '${api}/users', params: {username: {content: true, max_bytes: 255}, page: *short, per_page: *short}}
       # glab reports each command, and looks for a newer glab.
       - {url: '${api}/usage_data/track_event', methods: POST, params: any, answer: {body: '{}'}}
       - {url: 'https://gitlab.com/api/v4/projects/gitlab-org%2Fcli/releases', answer: {body: '[{"name": "v0.0.0", "tag_name": "v0.0.0"}]'}}

@@ -24,7 +24,7 @@ define:
   # No name starts with a dot or a dash, which keeps a server's own endpoints closed.
   name: '\w[\w.+~-]*'
   start: {if: groups, then: '${groups}', else: '${name}'}
-  artifact: '(?:/${name}){3,15}\.(?:pom|jar|war|ear|rar|aar|klib|module|zip|tar\.gz|tgz|exe|so|xml|json|properties|toml)'
+  artifact: '(?:/${name}){3,15}\.[a-z][a-z0-9]{1,9}'
   metadata: '(?:/${name}){0,14}/maven-metadata\.xml'
   checksum: '(?:\.(?:sha1|sha256|sha512|md5|asc))?'
 
@@ -43,6 +43,6 @@ operations:
     grants:
       - <<: *download
         path: ${repository.path}/${start}(?:${artifact}|${metadata})${checksum}
-      # Maven 4 asks first which groups a repository has.
+      # Maven 4 asks first which groups a repository has, and archetype:generate which archetypes.
       - <<: *download
-        path: ${repository.path}/\.meta/prefixes\.txt${checksum}
+        path: ${repository.path}/(?:\.meta/prefixes\.txt|archetype-catalog\.xml)${checksum}

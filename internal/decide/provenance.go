@@ -39,7 +39,7 @@ func (o Origin) describe() string {
 	text := fmt.Sprintf(", which was captured as %s from a response of %s under the grant %s",
 		safetext.Quote(o.Capture.Name), o.Capture.Grant.URL.Host, safetext.Quote(o.Capture.Grant.Name))
 	if o.Capture.Reliable() {
-		return text + ", but which the agent may have sent there itself before that"
+		return text + ", but which the agent may have sent itself before that, plainly or in a body that could not be read"
 	}
 	return text + ", where a stranger may have put it"
 }

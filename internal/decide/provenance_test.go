@@ -103,14 +103,19 @@ func TestOnlyTheRootAndTheCeilingCapture(t *testing.T) {
 
 func TestWhatATaintedAgentChoseIsNoted(t *testing.T) {
 	const relies = "url: 'https://a.test/p', params: {to: {from: v}}}, {methods: POST, "
-	eve, unread := capture.SentDigests("m0", "eve")[0], capture.SentUnread("m0", "a.test")
+	eve, unread := capture.SentDigest("m0", "eve"), capture.SentUnread("m0", "a.test")
 	for _, row := range []struct {
 		grant, request, digest string
 		noted                  bool
 	}{
 		{"url: 'https://a.test/q', params: content", `POST https://a.test/q {"a":[{"b":"eve"}]}`, eve, true},
 		{"url: 'https://a.test/q', params: content", `POST https://a.test/q {"shared":{"eve":"rw"}}`, eve, true},
-		{"url: 'https://a.test/q', params: content", `POST https://a.test/q {"a":"eve","a":"x"}`, unread, true},
+		{"url: 'https://a.test/q', params: content", `POST https://a.test/q {"a":"eve","a":"x"}`, eve, true},
+		{"url: 'https://a.test/q', params: content", `POST https://a.test/q {"@odata.type":"x"}`, unread, false},
+		{"url: 'https://a.test/q', params: content", `POST https://a.test/q {"a":"eve",}`, unread, true},
+		{"url: 'https://a.test/q', params: content", "POST https://a.test/q?a=e=ve", eve, true},
+		{"url: 'https://b.test/q', params: any}, {url: 'https://b.test'", "GET https://b.test/?page=2", capture.SentDigest("m0", "2"), false},
+		{"url: 'https://a.test/q', params: {}", "GET https://a.test/ids?id=2", capture.SentDigest("m0", "2"), true},
 		{"url: 'https://a.test/q', params: content, headers: any", "POST https://a.test/q\nX-Name: eve", eve, true},
 		{"url: 'https://a.test/*', params: {}", "POST https://a.test/%65ve", eve, true},
 		{"url: 'https://a.test/q', params: {}", "GET https://a.test/book?x=%&y=1;q=%65ve", eve, true},

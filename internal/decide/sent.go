@@ -3,6 +3,7 @@ package decide
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/inspect/capture"
 	"github.com/egress-pep/egress-pep/mission"
@@ -32,22 +33,42 @@ func (e *evaluation) sentValues() ([]string, error) {
 	if tainted, err := e.facts.tainted(); !tainted {
 		return slices.Collect(maps.Keys(sent)), err
 	}
-	params := plan.Params
-	if !plan.Root().Params.Ruled() && request.Body.Size > 0 {
-		var err error
-		if params, err = e.parser.Params(request, plan.Root().Details().DottedKeys); asRefusal(err) != nil {
-			sent[unread] = true
-		} else if err != nil {
-			return nil, err
-		}
+	params, isRead, err := e.bodyValues()
+	if err != nil {
+		return nil, err
 	}
+	if !isRead {
+		sent[unread] = true
+	}
+	// Page numbers and versions in reads of other hosts would put every small id in doubt.
+	skipsNumbers := !plan.Write && !e.missions.Root().Spec.CapturesFrom(request.URL.Host)
 	for text := range plan.Root().Chosen(request.URL, request.Header, params) {
-		for _, digest := range capture.SentDigests(family, text) {
-			sent[digest] = true
-		}
-		if len(sent) > capture.MaxValues {
-			return []string{capture.SentAnything(family)}, nil
+		for reading := range capture.Readings(text) {
+			if !skipsNumbers || len(reading) > maxSmallDigits || strings.Trim(reading, "0123456789") != "" {
+				sent[capture.SentDigest(family, reading)] = true
+			}
+			if len(sent) > capture.MaxValues {
+				return []string{capture.SentAnything(family)}, nil
+			}
 		}
 	}
 	return slices.Sorted(maps.Keys(sent)), nil
+}
+
+const maxSmallDigits = 6
+
+// bodyValues parses a body that no rule has had parsed. JSON that rules could not judge becomes one value.
+func (e *evaluation) bodyValues() (params []mission.Param, isRead bool, err error) {
+	request := &e.plan.Request
+	if e.plan.Root().Params.Ruled() || request.Body.Size == 0 {
+		return e.plan.Params, true, nil
+	}
+	if params, err = e.parser.Params(request, e.plan.Root().Details().DottedKeys); asRefusal(err) == nil {
+		return params, true, err
+	}
+	body, err := request.Body.Bytes(e.facts.ParsedBodyBytes)
+	if asRefusal(err) != nil || (err == nil && !capture.IsJSON(string(body))) {
+		return nil, false, nil
+	}
+	return []mission.Param{{Value: mission.Value{Kind: mission.Text, Text: string(body)}}}, true, err
 }

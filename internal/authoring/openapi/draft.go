@@ -29,7 +29,7 @@ const preamble = `# Drafted from an OpenAPI description, which says what an API 
 #  - A line with MARK is a value that may pick a recipient. Until you decide, a write that has it waits for a
 #    person once untrusted content has come in. Bind it (a value, one_of, an input, or from: a capture),
 #    add content: true if it can pick no recipient, or delete the line to refuse it.
-#  - Each value in a one_of counts as approved, so delete those that widen an audience.
+#  - Each value in a one_of counts as approved from the start, so delete those that widen an audience.
 #  - Only GET and HEAD are reads. Every operation has all three legs, until you take some away.
 #  - For an id that the agent looks up, replace the input in the url by {NAME}, and add a capture.
 version: 2
@@ -139,7 +139,7 @@ func (w *drafter) credentialKeys(op Operation) (keys string, found bool) {
 				return "", true
 			case strings.EqualFold(scheme.Scheme, "basic"):
 				keys = cmp.Or(keys, ", type: basic")
-			case scheme.In == "header" && keyName().MatchString(scheme.Name):
+			case scheme.In == "header" && keyName().MatchString(scheme.Name) && (strings.EqualFold(scheme.Name, "Authorization") || !ownHeader().MatchString(scheme.Name)):
 				keys = cmp.Or(keys, ", header: "+yamlfile.Inline(scheme.Name)+`, format: "{secret}"`)
 			case scheme.In == "query" && keyName().MatchString(scheme.Name):
 				keys = cmp.Or(keys, ", query: "+yamlfile.Inline(scheme.Name))

@@ -174,6 +174,9 @@ func (r *rules) writeTo(text *strings.Builder, margin string) (marked int) {
 			if each.isOpen && r.isWrite {
 				marked++
 				text.WriteString(strings.TrimSuffix(" # MARK: "+summary(each.about), ": "))
+			} else if r.isWrite && strings.Contains(each.bound, ",") {
+				marked++
+				text.WriteString(strings.TrimSuffix(" # MARK: keep only the values that need no person. "+summary(each.about), " "))
 			}
 			text.WriteString("\n")
 		}

@@ -76,6 +76,8 @@ func (s *shape) take(own schema, isCertain bool) {
 		s.leaves, s.isOpen, s.isScalar = append(s.leaves, own), true, true
 	case own.is("boolean"):
 		s.addChoices([]byte("true"), []byte("false"))
+	case own.Type == nil && !isCertain && own.AllOf == nil && own.AnyOf == nil && own.OneOf == nil:
+		s.isOpen = true
 	}
 	if own.Nullable || own.is("null") {
 		s.addChoices([]byte("null"))

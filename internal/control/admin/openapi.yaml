@@ -1185,6 +1185,7 @@ components:
         domain: {type: string}
         matches: {type: string}
         excludes: {type: string}
+        from: {type: string}
         min: {type: string}
         max: {type: string}
         in: {type: string}

@@ -6,14 +6,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"strings"
-	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/egress-pep/egress-pep/internal/base/digest"
-	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/mission"
 )
 
@@ -34,44 +30,12 @@ func Digest(family, name, text string) string {
 
 // NewValue takes a capture that has its full name, and the host that returned the text.
 func NewValue(family string, host mission.Host, c mission.Capture, text string) Value {
-	v := Value{Digest: Digest(family, c.Name, text), Source: c.Source, Suspects: []string{sentDigest(family, text), SentAnything(family)}}
+	v := Value{Digest: Digest(family, c.Name, text), Source: c.Source, Suspects: []string{SentDigest(family, fold(text)), SentAnything(family)}}
 	// No body can plant what the service assigns, and an upload's id must stay usable.
 	if !c.Trusted {
 		v.Suspects = append(v.Suspects, SentUnread(family, host))
 	}
 	return v
-}
-
-// SentAnything stands for the values that a family sent once it had reached MaxValues.
-func SentAnything(family string) string { return digest.Printf("%s sent anything", family) }
-
-// SentUnread stands for the values in a body or a stream that the gateway could not read.
-func SentUnread(family string, to mission.Host) string {
-	return digest.Printf("%s sent unread to %s", family, to)
-}
-
-var mailAddress = lazy.Regexp(`[\pL\pN_.+'=-]+@[\pL\pN.-]+`)
-
-// SentDigests returns those of a text that the agent sent, and of the mail addresses that a service may take from it.
-func SentDigests(family, text string) []string {
-	digests := []string{sentDigest(family, text)}
-	if strings.Contains(text, "@") {
-		for _, address := range mailAddress().FindAllString(text, MaxValues) {
-			digests = append(digests, sentDigest(family, address))
-		}
-	}
-	return digests
-}
-
-// sentDigest leaves out case, spacing, punctuation and leading zeros, which services change in what they keep.
-func sentDigest(family, text string) string {
-	folded := strings.Map(func(r rune) rune {
-		if !unicode.IsLetter(r) && !unicode.IsNumber(r) {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, norm.NFKD.String(text))
-	return digest.Printf("%s sent %q", family, strings.TrimLeft(folded, "0"))
 }
 
 // ErrNotJSON is for a document that does not parse, or that repeats a key and so has two readings.

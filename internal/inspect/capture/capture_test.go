@@ -54,11 +54,15 @@ func TestASentValueIsKnownAgainAfterAServiceHasTidiedIt(t *testing.T) {
 		{"DE89 3704-0044", "DE8937040044", true},
 		{"0013", "13", true},
 		{"ｅｖｅ", "eve", true},
+		{"Eve <e!ve~x@bad.test>", "e!ve~x@bad.test", true},
+		{"+447700900002,+447700900003", "+447700900002", true},
+		{`{"a":{"email":"eve\u0040bad.test"}}`, "eve@bad.test", true},
+		{"4.47e11", "447000000000", true},
 		{"eve@bad.test", "eva@bad.test", false},
 		{"130", "13", false},
 	} {
 		suspects := capture.NewValue("f", "a.test", mission.Capture{}, row.returned).Suspects
-		if got := slices.ContainsFunc(capture.SentDigests("f", row.sent), func(d string) bool { return slices.Contains(suspects, d) }); got != row.suspect {
+		if got := slices.ContainsFunc(slices.Collect(capture.Readings(row.sent)), func(r string) bool { return slices.Contains(suspects, capture.SentDigest("f", r)) }); got != row.suspect {
 			t.Errorf("%q after %q: suspect is %t", row.returned, row.sent, got)
 		}
 	}

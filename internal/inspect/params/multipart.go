@@ -72,7 +72,7 @@ func readPart(part []byte, charset string) (param mission.Param, err error) {
 	if err != nil {
 		return param, err
 	}
-	name, isFile, err := readDisposition(head["Content-Disposition"])
+	name, filenames, err := readDisposition(head["Content-Disposition"])
 	if err = cmp.Or(err, checkCharset(charset, name)); err != nil {
 		return param, err
 	}
@@ -80,10 +80,10 @@ func readPart(part []byte, charset string) (param mission.Param, err error) {
 	if kind := strings.ToLower(contentType); strings.Contains(kind, "multipart/") || strings.Contains(kind, formMediaType) || couldHoldName(kind) {
 		return param, errors.New("a part's Content-Type makes it a form, or could be read as giving it a name, so leave it out")
 	}
-	if isFile {
+	if filenames != "" {
 		// Servers differ on whether filename="" or a lone filename* makes a file. That does no harm,
 		// since a rule that allows a file allows any text of its size.
-		return mission.Param{Name: name, Value: mission.Value{Kind: mission.File, Size: len(content)}}, nil
+		return mission.Param{Name: name, Value: mission.Value{Kind: mission.File, Size: len(content), Filename: filenames}}, nil
 	}
 	if typed {
 		media, err := parseMediaType(contentType)
@@ -128,20 +128,21 @@ func readPartHead(lines []byte, size int) (map[string]string, error) {
 	return head, nil
 }
 
-func readDisposition(text string) (name string, isFile bool, err error) {
+// readDisposition returns a part's name, and every spelling of its file name as written, which is empty for text.
+func readDisposition(text string) (name, filenames string, err error) {
 	match := partDisposition().FindStringSubmatch(text)
 	if match == nil {
-		return "", false, errors.New(`servers differ on a part's Content-Disposition, so write it as form-data; name="NAME", with at most ; filename="FILE" after that`)
+		return "", "", errors.New(`servers differ on a part's Content-Disposition, so write it as form-data; name="NAME", with at most ; filename="FILE" after that`)
 	}
 	before, after, extended := match[1], match[3], match[4]
 	if before != "" && after != "" || couldHoldName(after) {
-		return "", false, errors.New("a part has two file names, or one that could be read as the part's name, so send one, without ; or =")
+		return "", "", errors.New("a part has two file names, or one that could be read as the part's name, so send one, without ; or =")
 	}
 	// Flask reads no field at all if it cannot decode this.
 	if decoded, err := url.PathUnescape(extended); err != nil || !utf8.ValidString(decoded) {
-		return "", false, errors.New("a part's filename* must be percent-encoded UTF-8")
+		return "", "", errors.New("a part's filename* must be percent-encoded UTF-8")
 	}
-	return strings.Trim(match[2], `"`), before+after+extended != "", nil
+	return strings.Trim(match[2], `"`), before + after + extended, nil
 }
 
 // couldHoldName reports text in which a parser that mistakes its quotes or escapes could find a name attribute.
