@@ -16,8 +16,8 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 5, "how often each contender takes its turn")
-	turn    = flag.Duration("turn", 2*time.Second, "how long a turn lasts")
-	soakFor = flag.Duration("soak", time.Minute, "how long the soak lasts")
+	turn    = flag.Duration("turn", time.Second, "how long a turn lasts")
+	soakFor = flag.Duration("soak", 20*time.Second, "how long the soak lasts")
 	profile = flag.String("profile", "", "a `directory` for CPU profiles of the gateway's turns")
 )
 
@@ -95,13 +95,17 @@ func alternate(b *testing.B, contenders ...contender) []result {
 	return results
 }
 
-// compare reports the median of the rounds' ratios, with their range.
-func compare(work, unit string, ours, theirs result, target float64) {
-	var ratios []float64
-	for i := range ours.rates {
-		ratios = append(ratios, ours.rates[i]/theirs.rates[i])
+// ratios returns the median of the rounds' ratios, and that with their range as text.
+func ratios[T time.Duration | float64](ours, theirs []T) (float64, string) {
+	var all []float64
+	for i := range ours {
+		all = append(all, float64(ours[i])/float64(theirs[i]))
 	}
+	return median(all), fmt.Sprintf("%.2f x (%.2f to %.2f)", median(all), slices.Min(all), slices.Max(all))
+}
+
+func compare(work, unit string, ours, theirs result, target float64) {
+	ratio, text := ratios(ours.rates, theirs.rates)
 	figures := func(r result) string { return fmt.Sprintf("%.0f%s, %.0f µs", median(r.rates), unit, median(r.cpu)) }
-	report(work, figures(ours), theirs.name+": "+figures(theirs),
-		fmt.Sprintf("%.2f x (%.2f to %.2f), for %.2f x", median(ratios), slices.Min(ratios), slices.Max(ratios), target), median(ratios) >= target)
+	report(work, figures(ours), theirs.name+": "+figures(theirs), fmt.Sprintf("%s, for %.2f x", text, target), ratio >= target)
 }

@@ -63,6 +63,7 @@ type gateway struct {
 	env        []string
 	admin, dns string
 	adminToken string
+	stateDir   string
 }
 
 // raisedLimits lets one Mission carry a load that would be hostile from a real agent.
@@ -70,10 +71,11 @@ const raisedLimits = `limits: {requests_per_second: 1000000, queries_per_second:
   connections: 20000, requests: 20000, pending_connections: 20000}
 `
 
-func (r *rig) gateway(moreConfig string) *gateway {
+// gatewayState has a config and a state directory, and nothing running.
+func (r *rig) gatewayState(moreConfig string) *gateway {
 	dir, err := os.MkdirTemp(r.dir, "gateway-")
 	must(r.b, err)
-	g := &gateway{proxy: proxy{name: "egress-pep", address: freeAddress(r.b)}, rig: r, admin: freeAddress(r.b), dns: freeAddress(r.b)}
+	g := &gateway{proxy: proxy{name: "egress-pep", address: freeAddress(r.b)}, rig: r, admin: freeAddress(r.b), dns: freeAddress(r.b), stateDir: filepath.Join(dir, "state")}
 	config := fmt.Sprintf(`
 listen: {proxy: "%s", admin: "%s", dns: "%s"}
 keys_dir: %s
@@ -81,14 +83,22 @@ upstream: {ca_files: %s, allow_private: 127.0.0.1, resolver: 127.0.0.1, resolve:
 credentials: {api: {hosts: %[6]s, env: API_TOKEN}}
 `, g.address, g.admin, g.dns, r.path("keys"), r.path("ca.crt"), apiHost, filesHost)
 	must(r.b, os.WriteFile(filepath.Join(dir, "gateway.yaml"), []byte(config+raisedLimits+moreConfig), 0o600))
-	profileFile := filepath.Join(*profile, filepath.Base(dir))
 	g.env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "API_TOKEN=tok_9fK2mQ7xLr4TzV8bN3cW6yH1dS5gJ0aPeUoi", "BENCH_PROFILE=" + profileFile,
-		"EGRESS_PEP_STATE_DIR=" + filepath.Join(dir, "state"), "EGRESS_PEP_CONFIG=" + filepath.Join(dir, "gateway.yaml"),
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "API_TOKEN=tok_9fK2mQ7xLr4TzV8bN3cW6yH1dS5gJ0aPeUoi", "BENCH_PROFILE=" + g.profileFileName(),
+		"EGRESS_PEP_STATE_DIR=" + g.stateDir, "EGRESS_PEP_CONFIG=" + filepath.Join(dir, "gateway.yaml"),
 	}
-	g.adminToken = g.run("admin", "token", "create", filepath.Base(dir), "--role", "admin")
+	return g
+}
+
+func (g *gateway) folderName() string { return filepath.Base(filepath.Dir(g.stateDir)) }
+
+func (g *gateway) profileFileName() string { return filepath.Join(*profile, g.folderName()) }
+
+func (r *rig) gateway(moreConfig string) *gateway {
+	g := r.gatewayState(moreConfig)
+	g.adminToken = g.run("admin", "token", "create", g.folderName(), "--role", "admin")
 	if g.process = start(r.b, g.admin, g.command("serve")); *profile != "" {
-		g.profileFile = profileFile
+		g.profileFile = g.profileFileName()
 	}
 	return g
 }

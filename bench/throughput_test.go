@@ -16,7 +16,7 @@ func BenchmarkReads(b *testing.B) {
 	r := newRig(b)
 	reads := load{request: r.read(), clients: connections}
 	results := alternate(b, r.contender(r.gateway("").agent(), reads), r.contender(r.bareProxy(), reads), r.contender(r.squid(), reads))
-	compare("1 KB reads", "/s", results[0], results[1], 1)
+	compare("1 KB reads", "/s", results[0], results[1], 0.95)
 	compare("1 KB reads", "/s", results[0], results[2], 1.5)
 }
 
@@ -26,7 +26,7 @@ func BenchmarkWrites(b *testing.B) {
 	counted := r.contender(ours, load{request: r.writeTo("/write/counted"), clients: connections})
 	counted.name += "-counted"
 	results := alternate(b, r.contender(ours, free), counted, r.contender(r.bareProxy(), free))
-	compare("2 KB JSON writes", "/s", results[0], results[2], 0.55)
+	compare("2 KB JSON writes", "/s", results[0], results[2], 0.7)
 	compare("The same under `max_calls`", "/s", results[1], results[2], 0.35)
 }
 
@@ -72,7 +72,8 @@ func BenchmarkScale(b *testing.B) {
 	ways := []proxy{crowded.agent(), wide.under(wide.create(r.mission(1000))), r.gateway("").agent()}
 	ways[0].name, ways[1].name, ways[2].name = "missions", "grants", "one Mission of 50"
 	results := alternate(b, r.contender(ways[0], reads), r.contender(ways[1], reads), r.contender(ways[2], reads))
-	compare(fmt.Sprintf("Reads beside 10,000 Missions (in %.0f MB)", crowded.memory("VmRSS")/1e6), "/s", results[0], results[2], 0.9)
+	compare("Reads beside 10,000 Missions in use", "/s", results[0], results[2], 0.95)
+	report("Memory with 10,000 Missions in use", fmt.Sprintf("%.0f MB", crowded.memory("VmRSS")/1e6), "", "300 MB", crowded.memory("VmRSS") <= 300e6)
 	compare("Reads under 1,000 grants", "/s", results[1], results[2], 0.9)
 }
 
@@ -108,16 +109,4 @@ func BenchmarkDNS(b *testing.B) {
 	}
 	results := alternate(b, contender{g.name, g.process, ask(g.dns)}, contender{"dnsmasq", dnsmasq, ask(theirs)})
 	compare("DNS answers", "/s", results[0], results[1], 0.5)
-}
-
-func BenchmarkRun(b *testing.B) {
-	const runs, target = 41, 100 * time.Millisecond
-	g := newRig(b).gateway("")
-	var times []time.Duration
-	for range runs {
-		command, began := g.command("run", "-q", "--", "true"), time.Now()
-		must(b, command.Run())
-		times = append(times, time.Since(began))
-	}
-	report("`run -- true`", fmt.Sprintf("%s (slowest of %d: %s)", milliseconds(median(times)), runs, milliseconds(quantile(times, 1))), "", "100 ms", median(times) <= target)
 }

@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/cgi"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -93,7 +94,7 @@ func (r *rig) startNginx() {
 	}
 	config := fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; error_log stderr; events { worker_connections 4096; }
 		http {
-			access_log off; keepalive_requests 100000000; default_type application/json; ssl_protocols TLSv1.3;
+			access_log off; client_max_body_size 0; keepalive_requests 100000000; default_type application/json; ssl_protocols TLSv1.3;
 			client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
 			%s
 		}`, &servers)
@@ -103,7 +104,7 @@ func (r *rig) startNginx() {
 const eventsPerStream = 500
 
 // startStreams serves /idle, which says one line and waits; /events, whose lines hold the
-// time when they were sent; and /push, which takes any body.
+// time when they were sent; /push, which takes any body; and the repositories under /acme/.
 func (r *rig) startStreams() {
 	routes := http.NewServeMux()
 	say := func(w http.ResponseWriter) error {
@@ -125,6 +126,9 @@ func (r *rig) startStreams() {
 		size, _ := io.Copy(io.Discard, r.Body) // the client checks the size
 		fmt.Fprint(w, size)
 	})
+	git, err := exec.LookPath("git")
+	must(r.b, err)
+	routes.Handle("/acme/", &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + r.path("git"), "GIT_HTTP_EXPORT_ALL=1"}})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(r.b, err)
 	r.streams = portOf(listener.Addr().String())

@@ -180,7 +180,9 @@ func (c *checker) visit(name string, v Value, cover *rule, seen map[string]bool)
 		if own.from != "" {
 			c.passed.References = append(c.passed.References, own.reference(name, v))
 		}
-		seen[name], cover = true, own
+		if cover = own; !own.optional {
+			seen[name] = true
+		}
 	} else if v.Kind != Object {
 		return violation(name, "is not an object")
 	}
@@ -211,16 +213,17 @@ func (c *checker) visitList(name string, list Value, cover *rule, seen map[strin
 		}
 		return c.requireUnder(name, nil)
 	}
+	requires := c.required[name] != nil
 	for _, item := range list.Items {
 		// Each element must be complete on its own.
 		inItem := seen
-		if c.branches[name] {
+		if requires {
 			inItem = map[string]bool{}
 		}
 		if err := c.visit(name, item, cover, inItem); err != nil {
 			return err
 		}
-		if c.branches[name] {
+		if requires {
 			if err := c.requireUnder(name, inItem); err != nil {
 				return err
 			}

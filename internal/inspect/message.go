@@ -37,9 +37,17 @@ type Body struct {
 	SHA256 [sha256.Size]byte
 }
 
+// InMemory is a Body's Data that can be parsed and sent without a copy.
+type InMemory struct{ Content []byte }
+
+// ReadAt implements io.ReaderAt.
+func (m *InMemory) ReadAt(p []byte, offset int64) (int, error) {
+	return bytes.NewReader(m.Content).ReadAt(p, offset)
+}
+
 // NewBody returns a Body that is in memory.
 func NewBody(content []byte) Body {
-	return Body{Data: bytes.NewReader(content), Size: int64(len(content)), SHA256: sha256.Sum256(content)}
+	return Body{Data: &InMemory{content}, Size: int64(len(content)), SHA256: sha256.Sum256(content)}
 }
 
 // Reader returns a reader with an offset of its own.
@@ -54,10 +62,13 @@ func (b Body) CheckSize(limit int64) error {
 	return nil
 }
 
-// Bytes returns the content, if that is within the limit.
+// Bytes returns the content, if that is within the limit. The caller must not change it.
 func (b Body) Bytes(limit int64) ([]byte, error) {
 	if err := b.CheckSize(limit); err != nil {
 		return nil, err
+	}
+	if memory, ok := b.Data.(*InMemory); ok {
+		return slices.Clip(memory.Content), nil
 	}
 	content := make([]byte, b.Size)
 	_, err := io.ReadFull(b.Reader(), content)

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"slices"
 	"strings"
@@ -175,7 +176,8 @@ func (parameters) Request(r *Request) (err error) {
 // escapeFormInJSON keeps a server that reads any body as a form from finding a parameter in a JSON string.
 func escapeFormInJSON(r *Request) error {
 	body, err := r.Body.Bytes(r.Parser.MaxBytes)
-	if err != nil {
+	if err != nil || r.Root && bytes.IndexByte(body, '&') < 0 && bytes.IndexByte(body, ';') < 0 {
+		// Without a separator there would be nothing to escape.
 		return err
 	}
 	escaped := params.EscapeFormInJSON(r.Header, body, func(name string) bool { return params.OverridesMethod(name) || r.Grant.Params.Lists(name) })

@@ -34,6 +34,12 @@ func FindCurrent(r store.Reader, id string) (store.Mission, error) {
 
 // LoadSpec parses a Mission's file, with the grants that its profiles were compiled to, and its additions.
 func LoadSpec(r store.Reader, id string) (*mission.Spec, error) {
+	return loadSpec(r, id, mission.ParseCompiled)
+}
+
+type specParser func(name string, file, compiled []byte) (*mission.Spec, error)
+
+func loadSpec(r store.Reader, id string, parse specParser) (*mission.Spec, error) {
 	file, err := r.MissionFile(id)
 	if err != nil {
 		return nil, err
@@ -42,7 +48,7 @@ func LoadSpec(r store.Reader, id string) (*mission.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec, err := mission.ParseCompiled(id, file, compiled)
+	spec, err := parse(id, file, compiled)
 	if err != nil {
 		return nil, err
 	}
@@ -59,13 +65,17 @@ func LatestRevision(r store.Reader, id string, spec *mission.Spec) (*mission.Spe
 }
 
 // LoadChain returns a Mission, its parent, and so on up to the root.
-func LoadChain(r store.Reader, id string) (chain []decide.Mission, err error) {
+func LoadChain(r store.Reader, id string) ([]decide.Mission, error) {
+	return loadChain(r, id, mission.ParseCompiled)
+}
+
+func loadChain(r store.Reader, id string, parse specParser) (chain []decide.Mission, err error) {
 	for id != "" {
 		row, err := r.Mission(id)
 		if err != nil {
 			return nil, err
 		}
-		spec, err := LoadSpec(r, id)
+		spec, err := loadSpec(r, id, parse)
 		if err != nil {
 			return nil, err
 		}

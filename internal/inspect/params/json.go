@@ -23,6 +23,8 @@ type jsonReader struct {
 	values int
 	// dottedBelow is the depth below which a key may have a dot.
 	dottedBelow int
+	// open has the members of the objects that are being read, so that each object's list is allocated once.
+	open []mission.Param
 }
 
 func parseJSON(body []byte, forRules bool) ([]mission.Param, error) {
@@ -98,7 +100,8 @@ func (r *jsonReader) value() (v mission.Value, err error) {
 	return v, err
 }
 
-func (r *jsonReader) members() (members []mission.Param, err error) {
+func (r *jsonReader) members() ([]mission.Param, error) {
+	first := len(r.open)
 	for r.PeekKind() != '}' {
 		key, err := r.token()
 		if err != nil {
@@ -111,8 +114,10 @@ func (r *jsonReader) members() (members []mission.Param, err error) {
 		if member.Value, err = r.value(); err != nil {
 			return nil, err
 		}
-		members = append(members, member)
+		r.open = append(r.open, member)
 	}
+	members := append([]mission.Param(nil), r.open[first:]...)
+	r.open = r.open[:first]
 	return members, nil
 }
 

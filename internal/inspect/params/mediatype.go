@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	plainJSON          = "application/json"
 	formMediaType      = "application/x-www-form-urlencoded"
 	multipartMediaType = "multipart/form-data"
 )
@@ -32,7 +33,7 @@ const charsetAttribute = `(?:; *(?i:charset)="?[\w-]+"?)?`
 // mediaType is a parsed Content-Type.
 type mediaType struct{ kind, charset, boundary string }
 
-func (m mediaType) isJSON() bool { return jsonMediaType().MatchString(m.kind) }
+func (m mediaType) isJSON() bool { return m.kind == plainJSON || jsonMediaType().MatchString(m.kind) }
 
 // IsJSON reports whether Parse would read the body as JSON.
 func IsJSON(header textproto.MIMEHeader) bool {
@@ -52,6 +53,9 @@ func bodyType(header textproto.MIMEHeader) (mediaType, error) {
 		return mediaType{}, errors.New("it needs exactly one Content-Type")
 	}
 	text := header["Content-Type"][0]
+	if text == plainJSON {
+		return mediaType{kind: text}, nil
+	}
 	media, err := parseMediaType(text)
 	switch {
 	case err != nil:

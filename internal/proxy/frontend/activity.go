@@ -1,6 +1,7 @@
 package frontend
 
 import (
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -16,7 +17,7 @@ import (
 // other end, some HTTP/1.1 clients ignore a missing last chunk or a short body, and curl
 // 7.88 forgets an HTTP/2 RST_STREAM if a close is the next thing that it reads.
 type activity struct {
-	// unfinished counts the responses that are under way or were aborted. It changes under mu.
+	// unfinished counts the responses that are under way or were aborted. It rises under mu.
 	unfinished atomic.Int64
 
 	// mu guards the rest.
@@ -28,6 +29,9 @@ type activity struct {
 	refusing bool
 	// draining is set when the session was cut, and only a refusal keeps the connection open.
 	draining bool
+	// resets is set while any close of the socket would be a reset. That stays so between
+	// responses, which saves two system calls for each.
+	resets bool
 }
 
 // cut closes the connection, unless all that it can still carry is a refusal: the request that
@@ -42,7 +46,7 @@ func (a *activity) cut(raw net.Conn) {
 		a.draining = true
 		a.closeOnceDrained(raw)
 	default:
-		_ = a.closeSocket(raw)
+		_ = a.closer(raw).Close()
 	}
 }
 
@@ -51,7 +55,7 @@ func (a *activity) closeOnceDrained(raw net.Conn) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		if a.draining && a.requests == 0 {
-			_ = a.closeSocket(raw)
+			_ = a.closer(raw).Close()
 		}
 	})
 }
@@ -62,12 +66,21 @@ func (a *activity) stopDraining() {
 	a.draining = false
 }
 
-// closeSocket closes in good order, unless a response is unfinished.
 func (a *activity) closeSocket(raw net.Conn) error {
+	a.mu.Lock()
+	closer := a.closer(raw)
+	a.mu.Unlock()
+	return closer.Close()
+}
+
+// closer returns what closes in good order, unless a response is unfinished. It needs mu.
+func (a *activity) closer(raw net.Conn) io.Closer {
 	if a.unfinished.Load() > 0 {
-		return socket.BeneathTLS(raw).Close()
+		return socket.BeneathTLS(raw)
 	}
-	return raw.Close()
+	socket.SetLinger(raw, -1)
+	a.resets = false
+	return raw
 }
 
 func (a *activity) beginRequest(raw net.Conn) (end func()) {
@@ -109,15 +122,10 @@ func (a *activity) beginRefusal() (last bool) {
 func (a *activity) beginResponse(raw net.Conn) (finish func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.unfinished.Add(1) == 1 {
+	if a.unfinished.Add(1); !a.resets {
 		// Set in advance, so that the kernel also resets when this process is killed.
 		socket.SetLinger(raw, 0)
+		a.resets = true
 	}
-	return func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if a.unfinished.Add(-1) == 0 {
-			socket.SetLinger(raw, -1)
-		}
-	}
+	return func() { a.unfinished.Add(-1) }
 }

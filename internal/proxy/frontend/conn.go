@@ -1,6 +1,7 @@
 package frontend
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -67,7 +68,13 @@ func (c *clientConn) Read(p []byte) (int, error) {
 	if c.atHead.Load() {
 		return c.readHeadBytes(p)
 	}
-	return c.Conn.Read(p)
+	n, err := c.Conn.Read(p)
+	if errors.Is(err, net.ErrClosed) {
+		if session := c.bound(); session != nil {
+			session.AwaitSettled()
+		}
+	}
+	return n, err
 }
 
 func (c *clientConn) Write(p []byte) (int, error) {

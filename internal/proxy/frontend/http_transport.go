@@ -169,10 +169,9 @@ func (t *httpTransport) Relay(permit *pipeline.Permit) error {
 }
 
 func openBody(x *exchange, body inspect.Body) io.ReadCloser {
-	if memory, ok := body.Data.(*bytes.Reader); ok {
+	if memory, ok := body.Data.(*inspect.InMemory); ok && body.Size <= spool.FreeBytes {
 		// net/http knows this type, and sends it in one packet with the head.
-		unread := *memory
-		return io.NopCloser(&unread)
+		return io.NopCloser(bytes.NewReader(memory.Content))
 	}
 	return io.NopCloser(progressReader{body.Reader(), x})
 }

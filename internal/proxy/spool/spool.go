@@ -3,7 +3,6 @@
 package spool
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"hash"
 	"os"
@@ -18,6 +17,8 @@ import (
 const (
 	// A body stays in memory up to memoryBytes while its family has room there, and always up to FreeBytes.
 	memoryBytes = 1 << 20
+	// parsedMemoryBytes takes the place of memoryBytes for a body that a parser would read back into memory.
+	parsedMemoryBytes = 8 << 20
 	// FreeBytes is the size up to which a body is counted against no limit.
 	FreeBytes = 16 << 10
 	// diskCheckBytes is how much is written between two looks at the disk's free space.
@@ -45,6 +46,8 @@ type Spool struct {
 type Limit struct {
 	Bytes int64
 	Name  string
+	// Parsed says that the body will have to be parsed.
+	Parsed bool
 }
 
 // New returns a spool that charges the share, and makes any file in dir.
@@ -55,9 +58,9 @@ func New(share *limit.Share, dir string, limits *config.Limits) *Spool {
 // LimitFor returns the config's limit. ruled says that the body will have to be parsed.
 func (s *Spool) LimitFor(ruled bool) Limit {
 	if ruled && s.limits.ParsedBodyBytes < s.limits.BodyBytes {
-		return Limit{s.limits.ParsedBodyBytes, "limits.parsed_body_bytes"}
+		return Limit{s.limits.ParsedBodyBytes, "limits.parsed_body_bytes", ruled}
 	}
-	return Limit{s.limits.BodyBytes, "limits.body_bytes"}
+	return Limit{s.limits.BodyBytes, "limits.body_bytes", ruled}
 }
 
 // Expect takes the length that a request declares, or -1, so that a body which is too large is
@@ -91,10 +94,14 @@ func (s *Spool) growMemory(size int64) bool {
 	if size <= int64(cap(s.memory)) {
 		return true
 	}
-	if size > memoryBytes {
+	most := int64(memoryBytes)
+	if s.max.Parsed {
+		most = parsedMemoryBytes
+	}
+	if size > most {
 		return false
 	}
-	room := min(max(size, 2*int64(cap(s.memory))), memoryBytes)
+	room := min(max(size, 2*int64(cap(s.memory))), most)
 	if room > FreeBytes {
 		if !s.share.TakeSpoolMemory(room - s.inMemory) {
 			return false
@@ -179,7 +186,7 @@ func (s *Spool) Body() inspect.Body {
 	}
 	body := inspect.Body{Data: s.file, Size: s.size, SHA256: [sha256.Size]byte(s.hash.Sum(nil))}
 	if s.file == nil {
-		body.Data = bytes.NewReader(s.memory)
+		body.Data = &inspect.InMemory{Content: s.memory}
 	}
 	return body
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -26,6 +27,9 @@ const (
 	handshakeWait = 15 * time.Second
 	keepAlive     = 50 * time.Second
 	maxIdleConns  = 128
+	// A session loses its idle connections, of about 40 KB each, by the time that maxPooledSessions
+	// others have opened theirs since it last sent a request.
+	maxPooledSessions = 2000
 	// MaxResponseHeadBytes bounds the head of any response.
 	MaxResponseHeadBytes = 1 << 20
 )
@@ -42,6 +46,8 @@ type Client struct {
 
 	// pools maps each *lease.Session to its *sessionPools.
 	pools sync.Map
+	// opened counts the sessions that have been given pools.
+	opened atomic.Int64
 }
 
 // Route is what two requests must have in common to share a connection.
@@ -67,6 +73,8 @@ type sessionPools struct {
 	flow    flow
 	// unhook takes back the session's one hook, however often its pools are replaced.
 	unhook atomic.Pointer[func()]
+	// usedAt is the Client's opened, as of the session's latest request.
+	usedAt atomic.Int64
 }
 
 // destinationKey gives the dialer the permitted request's mission.Origin.
@@ -105,14 +113,23 @@ func (c *Client) poolsOf(session *lease.Session) *sessionPools {
 		if pools, known = c.pools.LoadOrStore(session, &sessionPools{}); !known {
 			unhook := session.OnCut(func() { c.pools.Delete(session) })
 			pools.(*sessionPools).unhook.Store(&unhook)
+			if opened := c.opened.Add(1); opened%(maxPooledSessions/4) == 0 {
+				defer c.retireUnusedSince(opened - maxPooledSessions*3/4)
+			}
 		}
 	}
+	pools.(*sessionPools).usedAt.Store(c.opened.Load())
 	return pools.(*sessionPools)
 }
 
 // Retire closes the idle connections of a Client that has been replaced. Requests under way finish.
-func (c *Client) Retire() {
+func (c *Client) Retire() { c.retireUnusedSince(math.MaxInt64) }
+
+func (c *Client) retireUnusedSince(opened int64) {
 	for session, pools := range c.pools.Range {
+		if pools.(*sessionPools).usedAt.Load() >= opened {
+			continue
+		}
 		c.pools.Delete(session)
 		if unhook := pools.(*sessionPools).unhook.Load(); unhook != nil {
 			(*unhook)()

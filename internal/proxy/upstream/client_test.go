@@ -93,3 +93,18 @@ func TestReplacedPoolsLeaveNoHookBehind(t *testing.T) {
 		t.Errorf("the session had %d hooks, then %d, and now %d", before, during, hooks())
 	}
 }
+
+func TestOnlySessionsInUseKeepTheirPools(t *testing.T) {
+	client, busy, idle := &Client{}, proxytest.Session(t), proxytest.Session(t)
+	ofBusy, ofIdle := client.poolsOf(busy), client.poolsOf(idle)
+	// One session stands for all the others: it is given new pools again and again.
+	other := proxytest.Session(t)
+	for range maxPooledSessions {
+		client.pools.Delete(other)
+		client.poolsOf(other)
+		client.poolsOf(busy)
+	}
+	if client.poolsOf(busy) != ofBusy || client.poolsOf(idle) == ofIdle {
+		t.Error("the busy session must keep its pools, and the idle one lose them")
+	}
+}

@@ -25,7 +25,13 @@ func Gate(conn net.Conn, session *lease.Session) *GatedConn {
 	return &GatedConn{Conn: conn, session: session, unhook: session.OnCut(func() { socket.Reset(conn) })}
 }
 
-func (c *GatedConn) Read(p []byte) (int, error) { return c.ahead.read(c.Conn, p) }
+func (c *GatedConn) Read(p []byte) (int, error) {
+	n, err := c.ahead.read(c.Conn, p)
+	if err != nil {
+		c.session.AwaitSettled()
+	}
+	return n, err
+}
 
 func (c *GatedConn) Write(p []byte) (int, error) { return c.session.WriteUpstream(c.Conn, p) }
 

@@ -41,14 +41,16 @@ type Sandbox struct {
 
 // Prepare builds the namespaces and mounts. It does not start the command.
 func Prepare(opts Options) (*Sandbox, error) {
-	wanted, removedEnv, err := newSetup(opts)
-	if err != nil {
-		return nil, err
-	}
-	s := &Sandbox{removedEnv: removedEnv, stdout: opts.Stdout, ownTerminal: opts.OwnTerminal, whileStopped: opts.WhileStopped, gone: make(chan struct{})}
+	s := &Sandbox{stdout: opts.Stdout, ownTerminal: opts.OwnTerminal, whileStopped: opts.WhileStopped, gone: make(chan struct{})}
 	if err := s.startSupervisor(opts); err != nil {
 		s.release()
 		return nil, explain(err, os.DirFS("/proc"))
+	}
+	// The supervisor loads while this is worked out.
+	wanted, removedEnv, err := newSetup(opts)
+	if s.removedEnv = removedEnv; err != nil {
+		s.Close()
+		return nil, err
 	}
 	if err := s.configure(wanted); err != nil {
 		s.Close()

@@ -3,6 +3,7 @@ package lease
 import (
 	"cmp"
 	"context"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -16,6 +17,12 @@ import (
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
+)
+
+const (
+	// hooksEach is the fewest hooks that are worth a goroutine of their own.
+	hooksEach       = 64
+	settlingPerHook = 10 * time.Microsecond
 )
 
 // Meter bounds what one family uses of a gateway. Its errors are refusals.
@@ -69,15 +76,18 @@ type Session struct {
 	// mu guards hooks, and is locked while they run.
 	mu    sync.Mutex
 	hooks map[*func()]struct{}
+	// settled is closed a little after the hooks have run.
+	settled chan struct{}
 }
 
 func newSession(owner *Sessions, row store.Mission) (*Session, error) {
-	chain, err := state.LoadChain(owner.store.Reader, row.ID)
+	chain, err := owner.specs.LoadChain(owner.store.Reader, row.ID)
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{
-		Row: row, State: row.StateAt(time.Now()), Meter: cmp.Or[Meter](owner.meterOf(row.Family), unmetered{}), lease: owner.lease, hooks: map[*func()]struct{}{},
+		Row: row, State: row.StateAt(time.Now()), Meter: cmp.Or[Meter](owner.meterOf(row.Family), unmetered{}), lease: owner.lease,
+		hooks: map[*func()]struct{}{}, settled: make(chan struct{}),
 	}
 	s.missions.Store(&decide.Missions{Chain: chain, State: s.State, Version: row.Version, ExpiresAt: row.ExpiresAt})
 	if err := s.RefreshFamily(); err != nil {
@@ -171,10 +181,29 @@ func (s *Session) Cut(why error) {
 	s.cancel(why)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for hook := range s.hooks {
-		(*hook)()
+	// Closing sockets is work for the kernel, which every core can share.
+	var workers sync.WaitGroup
+	for hooks := range slices.Chunk(slices.Collect(maps.Keys(s.hooks)), max(hooksEach, 1+len(s.hooks)/runtime.GOMAXPROCS(0))) {
+		workers.Go(func() {
+			for _, hook := range hooks {
+				(*hook)()
+			}
+		})
+	}
+	workers.Wait()
+	if s.hooks != nil {
+		time.AfterFunc(time.Duration(len(s.hooks))*settlingPerHook, func() { close(s.settled) })
 	}
 	s.hooks = nil
+}
+
+// AwaitSettled is for a reader whose connection has failed. If a cut is the cause, it waits until
+// all connections are closed and that is likely to be confirmed. Otherwise the ending of a
+// thousand exchanges would take the processor from the cut itself.
+func (s *Session) AwaitSettled() {
+	if s.ctx.Err() != nil {
+		<-s.settled
+	}
 }
 
 func (s *Session) descendsFrom(other *Session) bool {

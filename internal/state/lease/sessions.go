@@ -36,6 +36,7 @@ type Sessions struct {
 	log     *audit.Log
 	meterOf func(family string) Meter
 	cache   cache
+	specs   state.SharedSpecs
 	changed broadcast
 	// loading is locked from a read of the store until its result is in the cache, so that a
 	// change cannot slip between the two. It is a channel so that a waiter can give up.

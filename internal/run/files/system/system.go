@@ -64,8 +64,11 @@ func Layers(slot *kept.Slot, home, program string) (view.View, error) {
 
 // Resolved returns a path without links, as far as it exists.
 func Resolved(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
+	// Most paths that are asked about are missing, which one system call shows.
+	if exists(path) {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			return target
+		}
 	}
 	if parent := filepath.Dir(path); parent != path {
 		return filepath.Join(Resolved(parent), filepath.Base(path))
@@ -75,6 +78,9 @@ func Resolved(path string) string {
 
 // LinkWithin returns a link on the way to a path that lies in one of the directories, or "".
 func LinkWithin(path string, dirs []string) string {
+	if Resolved(path) == path {
+		return ""
+	}
 	for _, layer := range appendAt(nil, path, view.Layer{}) {
 		if layer.Kind == view.Link && slices.ContainsFunc(dirs, func(dir string) bool { return view.Within(layer.Path, dir) }) {
 			return layer.Path

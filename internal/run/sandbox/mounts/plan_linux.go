@@ -107,7 +107,8 @@ func NewPlan(req Request) (Plan, error) {
 		return Plan{}, err
 	}
 	slices.Sort(p.Pins)
-	p.Pins = slices.Compact(p.Pins)
+	slices.Sort(p.ReadOnly)
+	p.Pins, p.ReadOnly = slices.Compact(p.Pins), slices.Compact(p.ReadOnly)
 	return p, p.checkWorkDir()
 }
 
