@@ -14,11 +14,12 @@ func (p *Pattern) bindPlaceholders() error {
 	shown, names, found := strings.Split(p.path.escaped, "/"), []string{}, false
 	for i, segment := range segments {
 		name := strings.TrimSuffix(strings.TrimPrefix(segment, "{"), "}")
-		if len(name) == len(segment)-len("{}") && referenceName().MatchString(name) {
+		switch {
+		case len(name) == len(segment)-len("{}") && referenceName().MatchString(name):
 			segments[i], shown[i], names, found = anySegment, segment, append(names, name), true
-		} else if segment == anySegment {
+		case segment == anySegment:
 			names = append(names, "")
-		} else if strings.ContainsAny(segment, "{}") {
+		case strings.ContainsAny(segment, "{}"):
 			return errors.New("it has a brace that is no placeholder")
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/state"
@@ -153,7 +154,7 @@ func (a *adminTokens) CreateAdminToken(ctx context.Context, r AdminTokenRequest,
 			return mission.Refuse(mission.PolicyDenied, "there is a token named %s; revoke it first, or choose another name", safetext.Quote(r.Name))
 		}
 		row := store.AdminToken{
-			ID: evidence.NewID("adm_"), Name: r.Name, Role: string(r.Role), Digest: evidence.DigestBytes([]byte(secret)),
+			ID: evidence.NewID("adm_"), Name: r.Name, Role: string(r.Role), Digest: digest.Of([]byte(secret)),
 			CreatedBy: actor, CreatedAt: c.Now.UnixMilli(), Templates: string(r.Templates), NoSelfApproval: r.NoSelfApproval,
 		}
 		if r.Lifetime > 0 {
@@ -217,7 +218,7 @@ func (a *adminTokens) CheckAdminToken(_ context.Context, secret string) (AdminTo
 	if !strings.HasPrefix(secret, adminTokenPrefix) {
 		return AdminToken{}, mission.Refuse(mission.TokenInvalid, "this is not an admin token, which starts with %s; make one with `egress-pep admin token create`", adminTokenPrefix)
 	}
-	row, err := a.db.Store.AdminTokenByDigest(evidence.DigestBytes([]byte(secret)))
+	row, err := a.db.Store.AdminTokenByDigest(digest.Of([]byte(secret)))
 	if errors.Is(err, ErrNotFound) {
 		return AdminToken{}, mission.Refuse(mission.TokenInvalid, "the admin token is not known here; make one on this gateway with `egress-pep admin token create`")
 	}

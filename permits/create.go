@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
@@ -78,7 +79,7 @@ type draft struct {
 // Once has been used passes unchecked, since its repeat makes nothing.
 func (a *admission) Vet(ctx context.Context, p Proposal, check func(*mission.Spec) error) error {
 	if p.Once != "" {
-		if _, err := a.db.Store.Once(evidence.DigestBytes([]byte(p.Once))); err == nil {
+		if _, err := a.db.Store.Once(digest.Of([]byte(p.Once))); err == nil {
 			return nil
 		}
 	}
@@ -96,7 +97,7 @@ func (a *admission) Create(ctx context.Context, p Proposal) (Created, error) {
 		return Created{}, err
 	}
 	created, err := a.createOnce(ctx, p, "", func(c *state.Change, d *draft) (err error) {
-		d.row.Family, d.row.TokenDigest = d.row.ID, evidence.DigestBytes([]byte(tokenOf(d.row.ID)))
+		d.row.Family, d.row.TokenDigest = d.row.ID, digest.Of([]byte(tokenOf(d.row.ID)))
 		if p.Parent != "" {
 			if err := adopt(c, d, p.Parent); err != nil {
 				return err
@@ -186,7 +187,7 @@ func (a *admission) create(ctx context.Context, p Proposal, occasion string, pla
 		if err := cmp.Or(a.db.Runs.Add(&d.row), a.db.Supply(c.Tx, d.row.Family, p.Secrets)); err != nil {
 			return err
 		}
-		c.RecordState(&d.row, evidence.Lifecycle{FileDigest: evidence.DigestBytes(p.File)})
+		c.RecordState(&d.row, evidence.Lifecycle{FileDigest: digest.Of(p.File)})
 		if err := c.InsertMission(d.row, p.File, compiled); err != nil || p.Once == "" {
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
@@ -37,7 +37,7 @@ func (d Declaration) step(n int) string {
 // tokenMark names the note that a token has had a Mission in this generation, under
 // whatever name.
 func (d Declaration) tokenMark(tokenDigest string) string {
-	return evidence.DigestBytes(fmt.Appendf(nil, "declared token\x00%s %d", tokenDigest, d.Generation))
+	return digest.Of(fmt.Appendf(nil, "declared token\x00%s %d", tokenDigest, d.Generation))
 }
 
 // history is what the store has of a declaration.
@@ -115,7 +115,7 @@ func (a *declarations) declare(ctx context.Context, d Declaration) (Created, err
 
 func (a *declarations) historyOf(d Declaration) (past history, err error) {
 	for ; ; past.steps++ {
-		made, err := a.db.Store.Once(evidence.DigestBytes([]byte(d.step(past.steps))))
+		made, err := a.db.Store.Once(digest.Of([]byte(d.step(past.steps))))
 		if errors.Is(err, ErrNotFound) {
 			break
 		} else if err != nil {
@@ -128,7 +128,7 @@ func (a *declarations) historyOf(d Declaration) (past history, err error) {
 	}
 	// A step that was taken between the two reads must not pass for a person's.
 	if err == nil && past.current.ID != past.approved {
-		if _, err := a.db.Store.Once(evidence.DigestBytes([]byte(d.step(past.steps)))); err == nil {
+		if _, err := a.db.Store.Once(digest.Of([]byte(d.step(past.steps)))); err == nil {
 			return past, errOvertaken
 		}
 	}
@@ -149,11 +149,11 @@ func (a *declarations) declareFirst(ctx context.Context, d Declaration) (Created
 // renaming neither doubles a Mission nor revives one. It then asks for another try.
 func (a *declarations) inheritTokenHolder(ctx context.Context, d Declaration) error {
 	err := a.db.Store.Write(ctx, func(tx store.Tx) error {
-		name := evidence.DigestBytes([]byte(d.step(0)))
+		name := digest.Of([]byte(d.step(0)))
 		if _, err := tx.Once(name); !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		token := evidence.DigestBytes([]byte(d.Token))
+		token := digest.Of([]byte(d.Token))
 		// A later generation that is new to the token is a new approval.
 		if _, err := tx.Once(d.tokenMark(token)); err != nil && d.Generation != 1 {
 			return err
@@ -181,7 +181,7 @@ func (a *declarations) declaredToken(d Declaration, row store.Mission) (string, 
 		return "", err
 	}
 	switch token := tokenOf(row.Family); {
-	case evidence.DigestBytes([]byte(token)) == row.TokenDigest:
+	case digest.Of([]byte(token)) == row.TokenDigest:
 		return token, nil
 	case d.Token == "":
 		return "", nil

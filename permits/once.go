@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/egress-pep/egress-pep/internal/record/evidence"
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
@@ -24,11 +24,11 @@ func (a *admission) createOnce(ctx context.Context, p Proposal, replaced string,
 		return a.create(ctx, p, occasion, place)
 	}
 	asked := store.Once{
-		Name:    evidence.DigestBytes([]byte(p.Once)),
-		Request: evidence.DigestBytes(fmt.Appendf(nil, "%q %q %q %q %q", p.File, p.Parent, p.Source, p.Token, replaced)),
+		Name:    digest.Of([]byte(p.Once)),
+		Request: digest.Of(fmt.Appendf(nil, "%q %q %q %q %q", p.File, p.Parent, p.Source, p.Token, replaced)),
 	}
 	if p.Labels != "" || p.Heartbeat != 0 {
-		asked.Request = evidence.DigestBytes(fmt.Appendf(nil, "%s %q %d", asked.Request, p.Labels, p.Heartbeat))
+		asked.Request = digest.Of(fmt.Appendf(nil, "%s %q %d", asked.Request, p.Labels, p.Heartbeat))
 	}
 	// Asked first as well, since a file that was admitted then may not compile now.
 	if created, err := a.repeat(ctx, asked); !errors.Is(err, ErrNotFound) {

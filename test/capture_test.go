@@ -34,12 +34,11 @@ func answerJSON(body string) http.HandlerFunc {
 	}
 }
 
-func succeeds(t *testing.T, r reply) reply {
+func succeeds(t *testing.T, r reply) {
 	t.Helper()
 	if r.err != nil || r.code/100 != 2 {
 		t.Fatalf("got %s", r)
 	}
-	return r
 }
 
 // mockCRM serves an address book that keeps what it is sent in lower case, an inbox and tickets.

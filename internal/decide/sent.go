@@ -68,7 +68,7 @@ func (e *evaluation) bodyValues() (params []mission.Param, isRead bool, err erro
 	}
 	body, err := request.Body.Bytes(e.facts.ParsedBodyBytes)
 	if asRefusal(err) != nil || (err == nil && !capture.IsJSON(string(body))) {
-		return nil, false, nil
+		return nil, false, nil //nolint:nilerr // a body that is too large to read is reported as unread
 	}
 	return []mission.Param{{Value: mission.Value{Kind: mission.Text, Text: string(body)}}}, true, err
 }

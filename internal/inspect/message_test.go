@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/mission"
 )
@@ -28,7 +29,7 @@ func TestTheParameterDigestIsThatOfTheCanonicalForm(t *testing.T) {
 			Headers  map[string][]string `json:"headers"`
 			Body     string              `json:"body"`
 			Trailers map[string][]string `json:"trailers,omitempty"`
-		}{action.Method, url.String(), content, evidence.Sum(action.Body.SHA256), action.Trailer})
+		}{action.Method, url.String(), content, string(digest.Append(nil, action.Body.SHA256)), action.Trailer})
 		if err != nil || action.Digest() != want {
 			t.Fatalf("%s is not canonical (%v)", action.AppendBound(nil), err)
 		}

@@ -12,8 +12,8 @@ import (
 	"slices"
 
 	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/base/keyfile"
-	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 )
 
@@ -87,7 +87,7 @@ func (k Keys) notTheFleetsKeys(which string) error {
 
 func (k Keys) permitKeyDigest() (string, error) {
 	key, err := k.Permit()
-	return evidence.DigestBytes(append([]byte("fleet permit key "), key...)), err
+	return digest.Of(append([]byte("fleet permit key "), key...)), err
 }
 
 // Share makes this node's keys the fleet's if it has none, and notes a rotation.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -60,21 +59,21 @@ func viewOf(e audit.Entry) recordView {
 	switch e.Type {
 	case evidence.TypeEgress:
 		v.Outcome, v.Reason, v.Host = outcomeOf(member(e.Line, "outcome")), member(e.Line, "refusal_reason"), member(e.Line, "destination")
-		v.Host = cmp.Or(hostOf(v.Host), strings.TrimSuffix(v.Host, "."))
+		v.Host = cmp.Or(evidence.HostOf(v.Host), strings.TrimSuffix(v.Host, "."))
 	case typeRepeated:
 		// A likeness is "dns OUTCOME REASON" or "[limits.KEY] REASON METHOD ORIGIN". A flood of many kinds has none.
 		words := append(strings.Split(member(e.Line, "likeness"), " "), "", "", "")
 		if strings.HasPrefix(words[0], "limits.") {
 			words = words[1:]
 		}
-		if v.Outcome, v.Reason, v.Host = evidence.Deny, words[0], hostOf(words[2]); words[0] == "dns" {
+		if v.Outcome, v.Reason, v.Host = evidence.Deny, words[0], evidence.HostOf(words[2]); words[0] == "dns" {
 			v.Outcome, v.Reason = outcomeOf(words[1]), words[2]
 		}
 	case evidence.TypeDecision, evidence.TypeRefusal:
 		v.Outcome, v.Reason = member(e.Line, "decision"), member(e.Line, "denial_reason")
 		fallthrough
 	default:
-		v.Host, v.EvaluationID = hostOf(member(e.Line, "audience")), member(e.Line, "evaluation_id")
+		v.Host, v.EvaluationID = evidence.HostOf(member(e.Line, "audience")), member(e.Line, "evaluation_id")
 	}
 	if reason := refusalAfterPermit(e); reason != "" {
 		v.Outcome, v.Reason = evidence.Deny, reason
@@ -104,11 +103,6 @@ func outcomeOf(word string) string {
 		return evidence.Permit
 	}
 	return evidence.Deny
-}
-
-func hostOf(origin string) string {
-	_, authority, _ := strings.Cut(origin, "://")
-	return (&url.URL{Host: authority}).Hostname()
 }
 
 // member finds a string member many times faster than decoding the line would. No value
@@ -142,7 +136,7 @@ func (s *server) readFilter(q *query, types []string) recordFilter {
 	// People paste a host with its port, or a whole URL.
 	if _, err := netip.ParseAddr(f.host); err != nil && strings.Contains(f.host, ":") {
 		authority, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(f.host, "https://"), "http://"), "/")
-		f.host = hostOf("://" + authority)
+		f.host = evidence.HostOf("://" + authority)
 	}
 	if wanted := q.optionalBool("descendants"); wanted != nil && *wanted && q.err == nil {
 		f.descendants, q.err = s.descendants(f.mission)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/mission"
 )
 
 // buildDependencies is what the common Python build tools install, also for an editable
@@ -48,7 +49,7 @@ func parsePyproject(data []byte) ([]string, error) {
 	var entries []string
 	for _, requirement := range requires {
 		if match := indexRequirement().FindStringSubmatch(requirement); match != nil {
-			entries = append(entries, buildEntries(normalisedName(match[1]))...)
+			entries = append(entries, buildEntries(mission.FoldPackage(match[1]))...)
 		}
 	}
 	return entries, nil

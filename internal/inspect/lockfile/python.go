@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
+	"github.com/egress-pep/egress-pep/mission"
 )
 
 const (
@@ -18,7 +19,6 @@ const (
 var (
 	pythonName    = lazy.Regexp(`^` + pythonNamePattern + `$`)
 	pythonVersion = lazy.Regexp(`^` + pythonVersionPattern + `$`)
-	separators    = lazy.Regexp(`[-_.]+`)
 	plainRelease  = lazy.Regexp(`^\d+(\.\d+)*$`)
 
 	// NAME[EXTRAS]==VERSION, and then perhaps a marker or hashes.
@@ -130,14 +130,10 @@ func parsePipfileLock(data []byte) ([]string, error) {
 	return entries, nil
 }
 
-func normalisedName(name string) string {
-	return separators().ReplaceAllString(strings.ToLower(name), "-")
-}
-
 // pythonEntries gives the normalised NAME for the index page, and NAME@VERSION
 // for the files. Since ==1.2 also selects 1.2.0, it spells a release both ways.
 func pythonEntries(name, version string) []string {
-	name = normalisedName(name)
+	name = mission.FoldPackage(name)
 	entries := []string{name, name + "@" + version}
 	if !plainRelease().MatchString(version) {
 		return entries

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/record/evidence"
 )
@@ -90,7 +91,7 @@ func (c *content) checkTerms(t terms) error {
 	var view evidence.View
 	viewID, err := evidence.DigestTyped(evidence.PolicyView, issuer, t.PolicyView)
 	if errors.Join(err, json.Unmarshal(t.PolicyView, &view)) != nil || viewID != t.Mission.PolicyViewID ||
-		view.MissionID != t.Mission.ID || view.AuthorityHash != t.Mission.AuthorityHash || view.Artifact.Digest != evidence.DigestBytes(t.File) {
+		view.MissionID != t.Mission.ID || view.AuthorityHash != t.Mission.AuthorityHash || view.Artifact.Digest != digest.Of(t.File) {
 		return fmt.Errorf("the file and policy view of the Mission %s do not give its policy_view_id", id)
 	}
 	c.missions[t.Mission.ID] = authority{ref: t.Mission, parent: t.Parent, entries: map[string]int64{}}

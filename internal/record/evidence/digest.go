@@ -5,7 +5,6 @@ package evidence
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,19 +27,13 @@ func NewID(prefix string) string {
 // IsWholeID reports an id that is as long as NewID makes them, after a prefix such as "msn_".
 func IsWholeID(id string) bool { return len(id) >= len("msn_")+26 }
 
-// Sum spells a SHA-256 hash as the drafts do.
-func Sum(hash [sha256.Size]byte) string { return string(digest.Append(nil, hash)) }
-
-// DigestBytes digests raw bytes.
-func DigestBytes(data []byte) string { return digest.Of(data) }
-
 // DigestJSON digests the RFC 8785 form of a JSON text.
 func DigestJSON(text []byte) (string, error) {
 	value := jsontext.Value(text).Clone()
 	if err := value.Canonicalize(); err != nil {
 		return "", err
 	}
-	return DigestBytes(value), nil
+	return digest.Of(value), nil
 }
 
 // Digest is DigestJSON for a value's JSON encoding.

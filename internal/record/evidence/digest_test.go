@@ -7,18 +7,20 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 )
 
 func TestDigestsAreOfTheCanonicalForm(t *testing.T) {
-	if got := DigestBytes(nil); got != "sha-256:47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU" {
+	if got := digest.Of(nil); got != "sha-256:47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU" {
 		t.Errorf("empty input: %s", got)
 	}
 	const loose = `{ "z": 2.50, "k": "\u003c" }`
 	text := []byte(loose)
-	if got, err := DigestJSON(text); err != nil || got != DigestBytes([]byte(`{"k":"<","z":2.5}`)) || string(text) != loose {
+	if got, err := DigestJSON(text); err != nil || got != digest.Of([]byte(`{"k":"<","z":2.5}`)) || string(text) != loose {
 		t.Errorf("got %s, %v, and the input is now %s", got, err, text)
 	}
-	if got, err := DigestTyped("kind", "me", []string{"&"}); err != nil || got != DigestBytes([]byte(`{"iss":"me","typ":"kind","value":["&"]}`)) {
+	if got, err := DigestTyped("kind", "me", []string{"&"}); err != nil || got != digest.Of([]byte(`{"iss":"me","typ":"kind","value":["&"]}`)) {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if got, err := DigestJSON([]byte(`{"k":1,"k":1}`)); err == nil {
@@ -47,7 +49,7 @@ func (v vector) digest() (string, error) {
 	case "raw":
 		var text string
 		err := json.Unmarshal(v.Input, &text)
-		return DigestBytes([]byte(text)), err
+		return digest.Of([]byte(text)), err
 	}
 	return DigestJSON([]byte(v.InputText))
 }
@@ -78,7 +80,7 @@ func TestDigestVectors(t *testing.T) {
 		}
 	}
 	for _, v := range file.Strict.Canonicalise {
-		if got, err := v.digest(); err != nil || got != DigestBytes([]byte(v.Canonical)) {
+		if got, err := v.digest(); err != nil || got != digest.Of([]byte(v.Canonical)) {
 			t.Errorf("%s: got %s, %v", v.InputText, got, err)
 		}
 	}

@@ -1,6 +1,8 @@
 package evidence
 
 import (
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/egress-pep/egress-pep/mission"
@@ -325,4 +327,10 @@ type AdminToken struct {
 	ExpiresAt      time.Time `json:"expires_at,omitzero"`
 	Templates      []string  `json:"templates,omitempty"`
 	NoSelfApproval bool      `json:"no_self_approval,omitempty"`
+}
+
+// HostOf returns the host of an origin as a record spells it.
+func HostOf(origin string) string {
+	_, authority, _ := strings.Cut(origin, "://")
+	return (&url.URL{Host: authority}).Hostname()
 }

@@ -1,5 +1,7 @@
 package evidence
 
+import "github.com/egress-pep/egress-pep/internal/base/digest"
+
 // View is the value that policy_view_id digests. The Mission file is the policy,
 // so it stands as the compiled artifact.
 type View struct {
@@ -27,6 +29,6 @@ func NewView(missionID, authorityHash string, file []byte) View {
 	return View{
 		MissionID: missionID, AuthorityHash: authorityHash, PolicyVersion: "1",
 		Compiler: Compiler{Profile: "egress-pep", Version: "1"},
-		Artifact: Artifact{Digest: DigestBytes(file), Encoding: "application/yaml"},
+		Artifact: Artifact{Digest: digest.Of(file), Encoding: "application/yaml"},
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -89,7 +88,7 @@ func Read(from Source, of Subject) (Receipt, error) {
 	}
 	// A lookup says less than a request to its host.
 	r.Refused = slices.DeleteFunc(slices.Clone(r.Refused), func(query Refusal) bool {
-		return query.Method == "DNS" && slices.ContainsFunc(r.Refused, func(other Refusal) bool { return hostOf(other.Origin) == query.Origin })
+		return query.Method == "DNS" && slices.ContainsFunc(r.Refused, func(other Refusal) bool { return evidence.HostOf(other.Origin) == query.Origin })
 	})
 	r.Refused = slices.DeleteFunc(r.Refused, func(query Refusal) bool { return query.Method == "DNS" && r.hosts[query.Origin] })
 	return r.Receipt, err
@@ -107,11 +106,6 @@ type reader struct {
 func decoded[T any](e audit.Entry) (record T) {
 	_ = json.Unmarshal(e.Line, &record) // what cannot be read counts for nothing, and `audit verify` reports it
 	return record
-}
-
-func hostOf(origin string) string {
-	_, authority, _ := strings.Cut(origin, "://")
-	return (&url.URL{Host: authority}).Hostname()
 }
 
 func (r *reader) add(e audit.Entry) {
@@ -161,12 +155,12 @@ func (r *reader) addDecision(d evidence.Decision, execution evidence.Execution, 
 	case d.PresentedPermit == d.EvaluationID, execution.Outcome == evidence.Suppressed:
 		// A permit was only issued, or nothing left the gateway.
 	case execution.ResultSummary.Tokens > 0:
-		r.Tokens, r.hosts[hostOf(d.Audience)] = r.Tokens+execution.ResultSummary.Tokens, true
+		r.Tokens, r.hosts[evidence.HostOf(d.Audience)] = r.Tokens+execution.ResultSummary.Tokens, true
 	case d.ActionClass == "consequential_write":
-		r.hosts[hostOf(d.Audience)] = true
+		r.hosts[evidence.HostOf(d.Audience)] = true
 		r.write(r.describe(d, execution, ended))
 	default:
-		r.Reads, r.hosts[hostOf(d.Audience)] = r.Reads+1, true
+		r.Reads, r.hosts[evidence.HostOf(d.Audience)] = r.Reads+1, true
 	}
 }
 

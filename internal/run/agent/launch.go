@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 	"github.com/egress-pep/egress-pep/internal/proxy/login"
 	"github.com/egress-pep/egress-pep/internal/run/files/kept"
@@ -104,7 +105,7 @@ func (all Presets) Prepare(s Start) (_ *Launch, err error) {
 		return nil, errors.Join(err, l.Close())
 	}
 	if s.Slot == nil {
-		l.unhidden, l.note = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(l.Hide))), exists), s.Note
+		l.unhidden, l.note = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(l.Hide))), exists.Entry), s.Note
 	}
 	return l, nil
 }
@@ -142,7 +143,7 @@ func (l *Launch) Close() error {
 	}
 	for _, path := range l.unhidden {
 		// An agent may make an empty folder for itself.
-		if entries, err := os.ReadDir(path); exists(path) && (err != nil || len(entries) > 0) {
+		if entries, err := os.ReadDir(path); exists.Entry(path) && (err != nil || len(entries) > 0) {
 			l.note("warning: " + path + " appeared during the run, and could hold a login or hooks of the agent's choosing; unless you made it, delete it")
 		}
 	}
@@ -236,11 +237,6 @@ func (l *Launch) writeInstructions(s Start, in inputs) error {
 		s.Note(fmt.Sprintf("your instructions are left out: %v", err))
 	}
 	return l.home.write(file.file, fmt.Appendf(own, "\n\n%s", s.Briefing))
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 func isLink(path string) bool {

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/filelock"
 	"github.com/egress-pep/egress-pep/internal/run/project"
 )
@@ -69,7 +70,7 @@ func (r Runs) timesPath() string { return filepath.Join(r.dir, projectKey(r.root
 // NoteTimes stands in for Watch where reading the project would slow a short command. It
 // notes when a run in a repository began and ended, to compare with the files' times later.
 func (r Runs) NoteTimes() (end func() error, err error) {
-	if !exists(filepath.Join(r.root, ".git")) {
+	if !exists.Entry(filepath.Join(r.root, ".git")) {
 		return func() error { return nil }, nil
 	}
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {

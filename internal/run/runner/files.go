@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/files/autorun"
 	"github.com/egress-pep/egress-pep/internal/run/files/gitdir"
@@ -106,12 +107,12 @@ func (f *fileGuard) guardMissing(paths []string) {
 	var reserved []string
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(f.w.locatedAll(paths)))) {
 		// Another run may have reserved a folder that is there and empty.
-		if entries, err := os.ReadDir(path); !f.view.Writes(path) || len(entries) > 0 || (err != nil && exists(path)) {
+		if entries, err := os.ReadDir(path); !f.view.Writes(path) || len(entries) > 0 || (err != nil && exists.Entry(path)) {
 			continue
 		}
 		if !f.w.confined() {
 			reserved = append(reserved, path)
-		} else if !exists(path) {
+		} else if !exists.Entry(path) {
 			f.forbidden = append(f.forbidden, path)
 		}
 	}

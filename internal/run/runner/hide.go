@@ -124,11 +124,6 @@ func mayExist(path string) bool {
 	return err == nil || errors.Is(err, fs.ErrPermission)
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
 func (w *workspace) findHidden(ctx context.Context, flags []string) (h hiding, err error) {
 	warnings, err := h.add(flags, w.workDir)
 	more, moreErr := h.add(w.Hide, w.project)

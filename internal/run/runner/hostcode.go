@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/proxy/config"
 	"github.com/egress-pep/egress-pep/internal/run/files/system"
 	"github.com/egress-pep/egress-pep/internal/run/project"
@@ -40,7 +41,7 @@ func (h hostCode) ownProgramDirs() []string {
 func (h hostCode) clientSettings(files view.View) (paths []string) {
 	besideCaches := h.w.locatedAll(project.SettingsBesideCaches())
 	for _, file := range h.w.locatedAll(project.SettingsFiles()) {
-		if dir := filepath.Dir(file); files.Writes(file) && exists(file) {
+		if dir := filepath.Dir(file); files.Writes(file) && exists.Entry(file) {
 			paths = append(paths, file)
 		} else if files.Writes(file) && !slices.Contains(besideCaches, file) && !view.Within(h.w.located(os.Getenv("HOME")), dir) && !view.Within(h.w.workDir, dir) && dir != h.w.located(os.TempDir()) {
 			paths = append(paths, dir)
@@ -61,7 +62,7 @@ func (h hostCode) scriptDirs() (dirs []string) {
 }
 
 func isVirtualEnvironment(dir string) bool {
-	return strings.TrimPrefix(filepath.Base(dir), ".") == "venv" || exists(filepath.Join(dir, "pyvenv.cfg"))
+	return strings.TrimPrefix(filepath.Base(dir), ".") == "venv" || exists.Entry(filepath.Join(dir, "pyvenv.cfg"))
 }
 
 // programDirs returns where the user's shell finds egress-pep, and where egress-pep finds git, npm, Go and
@@ -82,7 +83,7 @@ func (h hostCode) programDirs(files view.View, shown []string) (dirs, forbidden 
 		case !files.Writes(target):
 		case !isOwn && filepath.IsAbs(dir):
 			dirs = append(dirs, dir)
-		case exists(program):
+		case exists.Entry(program):
 			dirs = append(dirs, program)
 		case filepath.IsAbs(dir):
 			forbidden = append(forbidden, program)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 	"github.com/egress-pep/egress-pep/internal/run/agent"
 	"github.com/egress-pep/egress-pep/internal/run/files/gitdir"
@@ -84,7 +85,7 @@ func (w *workspace) findGranted() error {
 			return fmt.Errorf("files: %s goes through the link %s, which a command could have made; list the path that it leads to", safetext.Quote(name), safetext.Line(link))
 		case view.Within(w.home, system.Resolved(path)):
 			return fmt.Errorf("files: %s contains your home directory; list the folders that are needed, or use `files: shared`", safetext.Quote(name))
-		case !exists(system.Resolved(path)):
+		case !exists.Entry(system.Resolved(path)):
 			w.notef("warning: files: %s does not exist, so the command will not see it", safetext.Line(path))
 		case i < len(w.Read):
 			w.read = append(w.read, path)

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/egress-pep/egress-pep/audit"
+	"github.com/egress-pep/egress-pep/internal/base/digest"
 	"github.com/egress-pep/egress-pep/internal/base/stall"
-	"github.com/egress-pep/egress-pep/internal/record/evidence"
 	"github.com/egress-pep/egress-pep/internal/state"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 	"github.com/egress-pep/egress-pep/mission"
@@ -74,7 +74,7 @@ func (s *Sessions) Identify(claim Claim) (*Session, error) {
 	case claim.Token == "":
 		return byPlace, nil
 	}
-	byToken, err := s.find(key{tokenDigest: evidence.DigestBytes([]byte(claim.Token))})
+	byToken, err := s.find(key{tokenDigest: digest.Of([]byte(claim.Token))})
 	switch {
 	case err != nil:
 		return nil, err

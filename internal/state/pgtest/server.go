@@ -245,15 +245,6 @@ func URL(via net.Addr, database string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", User, Password, via, database)
 }
 
-// Connect opens a session of the superuser.
-func (s *Server) Connect(t testing.TB, database string) *pgx.Conn {
-	t.Helper()
-	conn, err := s.connect(database)
-	require(t, err)
-	t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	return conn
-}
-
 func (s *Server) connect(database string) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()

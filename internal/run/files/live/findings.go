@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/run/files/autorun"
 	"github.com/egress-pep/egress-pep/internal/run/files/gitdir"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/view"
@@ -66,7 +67,7 @@ func (p *Protection) kindOf(root, name string, entry fs.DirEntry) (kind string, 
 			return kind, false
 		}
 	}
-	kind = autorun.Kind(name, func(name string) bool { return exists(filepath.Join(root, name)) })
+	kind = autorun.Kind(name, func(name string) bool { return exists.Entry(filepath.Join(root, name)) })
 	// Packages ship their authors' settings, which no tool looks at there.
 	if (kind != autorun.Repository && inPackage) || (kind == autorun.Repository && inGit(path)) {
 		return "", false

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/run/files/autorun"
 	"github.com/egress-pep/egress-pep/internal/run/files/gitdir"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/view"
@@ -101,7 +102,7 @@ func (p *Protection) protectGit(common string) {
 			_ = os.Mkdir(filepath.Join(dir, "hooks"), 0o755)
 		}
 		for _, name := range []string{"hooks", "commondir", "gitdir", "config.worktree", "objects/info/alternates"} {
-			if path := filepath.Join(dir, name); exists(path) {
+			if path := filepath.Join(dir, name); exists.Entry(path) {
 				p.ReadOnly = append(p.ReadOnly, path)
 			} else if name == "commondir" || (name == "config.worktree" && gitdir.HasWorktreeConfig(common)) {
 				p.Forbidden = append(p.Forbidden, path)
@@ -118,9 +119,4 @@ func walk(root string, visit func(name string, entry fs.DirEntry) (enter bool)) 
 		}
 		return nil
 	})
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 	"github.com/egress-pep/egress-pep/internal/run/files/kept"
@@ -50,17 +51,12 @@ func (p place) paths(home, names string) (paths []string) {
 	}
 	for _, dir := range dirs {
 		for name := range strings.FieldsSeq(names) {
-			if path := filepath.Join(dir, name); filepath.IsAbs(path) && exists(path) {
+			if path := filepath.Join(dir, name); filepath.IsAbs(path) && exists.Target(path) {
 				paths = append(paths, path)
 			}
 		}
 	}
 	return paths
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // Tools returns the user's toolchains, and what the programs on the PATH need. It leaves out
@@ -70,7 +66,7 @@ func Tools(home, project string) (known, others []string) {
 		known = append(known, p.paths(home, p.tools)...)
 	}
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if !filepath.IsAbs(dir) || !exists(dir) || slices.Contains(systemDirs, Resolved(dir)) || isUnfit(dir, home, project) {
+		if !filepath.IsAbs(dir) || !exists.Target(dir) || slices.Contains(systemDirs, Resolved(dir)) || isUnfit(dir, home, project) {
 			continue
 		}
 		others = append(append(others, dir), installation(Resolved(dir), home)...)
@@ -107,7 +103,7 @@ func neededBy(program, home string) []string {
 func installation(dir, home string) []string {
 	parent := filepath.Dir(dir)
 	has := func(names ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return exists(filepath.Join(parent, name)) })
+		return slices.ContainsFunc(names, func(name string) bool { return exists.Target(filepath.Join(parent, name)) })
 	}
 	if filepath.Base(dir) == "bin" && parent != filepath.Join(home, ".local") && has("lib", "libexec", "pkg/tool") && !has(".git", ".env") {
 		return []string{parent}

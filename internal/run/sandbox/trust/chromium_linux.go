@@ -16,6 +16,7 @@ import (
 
 	_ "modernc.org/sqlite" // the driver
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 )
 
@@ -25,7 +26,7 @@ func chromiumPolicies(ca *x509.Certificate) (files []mounts.File, err error) {
 	policy, err := json.Marshal(map[string][][]byte{"CACertificates": {ca.Raw}})
 	for _, dir := range []string{"/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing", "/etc/opt/edge"} {
 		// A new entry in /etc itself would take a mount for each of the others.
-		if exists(dir) || filepath.Dir(dir) != "/etc" && exists(filepath.Dir(dir)) {
+		if exists.Target(dir) || filepath.Dir(dir) != "/etc" && exists.Target(filepath.Dir(dir)) {
 			files = append(files, mounts.File{Path: dir + "/policies/managed/zz-egress-pep.json", Content: policy, Optional: true})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"software.sslmate.com/src/go-pkcs12"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 )
 
@@ -102,7 +103,7 @@ func programs(name string, env map[string]string, command []string) (found []str
 		candidates = append(append(candidates, argument), strings.Fields(argument)...)
 	}
 	for _, path := range candidates {
-		if filepath.Base(path) == name && exists(path) {
+		if filepath.Base(path) == name && exists.Target(path) {
 			found = append(found, realPath(path))
 		}
 	}

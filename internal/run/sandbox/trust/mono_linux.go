@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 )
 
@@ -17,7 +18,7 @@ import (
 const monoRoots = "/usr/share/.mono/new-certs/Trust"
 
 func monoStore(ca *x509.Certificate, env map[string]string) ([]mounts.File, error) {
-	if !exists(monoRoots) && programs("mono", env, nil) == nil {
+	if !exists.Target(monoRoots) && programs("mono", env, nil) == nil {
 		return nil, nil
 	}
 	hash, err := subjectHash(ca)

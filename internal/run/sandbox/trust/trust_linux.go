@@ -7,7 +7,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/mounts"
 )
@@ -44,9 +43,4 @@ func NewStores(req Request) (Stores, error) {
 		return Stores{}, fmt.Errorf("make the sandbox's trust stores: %w", err)
 	}
 	return Stores{Files: append(append(java, mono...), policies...), NSS: nss}, nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
