@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package bench measures the built binary against other proxies, on loopback. bench/run
-// starts it, and docs/performance.md has the method and the figures.
+// starts it, and docs/reference/benchmarks.md has the method and the figures.
 package bench
 
 import (

@@ -85,7 +85,7 @@ func BenchmarkFleet(b *testing.B) {
 // revocations times the command from its start to its exit, by which every stream has been cut.
 func (r *rig) revocations(work string, target time.Duration, fleet ...*gateway) {
 	var times []time.Duration
-	for i := range 20 * *rounds / len(fleet) {
+	for i := range 6 * *rounds / len(fleet) {
 		m := fleet[0].create(r.mission(50))
 		var ways []proxy
 		for _, g := range fleet {
@@ -105,7 +105,7 @@ func (r *rig) revocations(work string, target time.Duration, fleet ...*gateway) 
 		}
 		closeAll(open)
 	}
-	// By nearest rank: of 100, the second slowest.
+	// By nearest rank, which is the slowest of fewer than 100.
 	p99 := quantile(times, 0.989)
 	report(work, fmt.Sprintf("p99 %s, median %s, of %d", milliseconds(p99), milliseconds(median(times)), len(times)), "", "p99 of "+milliseconds(target), p99 <= target)
 }

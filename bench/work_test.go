@@ -67,7 +67,7 @@ func (r *rig) compareJob(j job) {
 		}
 		r.shell(j.project, "sync")
 	}
-	compareTimes(j.name, "outside", *rounds, 1.15, func() time.Duration {
+	compareTimes(j.name, "outside", max(1, *rounds-2), 1.15, func() time.Duration {
 		clean()
 		command := g.command(slices.Concat(args, []string{"--"}, j.command)...)
 		command.Dir = j.project

@@ -109,3 +109,12 @@ func TestChromiumTrustsTheGateway(t *testing.T) {
 		})
 	}
 }
+
+func TestNodeGetsThePublicRootsOnlyBesideAnOpaqueGrant(t *testing.T) {
+	w := newWorld(t)
+	w.needSandbox("grep")
+	const count = `grep -ch BEGIN "$npm_config_cafile" "$NODE_EXTRA_CA_CERTS"`
+	equal(t, "certificates", w.cli("run", "-q", "--", "sh", "-c", count), "1\n1\n")
+	opaque := w.write("opaque.yaml", accepted+"grants: {url: 'tcp://api.test:443'}")
+	equal(t, "beside a tcp:// grant", w.cli("run", "-q", "--mission", opaque, "--", "sh", "-c", count), w.cli("run", "-q", "--", "sh", "-c", `grep -ch BEGIN "$SSL_CERT_FILE" "$SSL_CERT_FILE"`))
+}

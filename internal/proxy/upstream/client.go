@@ -29,7 +29,7 @@ const (
 	maxIdleConns  = 128
 	// A session loses its idle connections, of about 40 KB each, by the time that maxPooledSessions
 	// others have opened theirs since it last sent a request.
-	maxPooledSessions = 2000
+	maxPooledSessions = 1000
 	// MaxResponseHeadBytes bounds the head of any response.
 	MaxResponseHeadBytes = 1 << 20
 )

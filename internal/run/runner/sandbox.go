@@ -175,6 +175,7 @@ func (c *confinement) sandboxOptions(spec *mission.Spec, f *fileGuard) sandbox.O
 	options.Command, options.CACert = c.job.argv, c.gateway.CACertificate()
 	options.View, options.Redirected, options.About = f.view, f.live.Redirected, c.job.files.about()
 	options.Private, options.ReadOnly, options.Hide, options.Show, options.Substitutes = f.private, f.readOnly, f.hide, f.show, c.job.layout.Substitutes
+	options.OnlyIntercepted = !slices.ContainsFunc(spec.Grants, func(g *mission.Grant) bool { return g.URL.Scheme == mission.SchemeTCP })
 	options.Stdin, options.Stdout, options.Stderr, options.WhileStopped = r.Stdin, r.Stdout, r.Stderr, c.startWaker
 	return options
 }

@@ -32,6 +32,9 @@ var (
 		`|NVIM|VSCODE_IPC_HOOK(_CLI)?|VSCODE_GIT_IPC_HANDLE)$`)
 )
 
+// caPath has the gateway's CA without the system's roots.
+const caPath = "/dev/egress-pep/ca.pem"
+
 // commandEnv returns the command's environment, and the sorted names of the
 // variables that were left out as secrets.
 func commandEnv(opts Options) (env environment, secrets []string, err error) {
@@ -39,6 +42,10 @@ func commandEnv(opts Options) (env environment, secrets []string, err error) {
 	custody := inCustody(opts, inherited)
 
 	env = clientenv.Variables("http://"+netip.AddrPortFrom(GatewayAddr, ProxyPort).String(), mounts.BundlePath)
+	if opts.OnlyIntercepted {
+		// npm parses every certificate of its file for each connection, and Node at each start.
+		env["npm_config_cafile"], env["NODE_EXTRA_CA_CERTS"] = caPath, caPath
+	}
 	env["NO_PROXY"] += ownHosts()
 	env["no_proxy"] = env["NO_PROXY"]
 	replaced := map[string]bool{} // npm, for one, reads its variables in any case

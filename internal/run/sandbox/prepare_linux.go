@@ -80,6 +80,7 @@ func newSetup(opts Options) (wanted setup, removedEnv []string, err error) {
 	for path, content := range opts.Redirected {
 		redirected = append(redirected, mounts.File{Path: path, Content: content})
 	}
+	stores.Files = append(stores.Files, mounts.File{Path: caPath, Content: opts.CACert})
 	if opts.About != "" {
 		stores.Files = append(stores.Files, mounts.File{Path: AboutPath, Content: []byte(opts.About)})
 	}

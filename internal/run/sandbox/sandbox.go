@@ -53,6 +53,8 @@ type Options struct {
 
 	// CACert is the gateway's CA certificate, in PEM.
 	CACert []byte
+	// OnlyIntercepted says that no grant is opaque, so that every certificate from outside is the gateway's.
+	OnlyIntercepted bool
 
 	// View is nil for a sandbox that shares the host's files. The paths below apply within it.
 	View view.View
