@@ -1,4 +1,4 @@
-# `goreleaser release --snapshot --clean` writes the archives to dist/. See docs/install.md.
+# `goreleaser release --snapshot --clean` writes the archives to dist/. See docs/guides/install.md.
 version: 2
 project_name: egress-pep
 
@@ -24,14 +24,15 @@ archives:
     formats: [tar.gz]
     name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     wrap_in_directory: true
-    files: [README.md, docs/*.md, configs/gateway.yaml, configs/missions/*, deploy/apparmor/*, deploy/systemd/*, deploy/devcontainer/*, deploy/e2b/*]
+    files: [README.md, SECURITY.md, docs, configs/gateway.yaml, configs/missions/*, deploy/apparmor/*, deploy/systemd/*, deploy/devcontainer/*, deploy/e2b/*]
   # A container on macOS is a Linux one, and needs a relay that is too.
   - <<: *archive
     id: darwin
     ids: [darwin]
     files:
       - README.md
-      - docs/*.md
+      - SECURITY.md
+      - docs
       - configs/gateway.yaml
       - configs/missions/*
       - deploy/devcontainer/*

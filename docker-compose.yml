@@ -1,5 +1,5 @@
 # A gateway with two confined agents behind it, and a mock of the outside world.
-# docs/docker.md explains it, and how to put your own agent in.
+# docs/guides/compose-kubernetes.md explains it, and how to put your own agent in.
 
 x-locked: &locked
   read_only: true

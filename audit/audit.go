@@ -3,7 +3,7 @@
 // Records are JSON Lines, each with a sequence number and an HMAC that covers
 // the one before. All processes that [Open] a directory extend the same chain,
 // and give its signed head to an [Anchor]. [Read] streams the records and
-// [Verify] checks them. The formats are in docs/audit-chain.md.
+// [Verify] checks them. The formats are in docs/reference/audit-log.md.
 package audit
 
 import (

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Sizes. docs/audit-chain.md lists them.
+// Sizes.
 const (
 	maxLineBytes     = 1 << 20 // not counting the newline
 	maxLabelBytes    = 256     // an event type, a Mission id or a likeness
@@ -15,7 +15,7 @@ const (
 	maxKeyFileBytes  = 1 << 20 // what keyfile.Load accepts
 )
 
-// Waits. docs/audit-chain.md lists them.
+// Waits.
 const (
 	batchWait      = 20 * time.Millisecond // lets appended records share one fsync
 	retryInterval  = 100 * time.Millisecond

@@ -18,7 +18,7 @@ const (
 	bytesPerToken = 4096
 )
 
-// The most records that are listed at once. docs/audit-chain.md gives the rates.
+// The most records that are listed at once. docs/reference/audit-log.md gives the rates.
 const (
 	likenessBurst = 100
 	missionBurst  = 1000

@@ -47,7 +47,7 @@ approvals:
   notify: "" # a webhook's URL, or a command
 
 # A Mission shares these with its whole family; total_ ones are for the process.
-# Those in comments follow other keys unless they are set. See docs/limits.md.
+# Those in comments follow other keys unless they are set. See docs/reference/limits.md.
 limits:
   connections: 2048
   requests: 2048 # under way

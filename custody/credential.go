@@ -26,7 +26,7 @@ const (
 const SecretMark = "{secret}"
 
 // Credential says where a secret comes from, where it may go, and in what form.
-// docs/credentials.md says which fields each Type uses.
+// docs/reference/credentials.md says which fields each Type uses.
 type Credential struct {
 	Type      Type
 	Hosts     []Audience

@@ -9,7 +9,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
-// Operation is what a profile adds to a grant. docs/writing-profiles.md describes
+// Operation is what a profile adds to a grant. docs/reference/profile-format.md describes
 // each member.
 type Operation struct {
 	// Profile is the name of the Mission's entry that the grant came from.

@@ -30,7 +30,7 @@ type source struct {
 	profile     func() (*profile, error)
 }
 
-// profile is one file, as docs/writing-profiles.md describes it.
+// profile is one file, as docs/reference/profile-format.md describes it.
 type profile struct {
 	name, file   string
 	description  string

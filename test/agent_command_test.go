@@ -248,7 +248,7 @@ func TestAgentCommandNamesTheRemedy(t *testing.T) {
 
 func TestAgentCommandWithTheUsersOwnPresetAndMission(t *testing.T) {
 	w := standInWorld(t)
-	manual, err := os.ReadFile("../docs/agent-presets.md")
+	manual, err := os.ReadFile("../docs/reference/agent-presets.md")
 	must(t, err)
 	w.write("agents/aider.yaml", yamlSample.FindStringSubmatch(string(manual))[2])
 	w.write("bin/aider", w.read("bin/claude"))

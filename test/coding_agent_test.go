@@ -10,7 +10,7 @@ import (
 // guideMission returns the Mission of the manual's guide, moved to the mocks.
 func guideMission(t *testing.T) string {
 	t.Helper()
-	guide, err := os.ReadFile("../docs/coding-agent.md")
+	guide, err := os.ReadFile("../docs/guides/coding-agent.md")
 	must(t, err)
 	file := yamlSample.FindStringSubmatch(string(guide))[2]
 	file = regexp.MustCompile(`(?m)^  - \{profile: npm.*\n`).ReplaceAllString(file, "")

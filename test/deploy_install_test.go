@@ -46,7 +46,7 @@ func TestDeployArchives(t *testing.T) {
 		name := fmt.Sprintf("egress-pep_%s_%s_%s", version, target[0], target[1])
 		contains(t, string(read("checksums.txt")), fmt.Sprintf("%x  %s.tar.gz", sha256.Sum256(read(name+".tar.gz")), name))
 		outputOf(t, tool(t, "tar", "-C", w.dir, "-xzf", filepath.Join(dist, name+".tar.gz")))
-		for _, file := range []string{"deploy/systemd/egress-pep.service", "deploy/apparmor/egress-pep", "configs/gateway.yaml", "docs/install.md"} {
+		for _, file := range []string{"deploy/systemd/egress-pep.service", "deploy/apparmor/egress-pep", "configs/gateway.yaml", "docs/guides/install.md"} {
 			equal(t, name+" has "+file, w.read(filepath.Join(name, file)) != "", true)
 		}
 		installed := filepath.Join(w.dir, name, "egress-pep")

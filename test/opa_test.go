@@ -14,7 +14,7 @@ func TestOPADecides(t *testing.T) {
 	w.configure("decision_point", "{url: 'http://"+address+"/v0/data'}")
 	doctorFinds(w, "decision point", "failed", nil, "decision_point.url")
 	// The policy is the manual's.
-	_, policy, _ := strings.Cut(manualPages(t)["../docs/decision-point.md"], "```rego\n")
+	_, policy, _ := strings.Cut(manualPages(t)["../docs/guides/policy-service.md"], "```rego\n")
 	policy, _, _ = strings.Cut(policy, "```")
 	w.launch(w.program("/bin/sh", "-c", `exec opa run --server --skip-version-check --addr "$0" "$1"`, address, w.write("policy.rego", policy)))
 	eventually(t, "OPA answers", func() bool { return strings.Contains(w.try("doctor").stdout, "answers as AuthZEN does") })

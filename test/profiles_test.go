@@ -11,7 +11,7 @@ import (
 // ticketsWorld has the manual's own example as a user's profile.
 func ticketsWorld(t *testing.T) *world {
 	w := impatientWorld(t)
-	manual, err := os.ReadFile("../docs/writing-profiles.md")
+	manual, err := os.ReadFile("../docs/reference/profile-format.md")
 	must(t, err)
 	w.write("profiles/tickets.yaml", yamlSample.FindStringSubmatch(string(manual))[2])
 	w.configure("profiles_dir", "profiles")

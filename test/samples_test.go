@@ -1,19 +1,25 @@
 package test
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 func manualPages(t *testing.T) map[string]string {
 	t.Helper()
-	paths, err := filepath.Glob("../docs/*.md")
+	paths, err := doublestar.FilepathGlob("../{*,docs/**/*}.md")
 	must(t, err)
 	pages := map[string]string{}
-	for _, path := range append(paths, "../README.md") {
+	for _, path := range paths {
 		content, err := os.ReadFile(path)
 		must(t, err)
 		pages[path] = string(content)
@@ -92,7 +98,9 @@ func (w *world) loadsSamples(pages map[string]string) {
 var (
 	shellSample = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	invocation  = regexp.MustCompile(`(?m)(?:^|\$\()egress-pep ([^#|>)\n]*)`)
-	localLink   = regexp.MustCompile(`\]\(([^):#]+)[^):]*\)`)
+	localLink   = regexp.MustCompile(`\[([^]]*)\]\(([^):#]*)#?([^):]*)\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
+	goName      = regexp.MustCompile("^`(\\w+)`$")
 )
 
 func TestTheManualsCommandsAndLinksExist(t *testing.T) {
@@ -109,9 +117,24 @@ func TestTheManualsCommandsAndLinksExist(t *testing.T) {
 			}
 		}
 		for _, link := range localLink.FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
-				t.Errorf("%s: %v", page, err)
+			if !linkHolds(page, link[1], link[2], link[3]) {
+				t.Errorf("%s: the link %s is broken", page, link[0])
 			}
 		}
 	}
+}
+
+// linkHolds also requires a Go file to declare the function that labels the link.
+func linkHolds(page, label, target, anchor string) bool {
+	path := filepath.Join(filepath.Dir(page), cmp.Or(target, filepath.Base(page)))
+	content, err := os.ReadFile(path)
+	if name := goName.FindStringSubmatch(label); name != nil && strings.HasSuffix(path, ".go") {
+		return regexp.MustCompile(`(?m)^func (\(.*?\) )?` + name[1] + `\(`).Match(content)
+	}
+	if anchor == "" {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return slices.ContainsFunc(heading.FindAllStringSubmatch(string(content), -1), func(found []string) bool {
+		return strings.ToLower(strings.ReplaceAll(found[1], " ", "-")) == anchor
+	})
 }

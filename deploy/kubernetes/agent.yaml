@@ -1,4 +1,4 @@
-# An example agent. docs/kubernetes.md makes the Secret and the ConfigMap that it names.
+# An example agent. docs/guides/compose-kubernetes.md makes the Secret and the ConfigMap that it names.
 apiVersion: v1
 kind: Pod
 metadata: {name: agent, namespace: agents}

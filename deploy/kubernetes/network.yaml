@@ -1,4 +1,4 @@
-# Two namespaces, and the one path between them. docs/kubernetes.md explains it.
+# Two namespaces, and the one path between them. docs/guides/compose-kubernetes.md explains it.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -20,7 +20,7 @@ const (
 // The sandbox's own errors name the setting, such as AppArmor's, that is in the way.
 func Sandbox() Finding {
 	if err := trySandbox(); err != nil {
-		finding := Failure(checkSandbox, err, "see the requirements in docs/sandbox.md, or use `egress-pep serve` with a container")
+		finding := Failure(checkSandbox, err, "see docs/concepts/sandbox.md, or use `egress-pep serve` with a container")
 		if runtime.GOOS != "linux" {
 			finding.Status = Warning // there is nothing to mend, and serve works
 		}

@@ -11,7 +11,7 @@ type Platform struct {
 
 var platforms = []Platform{
 	{
-		Name: "Docker", Guide: "docs/docker.md",
+		Name: "Docker", Guide: "docs/guides/compose-kubernetes.md",
 		Bypasses: []string{
 			"mounts, and any second network or Docker socket that an agent is given",
 			"a broadcast, or a packet forced onto the bridge, can reach a server on the host",
@@ -20,7 +20,7 @@ var platforms = []Platform{
 		Tested: "tried on Docker Engine 20.10 with stand-in images; not on newer engines, Docker Desktop or Podman",
 	},
 	{
-		Name: "E2B", Guide: "docs/e2b.md",
+		Name: "E2B", Guide: "docs/guides/containers.md",
 		Bypasses: []string{
 			"everything, if the sandbox's internet access is turned on",
 			"requests to the sandbox's own URLs, unless public traffic is off",
@@ -29,7 +29,7 @@ var platforms = []Platform{
 		Tested: "not tried live; the harness is tested against a stand-in for the SDK",
 	},
 	{
-		Name: "Kubernetes", Guide: "docs/kubernetes.md",
+		Name: "Kubernetes", Guide: "docs/guides/compose-kubernetes.md",
 		Bypasses: []string{
 			"everything, if the network plugin does not enforce NetworkPolicy",
 			"whatever another policy allows, such as cluster DNS",
@@ -40,7 +40,7 @@ var platforms = []Platform{
 		Tested: "not tried live; the manifests are parsed, and their configs loaded",
 	},
 	{
-		Name: "A relay", Guide: "docs/attach.md",
+		Name: "A relay", Guide: "docs/guides/containers.md",
 		Bypasses: []string{
 			"under attach, any network, mount or forwarded socket that the sandbox has beside the stream",
 			"under --image, a socket of the host's in a folder that is mounted",

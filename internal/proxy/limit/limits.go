@@ -13,7 +13,7 @@ import (
 )
 
 // Limits are for one family, but for the Total ones, which are for the process, and
-// PendingConnections, which is for one source. docs/limits.md explains each.
+// PendingConnections, which is for one source. docs/reference/limits.md explains each.
 type Limits struct {
 	Connections, UpstreamConnections, Requests, LargeHeads int64
 	PendingConnections, TotalPendingConnections            int64

@@ -3,7 +3,7 @@
 //
 // A bundle is JSON Lines. Each line is signed by itself, and its signature also
 // covers the bundle's id and the line's number. So a line can be checked alone,
-// and none can be moved. The format is in docs/evidence.md.
+// and none can be moved. The format is in docs/reference/audit-log.md.
 package bundle
 
 import (

@@ -19,7 +19,7 @@ import (
 	"github.com/egress-pep/egress-pep/internal/base/yamlfile"
 )
 
-// Preset is one file, as docs/agent-presets.md describes it.
+// Preset is one file, as docs/reference/agent-presets.md describes it.
 type Preset struct {
 	Name, Description string
 	command, install  string

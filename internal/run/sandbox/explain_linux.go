@@ -47,7 +47,7 @@ func remedyFor(err error, proc fs.FS) string {
 			"--security-opt apparmor=unconfined --security-opt systempaths=unconfined`, or put it behind `egress-pep serve`"
 	case read("sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
 		return "AppArmor restricts user namespaces: run this binary from /usr/local/bin, copy deploy/apparmor/egress-pep to /etc/apparmor.d " +
-			"and load it with `sudo apparmor_parser -r /etc/apparmor.d/egress-pep` (see docs/install.md), " +
+			"and load it with `sudo apparmor_parser -r /etc/apparmor.d/egress-pep` (see docs/guides/install.md), " +
 			"or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
 	case strings.Contains(read("self/status"), "Seccomp:\t2"):
 		return "a seccomp filter forbids namespaces: use `--security-opt seccomp=unconfined` with Docker, " +

@@ -15,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// docs/fleet.md lists these.
 const (
 	// answerWait bounds each exchange with the server, since a connection whose
 	// packets are dropped never fails by itself.
