@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/egress-pep/egress-pep/internal/decide"
@@ -135,12 +136,17 @@ type Claim struct {
 // Session is one version of a Mission on one gateway.
 //
 // Deprecated: only the gateway needed this. Use package pep.
-type Session struct{ session *lease.Session }
+type Session struct {
+	session *lease.Session
+	// hookMu has the caller's hooks run one at a time.
+	hookMu sync.Mutex
+}
 
 // MissionID returns the id of the session's Mission.
 func (s *Session) MissionID() string { return s.session.Row.ID }
 
-// Spec returns what the session's own Mission says. Its ancestors may allow less.
+// Spec returns what the session's own Mission says. Its ancestors may allow less. Other
+// sessions share the result, so it must not be changed.
 func (s *Session) Spec() *mission.Spec { return s.session.Missions().Own().Spec }
 
 // Meter returns what PointOptions.MeterOf gave for the session's family.
@@ -151,4 +157,10 @@ func (s *Session) Check() error { return s.session.Check() }
 
 // OnCut runs hook when the session is cut, or at once if it has been. It must be quick, and
 // must not call OnCut or stop.
-func (s *Session) OnCut(hook func()) (stop func()) { return s.session.OnCut(hook) }
+func (s *Session) OnCut(hook func()) (stop func()) {
+	return s.session.OnCut(func() {
+		s.hookMu.Lock()
+		defer s.hookMu.Unlock()
+		hook()
+	})
+}

@@ -99,7 +99,7 @@ func (e *Evaluation) Identify(claim Claim, target mission.URL) (*Session, error)
 		return nil, err
 	}
 	// Callers compare sessions, so each has one wrapper.
-	session.Wrapper.CompareAndSwap(nil, &Session{session})
+	session.Wrapper.CompareAndSwap(nil, &Session{session: session})
 	return session.Wrapper.Load().(*Session), err
 }
 

@@ -60,6 +60,9 @@ func TestFilesThatCannotBeConfinedAreRefused(t *testing.T) {
 	w.expect(125, words("run --read ../.. -- true"), "contains your home directory")
 	w.inside("--workspace live", "ln -s ../other data")
 	w.expect(125, words("run --read data -- true"), "goes through the link")
+	// The kernel gives up after 40 links.
+	w.inside("--workspace live", "ln -s data link0; for i in $(seq 45); do ln -s link$((i-1)) link$i; done")
+	w.expect(125, words("run --read link45 -- true"), "goes through the link")
 	w.workDir = ""
 	w.expect(125, words("run --workspace copy -- true"), "contains your home directory")
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -110,11 +109,13 @@ func (c *Client) RoundTrip(route Route, to mission.Origin, out *http.Request, si
 func (c *Client) poolsOf(session *lease.Session) *sessionPools {
 	pools, known := c.pools.Load(session)
 	if !known {
-		if pools, known = c.pools.LoadOrStore(session, &sessionPools{}); !known {
+		fresh := &sessionPools{}
+		fresh.usedAt.Store(c.opened.Load())
+		if pools, known = c.pools.LoadOrStore(session, fresh); !known {
 			unhook := session.OnCut(func() { c.pools.Delete(session) })
-			pools.(*sessionPools).unhook.Store(&unhook)
+			fresh.unhook.Store(&unhook)
 			if opened := c.opened.Add(1); opened%(maxPooledSessions/4) == 0 {
-				defer c.retireUnusedSince(opened - maxPooledSessions*3/4)
+				c.retire(func(p *sessionPools) bool { return p.usedAt.Load() < opened-maxPooledSessions*3/4 && !p.flow.inUse() })
 			}
 		}
 	}
@@ -123,14 +124,13 @@ func (c *Client) poolsOf(session *lease.Session) *sessionPools {
 }
 
 // Retire closes the idle connections of a Client that has been replaced. Requests under way finish.
-func (c *Client) Retire() { c.retireUnusedSince(math.MaxInt64) }
+func (c *Client) Retire() { c.retire(func(*sessionPools) bool { return true }) }
 
-func (c *Client) retireUnusedSince(opened int64) {
+func (c *Client) retire(chosen func(*sessionPools) bool) {
 	for session, pools := range c.pools.Range {
-		if pools.(*sessionPools).usedAt.Load() >= opened {
+		if !chosen(pools.(*sessionPools)) || !c.pools.CompareAndDelete(session, pools) {
 			continue
 		}
-		c.pools.Delete(session)
 		if unhook := pools.(*sessionPools).unhook.Load(); unhook != nil {
 			(*unhook)()
 		}

@@ -54,6 +54,13 @@ func (f *flow) place(bodyBytes int64) (p placement, leave func()) {
 	}
 }
 
+// inUse reports a stream with a large window, which the session's next pools would not count.
+func (f *flow) inUse() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.largeWindows > 0
+}
+
 func (f *flow) count(p placement, bodyBytes int64, requests int) {
 	if p.largeWindow {
 		f.largeWindows += requests

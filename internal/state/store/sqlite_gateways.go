@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/filelock"
 )
 
@@ -60,7 +61,7 @@ func (f *gatewayFiles) beat(g Gateway, confirmed int64) error {
 			return nil
 		}
 		// A file that has been removed is made again, or no revocation would wait for this gateway.
-		if _, err := os.Stat(f.path(g.ID)); err == nil {
+		if exists.Target(f.path(g.ID)) {
 			own.beats = g.Beats
 			_, err := own.file.WriteAt(encode(beat), 0)
 			return err

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 	"github.com/egress-pep/egress-pep/internal/base/regularfile"
 )
@@ -86,7 +87,7 @@ func ReadRefs(base, dir, common string) (Refs, error) {
 
 // CheckRefFormat refuses a repository whose refs ReadRefs cannot read.
 func (r Repo) CheckRefFormat() error {
-	if _, err := os.Lstat(path.Join(r.Common, "reftable")); err == nil {
+	if exists.Entry(path.Join(r.Common, "reftable")) {
 		return errors.New("its refs are in the reftable format; convert them with `git refs migrate --ref-format=files`, or use --workspace live")
 	}
 	return nil

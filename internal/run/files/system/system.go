@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/run/files/kept"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/view"
 )
@@ -66,7 +65,7 @@ func Layers(slot *kept.Slot, home, program string) (view.View, error) {
 // Resolved returns a path without links, as far as it exists.
 func Resolved(path string) string {
 	// Most paths that are asked about are missing, which one system call shows.
-	if exists.Target(path) {
+	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			return target
 		}
