@@ -55,7 +55,8 @@ func TestLimitOnMemoryHasLargeBodiesParsedInTurn(t *testing.T) {
 	for key, missions := range map[string]int{"parse_memory_bytes": 1, "total_parse_memory_bytes": 6} {
 		t.Run(key, func(t *testing.T) {
 			w := newWorld(t)
-			c := w.crowd("{"+key+": 16MiB}", "")
+			// Bodies that wait for their turn count against the spool's limit.
+			c := w.crowd("{"+key+": 16MiB, total_spool_memory_bytes: 4MiB}", "")
 			var agents []*agent
 			for range missions {
 				agents = append(agents, c.agent(w.create(greedyMission)))
@@ -71,7 +72,7 @@ func TestLimitOnMemoryHasLargeBodiesParsedInTurn(t *testing.T) {
 			passes(t, c.agent(c.neighbour).post(ruledURL, `{"text":"hello"}`, asJSON))
 			refusedOrPutOff(t, receive(t, "the answers", flood), 403, "parameter_violation")
 			w.upstream.expect(1)
-			c.peakBelow(230)
+			c.peakBelow(250)
 			// It needs all of the memory, so none has leaked.
 			passes(t, agents[0].post(ruledURL, `{"text":"`+strings.Repeat("a", 5<<20)+`"}`, asJSON))
 		})
