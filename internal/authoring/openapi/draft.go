@@ -235,7 +235,12 @@ func (w *drafter) parametersOf(op Operation) (all []parameter) {
 }
 
 // literal keeps a profile from reading part of a text as a reference or a template.
-func literal(text string) string { return strings.NewReplacer("${", "$${", "{{", "{ {").Replace(text) }
+func literal(text string) string {
+	for strings.Contains(text, "{{") {
+		text = strings.ReplaceAll(text, "{{", "{ {")
+	}
+	return strings.ReplaceAll(text, "${", "$${")
+}
 
 // key quotes the words that mean something else in a profile.
 func key(name string) string {

@@ -62,7 +62,7 @@ func TestWhatCannotBeImportedNamesItsRemedy(t *testing.T) {
 
 // FuzzADescriptionsTextStaysText puts one text in every place that a stranger can write.
 func FuzzADescriptionsTextStaysText(f *testing.F) {
-	for _, seed := range []string{"to", "${base_url}", "$${a}", "{{.x}}", "a\ncontent: true", "a\u2028b: c", "if", "<<", "null", "a.b", "*", "1", "x/{id}", "$"} {
+	for _, seed := range []string{"to", "${base_url}", "$${a}", "{{.x}}", "{{{.}}", "${{.x}}", "a\ncontent: true", "a\u2028b: c", "if", "<<", "null", "a.b", "*", "1", "x/{id}", "$"} {
 		f.Add(seed)
 	}
 	matrix := must(registry.Load(registry.Sources{}))
