@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/egress-pep/egress-pep/internal/run/relay"
 	"github.com/egress-pep/egress-pep/internal/run/runner"
@@ -47,13 +46,12 @@ func relayCommand(a *app) *cobra.Command {
 Without a command, it serves the sandbox's other processes until the stream ends.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(_ *cobra.Command, args []string) error {
-			if term.IsTerminal(int(a.stdin.Fd())) {
+			if isTerminal(a.stdin) {
 				return usagef("the relay needs a plain stream, and not a terminal; start it with `egress-pep attach`, through `ssh -T` or `docker exec -i`")
 			}
 			if err := relay.Protect(); err != nil {
 				return err
 			}
-			// A broken stream must leave time to kill the command.
 			// It only copies bytes, and would spend more on waking other threads than on that.
 			runtime.GOMAXPROCS(1)
 			// A read that blocked would hold that one thread.
@@ -61,6 +59,7 @@ Without a command, it serves the sandbox's other processes until the stream ends
 				return err
 			}
 			input, output := os.NewFile(uintptr(syscall.Stdin), "input"), os.NewFile(uintptr(syscall.Stdout), "output")
+			// A broken stream must leave time to kill the command.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 			if options.Command = args; inBase64 {
 				from, to := relay.InBase64(input, output)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/state/store"
 )
 
@@ -45,10 +46,7 @@ func State(ctx context.Context, dir string) Finding {
 
 func creatable(check, dir, remedy string) Finding {
 	parent := dir
-	for parent != filepath.Dir(parent) {
-		if _, err := os.Lstat(parent); err == nil {
-			break
-		}
+	for parent != filepath.Dir(parent) && !exists.Entry(parent) {
 		parent = filepath.Dir(parent)
 	}
 	if err := unix.Access(parent, unix.W_OK|unix.X_OK); err != nil {

@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/safetext"
 )
 
@@ -101,7 +102,7 @@ func findRelay(arch string) (string, error) {
 		own, err = filepath.EvalSymlinks(own)
 	}
 	beside := filepath.Join(filepath.Dir(own), "egress-pep-linux-"+filepath.Base(arch))
-	if _, missing := os.Stat(beside); missing == nil {
+	if exists.Target(beside) {
 		return beside, err
 	} else if runtime.GOOS != "linux" || runtime.GOARCH != arch {
 		return "", fmt.Errorf("the image needs egress-pep for linux/%s; put the one from the release archive at %s", safetext.Line(arch), beside)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/run/sandbox/view"
 )
 
@@ -97,8 +98,7 @@ func (p *plan) shows(path string) bool {
 	if !found {
 		m, found = p.around(path)
 	}
-	_, err := os.Lstat(path)
-	return found && m.Source == m.Target && err == nil
+	return found && m.Source == m.Target && exists.Entry(path)
 }
 
 // cover also mounts each folder on the way over itself. Otherwise the command could rename one, and put its own in that place.

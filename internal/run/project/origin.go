@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 	"github.com/egress-pep/egress-pep/internal/base/lazy"
 )
 
@@ -69,7 +70,7 @@ func Origin(ctx context.Context, dir string) (Remote, error) {
 	}
 	if name := forgeName().FindStringSubmatch(remote); name != nil {
 		origin.Profile = strings.ToLower(name[1])
-	} else if _, err := os.Lstat(filepath.Join(p.repository, ".gitlab-ci.yml")); err == nil {
+	} else if exists.Entry(filepath.Join(p.repository, ".gitlab-ci.yml")) {
 		origin.Profile = "gitlab"
 	}
 	parts := append(remoteURL().FindStringSubmatch(remote), "", "", "", "", "")

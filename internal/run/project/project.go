@@ -6,8 +6,9 @@
 package project
 
 import (
-	"os"
 	"path/filepath"
+
+	"github.com/egress-pep/egress-pep/internal/base/exists"
 )
 
 // Root returns the root of the repository that dir is in, or else dir, without links.
@@ -16,7 +17,7 @@ func Root(dir string) string { return repositoryRoot(resolved(dir)) }
 // repositoryRoot does not ask git, whose answer the repository's config can change.
 func repositoryRoot(dir string) string {
 	for above := dir; ; above = filepath.Dir(above) {
-		if _, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
+		if exists.Entry(filepath.Join(above, ".git")) {
 			return above
 		}
 		if above == filepath.Dir(above) {

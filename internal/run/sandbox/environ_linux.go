@@ -33,7 +33,7 @@ var (
 )
 
 // caPath has the gateway's CA without the system's roots.
-const caPath = "/dev/egress-pep/ca.pem"
+const caPath = mounts.OwnDir + "/ca.pem"
 
 // commandEnv returns the command's environment, and the sorted names of the
 // variables that were left out as secrets.
