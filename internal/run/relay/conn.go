@@ -133,8 +133,11 @@ func (c *conn) writeEnd() (err error) {
 	return err
 }
 
-// SetLinger with 0 makes Close a reset.
+// SetLinger with 0 makes Close a reset. It fails after Close, as a socket's does, since the stream's end may still be on its way.
 func (c *conn) SetLinger(seconds int) error {
+	if c.closing.Load() {
+		return net.ErrClosed
+	}
 	c.resets.Store(seconds == 0)
 	return nil
 }
